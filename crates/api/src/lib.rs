@@ -1,0 +1,1 @@
+//! The JSON API, the MCP server, keys and accounts.

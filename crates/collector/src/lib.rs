@@ -1,0 +1,1 @@
+//! OTLP receivers, library dialects and redaction.

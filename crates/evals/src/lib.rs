@@ -1,0 +1,1 @@
+//! Sampling, graders, datasets, experiments and alerts.

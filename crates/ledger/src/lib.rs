@@ -1,0 +1,1 @@
+//! Pure functions from spans to calls, prices, segments, cache diagnoses and findings.

@@ -1,0 +1,66 @@
+use serde::{Deserialize, Serialize};
+
+use crate::names::named_enum;
+use crate::{CallRef, Money, SegmentKind};
+
+named_enum! {
+    /// Where several fit, the first wins.
+    pub enum CacheOutcome {
+        Hit,
+        BelowMinimum,
+        NotRequested,
+        ModelChanged,
+        Expired,
+        PrefixChanged,
+        Cold,
+        #[default]
+        Unknown,
+    }
+}
+
+named_enum! {
+    /// Why a prefix changed.
+    pub enum Culprit {
+        Timestamp,
+        Identifier,
+        ToolsReordered,
+        ToolsChanged,
+        HistoryEdited,
+        HistoryDropped,
+        ToolResultsCleared,
+        Compaction,
+        #[default]
+        TextChanged,
+    }
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CacheDiagnosis {
+    pub outcome: CacheOutcome,
+    /// The earlier call whose prompt this one could have reused.
+    pub compared_with: Option<CallRef>,
+    pub lost_tokens: Option<u64>,
+    pub lost: Option<Money>,
+    pub change: Option<PrefixChange>,
+    /// What happened, in a sentence. `None` where the outcome says it all.
+    pub explanation: Option<String>,
+}
+
+/// The first place where a prompt differs from the one that it could have reused.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PrefixChange {
+    pub segment: SegmentKind,
+    pub label: Option<String>,
+    pub culprit: Culprit,
+    /// An index into this call's prompt.
+    pub block: u32,
+    /// Within the block's text, counted from zero.
+    pub character: Option<u32>,
+    /// Short excerpts around the change.
+    pub before: Option<String>,
+    pub after: Option<String>,
+}

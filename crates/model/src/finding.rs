@@ -1,0 +1,66 @@
+use serde::{Deserialize, Serialize};
+
+use crate::names::named_enum;
+use crate::{Money, SpanId, Timestamp, TraceId};
+
+named_enum! {
+    pub enum FindingKind {
+        #[default]
+        RepeatedToolCall,
+        OversizedToolResult,
+        UnusedTools,
+        UnusedRetrieval,
+        CacheMiss,
+        RetryStorm,
+        ContextNearLimit,
+        SecretInContext,
+        OutputTruncated,
+        Refusal,
+        InvalidToolCall,
+        ErrorLoop,
+    }
+}
+
+/// Waste or trouble in one trace. A session's findings of one kind and `instance` are one finding, with the costs
+/// added, so that settling a trace never needs the whole session.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    #[serde(skip)]
+    pub trace_id: TraceId,
+    #[serde(skip)]
+    pub start: Timestamp,
+    pub kind: FindingKind,
+    /// What it is about, in words that are the same in every session: a tool, or the cause and place of a miss.
+    pub subject: String,
+    /// Tells apart findings of one kind within a session.
+    pub instance: u64,
+    pub message: String,
+    pub fix: String,
+    pub tool: Option<String>,
+    pub agent: Option<String>,
+    pub wasted: Option<Money>,
+    /// A guess stays out of the avoidable total.
+    pub is_guess: bool,
+    /// The evidence.
+    pub span_ids: Vec<SpanId>,
+}
+
+impl Finding {
+    /// Joins the findings of a session's traces, given in order of start. The first of each keeps its words.
+    pub fn merge(findings: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut merged: Vec<Self> = Vec::new();
+        let mut positions = foldhash::HashMap::default();
+        for finding in findings {
+            let position = *positions.entry((finding.kind, finding.instance)).or_insert(merged.len());
+            let Some(first) = merged.get_mut(position) else {
+                merged.push(finding);
+                continue;
+            };
+            first.wasted = first.wasted.into_iter().chain(finding.wasted).reduce(|sum, cost| sum + cost);
+            first.span_ids.extend(finding.span_ids);
+        }
+        merged
+    }
+}

@@ -1,0 +1,43 @@
+//! The vocabulary that every other crate shares. No I/O.
+//!
+//! [`Span`], [`Call`], [`Event`] and [`Trace`] are stored as MessagePack with their field names, so a field may be
+//! added with a default but never renamed or given another meaning.
+
+mod batch;
+mod cache;
+mod call;
+mod content;
+mod event;
+mod finding;
+mod ids;
+mod money;
+mod names;
+mod raw;
+mod segment;
+mod span;
+mod time;
+mod trace;
+mod usage;
+
+pub use batch::{Batch, Record, TextSet};
+pub use cache::{CacheDiagnosis, CacheOutcome, Culprit, PrefixChange};
+pub use call::{Call, CallRef, CostSource, Notice};
+pub use content::{Block, BlockKind, ContentHash, Role, TextRef, TextSource};
+pub use event::{Event, EventKind};
+pub use finding::{Finding, FindingKind};
+pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
+pub use money::Money;
+pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
+pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
+pub use span::{
+    Context, ContextEdit, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore, Span,
+    SpanKind, ToolFacts,
+};
+pub use time::Timestamp;
+pub use trace::{Trace, TraceLedger};
+pub use usage::{Billing, Totals, Usage};
+
+/// Keeps absent values out of stored rows.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

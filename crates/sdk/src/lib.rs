@@ -1,0 +1,1 @@
+//! Trace LLM calls, tools and agents with the OpenTelemetry GenAI conventions.

@@ -1,0 +1,1 @@
+//! The ClickHouse engine, migrations, writes and queries.
