@@ -1,0 +1,106 @@
+//! Token counts of texts. Base64 is never counted, and the time is linear in the length of the text.
+
+mod base64_runs;
+mod pieces;
+
+use std::cell::RefCell;
+
+use base64_runs::base64_runs;
+
+/// A longer piece, such as a megabyte of one character, is counted in slices of this size.
+const MAX_PIECE_BYTES: usize = 4096;
+const REMEMBERED_PIECES_LOG2: u32 = 14;
+const MAX_REMEMBERED_BYTES: usize = 15;
+
+thread_local! {
+    /// Recent short pieces. A slot holds the bytes of one, and in its last byte the length and the count.
+    static REMEMBERED_PIECES: RefCell<Vec<u128>> = RefCell::new(vec![0; 1 << REMEMBERED_PIECES_LOG2]);
+}
+
+/// The length of a text in `o200k_base` tokens, leaving out base64.
+pub fn count_tokens(text: &str) -> u32 {
+    REMEMBERED_PIECES.with_borrow_mut(|remembered| {
+        sum_outside_base64(text, |plain| {
+            pieces::split(plain).map(|piece| count_piece(piece, remembered)).sum()
+        })
+    })
+}
+
+fn sum_outside_base64(text: &str, mut count: impl FnMut(&str) -> usize) -> u32 {
+    let mut total = 0;
+    let mut position = 0;
+    for run in base64_runs(text) {
+        total += count(&text[position..run.start]);
+        position = run.end;
+    }
+    u32::try_from(total + count(&text[position..])).unwrap_or(u32::MAX)
+}
+
+fn count_piece(piece: &[u8], remembered: &mut [u128]) -> usize {
+    if piece.len() == 1 {
+        return 1;
+    }
+    if piece.len() > MAX_REMEMBERED_BYTES {
+        return piece.chunks(MAX_PIECE_BYTES).map(|slice| bpe_openai::o200k_base().bpe.count(slice)).sum();
+    }
+    let mut bytes = [0; 16];
+    bytes[..piece.len()].copy_from_slice(piece);
+    bytes[15] = piece.len() as u8;
+    let key = u128::from_le_bytes(bytes);
+    let mixed = (key as u64 ^ ((key >> 64) as u64).rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let slot = &mut remembered[(mixed >> (64 - REMEMBERED_PIECES_LOG2)) as usize];
+    if *slot << 4 != key << 4 {
+        *slot = key | (bpe_openai::o200k_base().bpe.count(piece) as u128) << 124;
+    }
+    (*slot >> 124) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+
+    use super::*;
+
+    #[test]
+    fn counts_equal_the_reference_tokenizer() {
+        let alphabet = [
+            "a", "e", "t", "s", "re", "ll", "ve", "D", "M", "Q", "'", " ", " ", "  ", "\n", "\r", "\t",
+            "\x0b", "/", "1", "23", ".", "{\"", "_", "\0", "é", "東京", "\u{301}", "\u{a0}", "٣", "ſ", "🙂",
+            "the", "HTTP",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: String =
+                (0..random.usize(..14)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+            assert_eq!(
+                count_tokens(&text) as usize,
+                bpe_openai::o200k_base().count(text.as_str()),
+                "{text:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn base64_is_left_out() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let bytes: Vec<u8> = (0..30_000).map(|_| random.u8(..)).collect();
+        let encoded = base64::engine::general_purpose::STANDARD.encode(bytes);
+        let wrapped: Vec<&str> =
+            encoded.as_bytes().chunks(76).map(|line| str::from_utf8(line).unwrap()).collect();
+        for blob in [
+            encoded.clone(),
+            wrapped.join("\r\n"),
+            wrapped.join("\\n"),
+            format!("data:image/png;base64,{}", "x".repeat(9000)),
+        ] {
+            assert!((4..16).contains(&count_tokens(&format!("Here it is: \"{blob}\""))));
+        }
+    }
+
+    #[test]
+    fn a_long_run_of_one_character_is_text() {
+        for character in ["x", " ", "7", "=", "東"] {
+            assert!(count_tokens(&character.repeat(100_000)) > 500, "{character:?}");
+        }
+    }
+}
