@@ -52,6 +52,10 @@ impl TextSet {
         self.texts.get(text).copied()
     }
 
+    pub fn retain(&mut self, mut keep: impl FnMut(ContentHash) -> bool) {
+        self.texts.retain(|_, reference| keep(reference.hash));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (ContentHash, &Arc<str>)> {
         self.texts.iter().map(|(text, reference)| (reference.hash, text))
     }

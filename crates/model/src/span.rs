@@ -34,6 +34,18 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// How much of a request a model span stands for.
+    pub enum Coverage {
+        #[default]
+        Whole,
+        /// It adds to another span of the same request. With no usage it is no call by itself.
+        Part,
+        /// It was written after a stream ended, and completes an earlier sibling that is a `Part`.
+        Ending,
+    }
+}
+
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,6 +96,8 @@ pub struct Span {
     pub scores: Vec<ReportedScore>,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped_attributes: u32,
+    /// On a log record that holds one message of several: its place among those with the same time.
+    pub message_order: Option<u32>,
 }
 
 impl Span {
@@ -152,6 +166,8 @@ pub struct ModelFacts {
     /// The library records cache breakpoints, so a prompt without one asked for none.
     #[serde(skip_serializing_if = "is_default")]
     pub shows_cache_breakpoints: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub coverage: Coverage,
 }
 
 /// How the provider changed the context, so that the text sent is not what the model saw.
