@@ -30,8 +30,8 @@ pub use money::Money;
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
-    Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore, Span,
-    SpanKind, ToolFacts,
+    Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore,
+    Span, SpanKind, ToolFacts,
 };
 pub use time::Timestamp;
 pub use trace::{Trace, TraceLedger};

@@ -1,0 +1,79 @@
+//! The failures that no later attempt made good.
+
+use spanledger_model::{Event, EventKind, Failure, SpanKind};
+
+use super::Found;
+use super::forest::{Forest, Node};
+use super::requests::Request;
+use super::tools::ToolCall;
+
+/// A failure in one line, with its HTTP status where the message lacks it.
+pub(super) fn cause(failure: &Failure) -> Option<String> {
+    let words = Some(failure.message.as_str())
+        .filter(|message| !message.is_empty())
+        .or(failure.error_type.as_deref());
+    match (failure.http_status.map(|status| status.to_string()), words) {
+        (Some(status), Some(words)) if !words.contains(&status) => Some(format!("{status} {words}")),
+        (status, None) => status,
+        (_, words) => words.map(str::to_owned),
+    }
+}
+
+/// An exception fails every span that it passes through, so only the deepest is listed. A request or a tool call
+/// stands for the HTTP spans beneath it.
+pub(super) fn errors(
+    forest: &Forest,
+    requests: &[Request],
+    tool_calls: &[ToolCall],
+    attempts: &[Found],
+    hits: &[Found],
+) -> Vec<Found> {
+    let has_failed = |node: Node| forest[node].failure.is_some();
+    if !forest.nodes().any(has_failed) {
+        return Vec::new();
+    }
+    let mark = |events: &[Found], wanted: fn(&Event) -> bool| {
+        let mut marked = vec![false; forest.nodes().len()];
+        let nodes = events.iter().filter(|found| wanted(&found.event)).flat_map(|found| &found.nodes);
+        nodes.for_each(|node| marked[*node] = true);
+        marked
+    };
+    let (retried, blocked) = (mark(attempts, |event| event.failed), mark(hits, |_| true));
+    let mut groups: Vec<Option<&[Node]>> = vec![None; forest.nodes().len()];
+    for spans in
+        requests.iter().map(|request| &request.spans).chain(tool_calls.iter().map(|call| &call.spans))
+    {
+        spans.iter().for_each(|node| groups[*node] = Some(spans));
+    }
+    let owners = forest.nearest_above(|node| groups[node].is_some() || forest[node].kind != SpanKind::Other);
+    let is_plumbing = |node: Node| {
+        forest[node].kind == SpanKind::Other
+            && owners[node].is_some_and(|owner| groups[owner].is_some() && has_failed(owner))
+    };
+    let is_open = |node: Node| has_failed(node) && !retried[node] && !is_plumbing(node);
+    let explained_below = forest.any_below(|node| is_open(node) || blocked[node]);
+
+    let mut listed = vec![false; forest.nodes().len()];
+    let mut found = Vec::new();
+    for node in forest.nodes().filter(|node| is_open(*node) && !blocked[*node] && !explained_below[*node]) {
+        let nodes = groups[node].map_or_else(|| vec![node], <[Node]>::to_vec);
+        if !std::mem::replace(&mut listed[nodes[0]], true) {
+            found.push(Found { event: describe(forest, &nodes), nodes });
+        }
+    }
+    found
+}
+
+fn describe(forest: &Forest, nodes: &[Node]) -> Event {
+    let main = &forest[nodes[0]];
+    let causes = nodes.iter().filter_map(|node| cause(forest[*node].failure.as_ref()?));
+    Event {
+        start: main.start,
+        end: main.end.max(main.start),
+        kind: EventKind::Error,
+        name: main.tool.as_ref().map_or(&main.name, |tool| &tool.name).clone(),
+        message: causes.max_by_key(String::len),
+        failed: true,
+        ..Event::default()
+    }
+}

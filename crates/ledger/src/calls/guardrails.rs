@@ -1,0 +1,39 @@
+//! Guardrail hits, each once, on the deepest span that names the guardrail.
+
+use foldhash::HashSet;
+use spanledger_model::{Event, EventKind};
+
+use super::Found;
+use super::forest::{Forest, Node};
+
+pub(super) fn hits(forest: &Forest) -> Vec<Found> {
+    let hits_on = |node: Node| forest[node].guardrails.iter().filter(|check| check.hit);
+    let flagged: Vec<Node> = forest.nodes().filter(|node| hits_on(*node).next().is_some()).collect();
+    if flagged.is_empty() {
+        return Vec::new();
+    }
+    // A tripped guardrail ends the spans above it too, and they repeat its name.
+    let flagged_above = forest.nearest_above(|node| hits_on(node).next().is_some());
+    let mut repeats: HashSet<(Node, &str)> = HashSet::default();
+    for node in &flagged {
+        repeats.extend(hits_on(*node).filter_map(|check| Some((flagged_above[*node]?, check.name.as_str()))));
+    }
+    let mut found = Vec::new();
+    for node in flagged {
+        let span = &forest[node];
+        for check in hits_on(node).filter(|check| !repeats.contains(&(node, check.name.as_str()))) {
+            let event = Event {
+                start: span.start,
+                end: span.end.max(span.start),
+                kind: EventKind::GuardrailHit,
+                name: check.name.clone(),
+                verdict: check.verdict.clone(),
+                message: check.reason.clone(),
+                input: span.input,
+                ..Event::default()
+            };
+            found.push(Found { nodes: vec![node], event });
+        }
+    }
+    found
+}

@@ -1,0 +1,94 @@
+//! Combines what several spans and log records say about one request. What is known first stays.
+
+use spanledger_model::{Billing, Block, BlockKind, Context, ModelFacts, Role, Usage};
+
+macro_rules! fill {
+    ($target:expr, $source:expr, $($field:ident),+) => {
+        $(if $target.$field.is_none() {
+            $target.$field.clone_from(&$source.$field);
+        })+
+    };
+}
+
+pub(super) fn fill_context(context: &mut Context, other: &Context) {
+    fill!(context, other, service, release, environment, session_id, user_id, agent);
+    if context.prompt_name.is_none() || context.prompt_name == other.prompt_name {
+        fill!(context, other, prompt_name, prompt_version);
+    }
+}
+
+pub(super) fn fill_facts(facts: &mut ModelFacts, other: &ModelFacts) {
+    fill!(facts, other, provider, request_model, response_model, response_id, finish_reason, streamed);
+    fill!(facts, other, time_to_first_token_ms, max_output_tokens, context_edit);
+    facts.resend_count = facts.resend_count.max(other.resend_count);
+    facts.from_provider_sdk |= other.from_provider_sdk;
+    if other.settings.as_ref().map(String::len) > facts.settings.as_ref().map(String::len) {
+        facts.settings.clone_from(&other.settings);
+    }
+    // A provider's top-level counts leave compaction out, so the span that saw it has the whole bill.
+    if facts.billing.compaction.is_none() && other.billing.compaction.is_some() {
+        facts.usage = other.usage;
+    }
+    fill_usage(&mut facts.usage, other.usage);
+    fill_billing(&mut facts.billing, &other.billing);
+}
+
+fn fill_billing(billing: &mut Billing, other: &Billing) {
+    fill!(billing, other, long_cache_write_tokens, service_tier, speed, inference_geo, web_searches);
+    fill!(billing, other, compaction, reported_cost);
+}
+
+fn fill_usage(usage: &mut Usage, other: Usage) {
+    if !has_tokens(*usage) && has_tokens(other) {
+        *usage = other;
+    }
+    // A library that reports no cache use may have passed on Anthropic's count, which leaves the cache out.
+    if !usage.reports_cache() && usage.input_tokens.map(|input| input + cached(other)) == other.input_tokens {
+        usage.input_tokens = other.input_tokens;
+    }
+    fill!(usage, other, input_tokens, output_tokens);
+    let mut filled = *usage;
+    fill!(filled, other, cache_read_tokens, cache_write_tokens);
+    if filled.input_tokens.is_none_or(|input| cached(filled) <= input) {
+        *usage = filled;
+    }
+    if other.reasoning_tokens <= usage.output_tokens {
+        fill!(usage, other, reasoning_tokens);
+    }
+}
+
+fn cached(usage: Usage) -> u64 {
+    usage.cache_read_tokens.unwrap_or(0) + usage.cache_write_tokens.unwrap_or(0)
+}
+
+/// Libraries write zeros where they saw no usage, as on a failed request.
+pub(super) fn has_tokens(usage: Usage) -> bool {
+    usage.input_tokens > Some(0) || usage.output_tokens > Some(0)
+}
+
+/// The fullest account of each part of a prompt. Of equally full ones, the first.
+pub(super) fn fullest_prompt(prompts: &[&[Block]]) -> Vec<Block> {
+    let parts: Vec<[&[Block]; 3]> = prompts.iter().map(|prompt| split_prompt(prompt)).collect();
+    let best = (0..3).map(|part| fullest(parts.iter().map(|parts| parts[part])));
+    best.flatten().cloned().collect()
+}
+
+/// Tool definitions, system text and messages.
+fn split_prompt(prompt: &[Block]) -> [&[Block]; 3] {
+    let tools = prompt.iter().take_while(|block| block.kind == BlockKind::ToolDefinition).count();
+    let (tools, rest) = prompt.split_at(tools);
+    let (system, messages) =
+        rest.split_at(rest.iter().take_while(|block| block.role == Role::System).count());
+    [tools, system, messages]
+}
+
+/// Libraries space and wrap the same text differently, so a slightly longer account does not displace an earlier one.
+/// That keeps consecutive calls on one library's texts, which the cache diagnosis compares.
+pub(super) fn fullest<'a>(accounts: impl Iterator<Item = &'a [Block]>) -> &'a [Block] {
+    let whole = |blocks: &[Block]| blocks.iter().filter(|block| !block.cut && block.text.bytes > 0).count();
+    let bytes = |blocks: &[Block]| blocks.iter().map(|block| u64::from(block.text.bytes)).sum::<u64>();
+    accounts.fold(&[], |best, next| {
+        let is_fuller = whole(next) > whole(best) && bytes(next) >= bytes(best) / 2;
+        if best.is_empty() || is_fuller || bytes(next) > bytes(best) * 3 / 2 { next } else { best }
+    })
+}

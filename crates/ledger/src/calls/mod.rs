@@ -1,0 +1,63 @@
+//! From spans to calls and events.
+//!
+//! The result depends on the set of spans alone, never on their order. Parent links may form any graph, so nothing
+//! here recurses, and the work is close to linear in the number of spans.
+
+mod attempts;
+mod call;
+mod context;
+mod details;
+mod failures;
+mod forest;
+mod guardrails;
+mod merge;
+mod model_names;
+mod pairing;
+mod requests;
+mod sets;
+mod tools;
+mod traces;
+
+use spanledger_model::{Span, TraceLedger};
+
+use self::context::Inheritance;
+use self::forest::Forest;
+use self::traces::Links;
+
+/// Finds the calls and events among distinct spans of one project, from any number of traces.
+///
+/// Returns a ledger for each trace that has a span other than a log detail, in order of start. Costs, segments, cache
+/// diagnoses and findings are left empty.
+pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
+    let forest = Forest::new(details::join(spans));
+    let requests = requests::find(&forest);
+    let mut links = Links::new(&forest);
+    for request in &requests {
+        links.connect(&request.spans);
+    }
+    let mut attempts = attempts::of_models(&forest, &requests, &mut links);
+    let tool_calls = tools::find(&forest, &links);
+    attempts.extend(attempts::of_tools(&forest, &tool_calls));
+    let hits = guardrails::hits(&forest);
+    let errors = failures::errors(&forest, &requests, &tool_calls, &attempts, &hits);
+
+    let mut ledgers = traces::open_ledgers(&forest, spans, &links);
+    let inheritance = Inheritance::new(&forest, &requests);
+    for request in requests.iter().filter(|request| request.is_billed()) {
+        let ledger = &mut ledgers[forest.trace_of(request.first())];
+        ledger.calls.push(call::build(&forest, request, &inheritance, &ledger.trace.context));
+    }
+    let tool_events = tool_calls.into_iter().map(|tool_call| tool_call.into_found());
+    for found in tool_events.chain(attempts).chain(hits).chain(errors) {
+        ledgers[forest.trace_of(found.nodes[0])].events.push(inheritance.place(found));
+    }
+    ledgers.iter_mut().for_each(traces::close_ledger);
+    ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
+    ledgers
+}
+
+/// An event, with the spans that describe it. The first decides its trace.
+struct Found {
+    nodes: Vec<forest::Node>,
+    event: spanledger_model::Event,
+}

@@ -1,0 +1,149 @@
+//! Merges descriptions of one request of which neither lies beneath the other.
+
+use std::hash::Hash;
+use std::time::Duration;
+
+use spanledger_model::{Coverage, Timestamp};
+
+use super::{Merger, Request};
+use crate::calls::forest::Node;
+use crate::calls::merge::has_tokens;
+use crate::calls::pairing::{Candidate, pair};
+
+const SAME_RESPONSE_WITHIN: Duration = Duration::from_secs(1);
+/// A coding agent logs a request's usage a moment after its span has ended.
+const LOG_FOLLOWS_WITHIN: Duration = Duration::from_secs(1);
+const MAX_SIBLINGS_SEARCHED: usize = 256;
+
+impl<'a> Merger<'a> {
+    pub(super) fn merge_twins(&mut self, nodes: &[Node]) {
+        self.merge_by_response_id(nodes);
+        self.merge_by_usage(nodes);
+        self.merge_logs_with_spans(nodes);
+        self.merge_without_usage(nodes);
+    }
+
+    fn merge_by_response_id(&mut self, nodes: &[Node]) {
+        let requests = self.distinct(nodes).into_iter().filter_map(|leader| self.get(leader));
+        let mut answered: Vec<(&str, Timestamp, Timestamp, Node)> = Vec::new();
+        for request in requests {
+            // The outer spans of a long chain add no id that the inner ones lack.
+            let spans = request.spans.iter().take(MAX_SIBLINGS_SEARCHED);
+            let ids = spans.filter_map(|node| self.forest[*node].model.as_ref()?.response_id.as_deref());
+            answered.extend(ids.map(|id| (id, request.extent.start, request.extent.end, request.first())));
+        }
+        answered.sort_unstable();
+        let mut previous: Option<(&str, Timestamp, Node)> = None;
+        for (id, start, mut end, node) in answered {
+            if let Some((previous_id, previous_end, previous_node)) = previous
+                && previous_id == id
+                && start <= previous_end + SAME_RESPONSE_WITHIN
+            {
+                self.join(previous_node, node);
+                end = end.max(previous_end);
+            }
+            previous = Some((id, end, node));
+        }
+    }
+
+    /// Failed attempts agree in having no usage, within one trace.
+    fn merge_by_usage(&mut self, nodes: &[Node]) {
+        let key = |request: &Request| {
+            let output = request.usage.output_tokens.unwrap_or(0);
+            match has_tokens(request.usage) {
+                true => Some((request.usage.input_tokens, output, None)),
+                false => request.failed.then_some((None, 0, Some(request.extent.trace))),
+            }
+        };
+        self.merge_pairs(nodes, Duration::ZERO, key, |_, _| true);
+    }
+
+    /// Gemini CLI's spans leave the thoughts out of the output, which its log records include.
+    fn merge_logs_with_spans(&mut self, nodes: &[Node]) {
+        let key = |request: &Request| request.usage.input_tokens.filter(|input| *input > 0);
+        self.merge_pairs(nodes, LOG_FOLLOWS_WITHIN, key, |first, second| {
+            let (log, span) = if first.extent.has_log() { (first, second) } else { (second, first) };
+            let thoughts = log.usage.reasoning_tokens.unwrap_or(0);
+            let spoken = log.usage.output_tokens.map(|output| output.saturating_sub(thoughts));
+            log.extent.has_log()
+                && !span.extent.has_log()
+                && [log.usage.output_tokens, spoken].contains(&span.usage.output_tokens)
+        });
+    }
+
+    /// With no usage to compare, it takes more: one trace, and one span's time within the other's.
+    fn merge_without_usage(&mut self, nodes: &[Node]) {
+        let lacks_usage = |request: &Request| !request.failed && !has_tokens(request.usage);
+        if !nodes.iter().filter_map(|node| self.get(*node)).any(lacks_usage) {
+            return;
+        }
+        let key = |request: &Request| (!request.failed).then_some(request.extent.trace);
+        self.merge_pairs(nodes, Duration::ZERO, key, |first, second| {
+            (lacks_usage(first) || lacks_usage(second))
+                && first.model().is_some()
+                && second.model().is_some()
+                && (first.extent.contains(&second.extent) || second.extent.contains(&first.extent))
+        });
+    }
+
+    fn merge_pairs<K: Hash + Eq>(
+        &mut self,
+        nodes: &[Node],
+        slack: Duration,
+        key: impl Fn(&Request) -> Option<K>,
+        agree: impl Fn(&Request, &Request) -> bool,
+    ) {
+        let candidates = self.distinct(nodes).into_iter().filter_map(|id| {
+            let request = self.get(id)?;
+            Some(Candidate { key: (key(request)?, request.is_embedding), id, extent: request.extent.clone() })
+        });
+        let pairs = pair(candidates.collect(), slack, |first, second| {
+            self.get(first).zip(self.get(second)).is_some_and(|(first, second)| {
+                agree(first, second)
+                    && !have_other_responses(first, second)
+                    && first.may_have_same_model(second)
+            })
+        });
+        pairs.into_iter().for_each(|(first, second)| self.join(first, second));
+    }
+
+    /// Joins the record of a stream's end to the span that opened the stream.
+    pub(super) fn merge_endings(&mut self, nodes: &[Node]) {
+        let forest = self.forest;
+        let covers = |node: Node, coverage| {
+            forest[node].model.as_ref().is_some_and(|facts| facts.coverage == coverage)
+        };
+        let includes = |request: &Request, coverage| {
+            request.spans.iter().take(MAX_SIBLINGS_SEARCHED).any(|node| covers(*node, coverage))
+        };
+        for ending in nodes.iter().copied().filter(|node| covers(*node, Coverage::Ending)) {
+            let Some(request) = self.get(ending).filter(|request| !includes(request, Coverage::Part)) else {
+                continue;
+            };
+            let siblings = forest.earlier_siblings(ending).iter().rev().take(MAX_SIBLINGS_SEARCHED);
+            let opening = siblings.copied().find(|sibling| {
+                covers(*sibling, Coverage::Part)
+                    && forest[*sibling].prompt.last() == forest[ending].prompt.last()
+                    && self.get(*sibling).is_some_and(|opened| {
+                        !opened.failed
+                            && !includes(opened, Coverage::Ending)
+                            && !have_other_responses(opened, request)
+                    })
+            });
+            if let Some(opening) = opening {
+                self.join(opening, ending);
+            }
+        }
+    }
+}
+
+/// Gateways and frameworks make up ids of their own, so only two ids of one provider's form tell requests apart.
+fn have_other_responses(first: &Request, second: &Request) -> bool {
+    first.response_id.zip(second.response_id).is_some_and(|(first, second)| {
+        first != second
+            && first.len() == second.len()
+            && ["msg_", "resp_", "chatcmpl-", "req_"]
+                .iter()
+                .any(|prefix| first.starts_with(prefix) && second.starts_with(prefix))
+    })
+}

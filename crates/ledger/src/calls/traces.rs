@@ -1,0 +1,124 @@
+//! What lists show of each trace, and the links between traces that describe the same things.
+
+use std::collections::BTreeSet;
+
+use spanledger_model::{
+    Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLedger,
+};
+
+use super::forest::{Forest, Node};
+use super::merge::fill_context;
+use super::sets::Sets;
+
+pub(super) struct Links<'a> {
+    forest: &'a Forest<'a>,
+    pairs: BTreeSet<(usize, usize)>,
+    families: Sets,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(forest: &'a Forest<'a>) -> Self {
+        Self { forest, pairs: BTreeSet::new(), families: Sets::new(forest.trace_ids().len()) }
+    }
+
+    /// Links the trace of the first node with those of the others.
+    pub fn connect(&mut self, nodes: &[Node]) {
+        let mut traces = nodes.iter().map(|node| self.forest.trace_of(*node));
+        let Some(first) = traces.next() else { return };
+        for other in traces.filter(|other| *other != first) {
+            self.pairs.extend([(first, other), (other, first)]);
+            self.families.join(first, other);
+        }
+    }
+
+    /// The same for all traces that are linked, directly or not.
+    pub fn family(&self, node: Node) -> usize {
+        self.families.leader(self.forest.trace_of(node))
+    }
+}
+
+/// One ledger for each of the forest's traces, with no calls or events yet.
+pub(super) fn open_ledgers(forest: &Forest, all: &[Span], links: &Links) -> Vec<TraceLedger> {
+    let mut members: Vec<Vec<Node>> = vec![Vec::new(); forest.trace_ids().len()];
+    for node in forest.nodes().filter(|node| forest[*node].origin != Origin::LogDetail) {
+        members[forest.trace_of(node)].push(node);
+    }
+    let mut traces: Vec<Trace> = members.iter_mut().map(|nodes| describe(forest, nodes)).collect();
+    for span in all {
+        if let Ok(index) = forest.trace_ids().binary_search(&span.trace_id) {
+            traces[index].received_at = traces[index].received_at.max(span.received_at);
+        }
+    }
+    for (trace, other) in &links.pairs {
+        traces[*trace].linked_traces.push(forest.trace_ids()[*other]);
+    }
+    share_identity(&mut traces, links);
+    traces.into_iter().map(|trace| TraceLedger { trace, ..TraceLedger::default() }).collect()
+}
+
+/// Where spans disagree, the root wins, then the shallowest, then the earliest.
+fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
+    let is_late_score = |node: Node| only_carries_scores(&forest[node]) && forest.children(node).is_empty();
+    nodes.sort_by_key(|node| {
+        (is_late_score(*node), forest[*node].parent_span_id.is_some(), forest.depth(*node), *node)
+    });
+    let Some(top) = nodes.first().map(|node| &forest[*node]) else { return Trace::default() };
+    let mut trace = Trace {
+        trace_id: top.trace_id,
+        start: top.start,
+        end: top.end.max(top.start),
+        name: top.name.clone(),
+        has_root: top.parent_span_id.is_none(),
+        question: top.input,
+        answer: top.output,
+        ..Trace::default()
+    };
+    trace.totals.spans = nodes.len() as u64;
+    for node in nodes.iter().copied() {
+        let span = &forest[node];
+        fill_context(&mut trace.context, &span.context);
+        if !is_late_score(node) {
+            trace.start = trace.start.min(span.start);
+            trace.end = trace.end.max(span.end);
+        }
+    }
+    trace
+}
+
+fn only_carries_scores(span: &Span) -> bool {
+    !span.scores.is_empty() && span.kind == SpanKind::Other && span.model.is_none()
+}
+
+/// A trace with no session or user takes those of the earliest trace that it is linked with.
+fn share_identity(traces: &mut [Trace], links: &Links) {
+    let mut linked: Vec<usize> = links.pairs.iter().map(|(trace, _)| *trace).collect();
+    linked.dedup();
+    linked.sort_by_key(|trace| traces[*trace].start);
+    let mut identities: Vec<Context> = vec![Context::default(); traces.len()];
+    for trace in &linked {
+        fill_context(&mut identities[links.families.leader(*trace)], &traces[*trace].context);
+    }
+    for trace in linked {
+        let Context { session_id, user_id, .. } = identities[links.families.leader(trace)].clone();
+        fill_context(&mut traces[trace].context, &Context { session_id, user_id, ..Context::default() });
+    }
+}
+
+pub(super) fn close_ledger(ledger: &mut TraceLedger) {
+    ledger.calls.sort_by_key(Call::reference);
+    ledger.events.sort_by_key(|event| (event.start, event.kind, event.span_ids.first().copied()));
+    let mut chats = ledger.calls.iter().filter(|call| !call.is_embedding);
+    let question = chats.clone().find_map(|call| last_words(&call.prompt, Role::User));
+    let answer = chats.rfind(|call| last_words(&call.reply, Role::Assistant).is_some());
+    ledger.trace.question = question.or(ledger.trace.question);
+    ledger.trace.answer =
+        answer.and_then(|call| last_words(&call.reply, Role::Assistant)).or(ledger.trace.answer);
+    ledger.add_up();
+}
+
+fn last_words(blocks: &[Block], role: Role) -> Option<TextRef> {
+    let words = blocks
+        .iter()
+        .rfind(|block| block.role == role && block.kind == BlockKind::Text && block.text.bytes > 0);
+    words.map(|block| block.text)
+}
