@@ -1,0 +1,126 @@
+use serde_json::{Value, json};
+
+use crate::Content;
+
+/// What a part of a prompt is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SegmentKind {
+    /// Standing instructions.
+    System,
+    /// The tools on offer.
+    ToolDefinitions,
+    /// Earlier turns, or a summary of them.
+    History,
+    /// What the user has just said.
+    UserInput,
+    /// Documents found for this request.
+    Retrieved,
+    /// What tools returned.
+    ToolResults,
+    /// What the app remembers between sessions.
+    Memory,
+    /// Worked examples.
+    Examples,
+    /// Instructions loaded for the task at hand.
+    Skills,
+    /// Images, sound and files.
+    Media,
+}
+
+impl SegmentKind {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::ToolDefinitions => "tool_definitions",
+            Self::History => "history",
+            Self::UserInput => "user_input",
+            Self::Retrieved => "retrieved",
+            Self::ToolResults => "tool_results",
+            Self::Memory => "memory",
+            Self::Examples => "examples",
+            Self::Skills => "skills",
+            Self::Media => "media",
+        }
+    }
+}
+
+/// Names the parts of a prompt as you assemble it, so that each gets its own tokens and cost.
+///
+/// Roles tell system text, history and tool results apart already. Label what they hide, such as documents pasted into
+/// a user message. An empty label is no label.
+///
+/// ```
+/// use spanledger_sdk::{Api, ContextBuilder, ModelSpan, SegmentKind};
+///
+/// let mut context = ContextBuilder::new();
+/// let profile = context.text(SegmentKind::Memory, "profile", "Prefers short answers.");
+/// let request = serde_json::json!({
+///     "model": "gpt-4o-mini",
+///     "messages": [{"role": "system", "content": format!("You answer billing questions.\n{profile}")}],
+/// });
+/// let call = ModelSpan::start(Api::OpenAiChat, &request).context(&context);
+/// # call.end();
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ContextBuilder {
+    segments: Vec<(SegmentKind, String, Extent)>,
+}
+
+#[derive(Clone, Debug)]
+enum Extent {
+    Text(String),
+    Message(usize),
+    Tokens(u64),
+}
+
+impl ContextBuilder {
+    /// Starts with no labels.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Labels `text` wherever it stands in the prompt, and hands it back for you to put there unchanged.
+    /// With content off, an estimate of its tokens is sent in its place.
+    pub fn text<T: AsRef<str>>(&mut self, kind: SegmentKind, label: &str, text: T) -> T {
+        if !text.as_ref().is_empty() {
+            self.segments.push((kind, label.to_owned(), Extent::Text(text.as_ref().to_owned())));
+        }
+        text
+    }
+
+    /// Labels a whole message. They count from zero, and a system prompt that the request holds apart is the first.
+    pub fn message(&mut self, kind: SegmentKind, label: &str, index: usize) {
+        self.segments.push((kind, label.to_owned(), Extent::Message(index)));
+    }
+
+    /// Gives only the size of a part, for an app that sends no content.
+    pub fn tokens(&mut self, kind: SegmentKind, label: &str, tokens: u64) {
+        self.segments.push((kind, label.to_owned(), Extent::Tokens(tokens)));
+    }
+
+    pub(crate) fn to_json(&self, content: &Content) -> String {
+        let segment = |(kind, label, extent): &(SegmentKind, String, Extent)| {
+            let mut segment = json!({"kind": kind.as_str()});
+            if !label.is_empty() {
+                segment["label"] = label.as_str().into();
+            }
+            match extent {
+                // Redacted like the prompt, so that it is still found there.
+                Extent::Text(text) => match content.text(text) {
+                    Some(text) => segment["text"] = text.into(),
+                    None => segment["tokens"] = estimate_tokens(text).into(),
+                },
+                Extent::Message(index) => segment["message"] = (*index).into(),
+                Extent::Tokens(tokens) => segment["tokens"] = (*tokens).into(),
+            }
+            segment
+        };
+        self.segments.iter().map(segment).collect::<Value>().to_string()
+    }
+}
+
+/// Bytes follow tokens across scripts more closely than characters do, and a tokenizer would weigh megabytes.
+fn estimate_tokens(text: &str) -> usize {
+    text.len().div_ceil(4)
+}
