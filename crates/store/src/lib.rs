@@ -1,1 +1,65 @@
-//! The ClickHouse engine, migrations, writes and queries.
+//! The ClickHouse engine, migrations, writes and queries. The only place with SQL.
+//!
+//! Every query names its project, and users' text reaches SQL only through [`sql::Sql::bind`].
+
+mod bounds;
+mod changes;
+mod codec;
+mod columns;
+mod connection;
+mod contents;
+mod documents;
+mod engine;
+mod error;
+mod ingest;
+mod leadership;
+mod ledger;
+mod migrate;
+mod spans;
+mod sql;
+
+use std::sync::Arc;
+
+pub use bounds::TimeRange;
+pub use changes::{Change, ChangeId};
+pub use connection::Endpoint;
+pub use contents::Texts;
+pub use documents::StoredDocument;
+pub use engine::{
+    ENGINE_SUBCOMMAND, Engine, EngineError, EngineOptions, find_or_fetch_library, run_engine_child,
+};
+pub use error::{Result, StoreError};
+pub use leadership::Leadership;
+pub use ledger::{Prompts, SessionTrace, Settlement, StoredRows};
+pub use spans::LoadedSpans;
+
+/// A handle on the database. Clones share their connections and caches.
+#[derive(Clone)]
+pub struct Store {
+    database: connection::Database,
+    recent: Arc<contents::RecentContents>,
+    writer: ingest::Writer,
+    changed: Arc<tokio::sync::Notify>,
+}
+
+impl Store {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(endpoint: Endpoint) -> Result<Self> {
+        let database = connection::Database::connect(endpoint)?;
+        migrate::run(&database).await?;
+        let recent = Arc::new(contents::RecentContents::new());
+        let changed = Arc::new(tokio::sync::Notify::new());
+        let writer = ingest::Writer::start(database.clone(), recent.clone(), changed.clone());
+        Ok(Self { database, recent, writer, changed })
+    }
+
+    /// Whether the engine answers and the last write, if it was recent, went through.
+    pub async fn is_ready(&self) -> bool {
+        !self.writer.failed_recently() && self.database.ping().await.is_ok()
+    }
+}
+
+/// Keeps CPU work off the async threads.
+async fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Internal(error.to_string()))?
+}

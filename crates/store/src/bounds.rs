@@ -1,0 +1,80 @@
+//! When each trace and session took place, so that finding one by id reads only that stretch of the other tables.
+
+use serde::Deserialize;
+use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
+
+use crate::columns::Columns;
+use crate::ingest::hash_prefix;
+use crate::sql::Sql;
+use crate::{Result, Store};
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeRange {
+    pub first: Timestamp,
+    pub last: Timestamp,
+}
+
+impl TimeRange {
+    pub fn at(time: Timestamp) -> Self {
+        Self { first: time, last: time }
+    }
+
+    pub fn around(times: impl IntoIterator<Item = Timestamp>) -> Option<Self> {
+        times.into_iter().map(Self::at).reduce(Self::union)
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
+    /// `project = … AND start BETWEEN … AND …`
+    pub(crate) fn of_project(self, project: &Project) -> Sql {
+        Sql::new("project = ? AND start BETWEEN ? AND ?").bind(project).bind(self.first).bind(self.last)
+    }
+}
+
+/// A hash that is the same in every version and on every server.
+pub(crate) fn stable_key(project: &Project, parts: &[&[u8]]) -> u64 {
+    hash_prefix(ContentHash::of(project, &parts.join(&0)))
+}
+
+pub(crate) fn trace_key(project: &Project, trace_id: TraceId) -> u64 {
+    stable_key(project, &[b"trace", &trace_id.0])
+}
+
+pub(crate) fn session_key(project: &Project, session_id: &str) -> u64 {
+    stable_key(project, &[b"session", session_id.as_bytes()])
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct BoundsRow {
+    earliest: i64,
+    latest: i64,
+}
+
+impl Store {
+    /// Holds the start of every settled span of these traces. `None` when none of them was ever settled.
+    pub async fn trace_bounds(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Option<TimeRange>> {
+        self.bounds(trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect()).await
+    }
+
+    pub(crate) async fn bounds(&self, keys: Vec<u64>) -> Result<Option<TimeRange>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let sql = Sql::new(
+            "SELECT toInt64(min(first)) AS earliest, toInt64(max(last)) AS latest FROM bounds WHERE key IN ? HAVING count() > 0",
+        );
+        let rows: Vec<BoundsRow> = self.database.fetch_all(sql.bind_all(keys)).await?;
+        Ok(rows.first().map(|row| TimeRange { first: Timestamp(row.earliest), last: Timestamp(row.latest) }))
+    }
+
+    pub(crate) async fn widen_bounds(&self, bounds: &[(u64, TimeRange)]) -> Result<()> {
+        let columns = Columns::new(bounds)
+            .number("key", |(key, _)| *key)
+            .number("first", |(_, range)| range.first.0)
+            .number("last", |(_, range)| range.last.0);
+        self.database.insert("bounds", &columns.finish()?).await
+    }
+}

@@ -1,0 +1,136 @@
+//! The queue of traces that wait to be settled.
+//!
+//! A change stays in the queue until it is marked done. Unlike a watermark, that cannot skip an insert that commits
+//! late or comes from another server.
+
+use arrow_array::RecordBatch;
+use serde::Deserialize;
+use spanledger_model::{Project, Timestamp, TraceId};
+
+use crate::columns::Columns;
+use crate::sql::Sql;
+use crate::{Result, Store, StoreError, TimeRange};
+
+/// Names the rows that no row marks as done.
+const WAITING: &str =
+    "done = 0 AND (queued_at, nonce) NOT IN (SELECT queued_at, nonce FROM changes WHERE done = 1)";
+const MOST_CHANGES_PER_PASS: usize = 5000;
+const TRACES_PER_REQUEUED_CHANGE: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clickhouse::Row, Deserialize)]
+pub struct ChangeId {
+    queued_at: i64,
+    nonce: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub id: ChangeId,
+    pub project: Project,
+    pub trace_ids: Vec<TraceId>,
+    /// Holds the starts of the spans that came.
+    pub starts: TimeRange,
+    weight: u64,
+}
+
+impl Change {
+    pub(crate) fn new(project: Project, trace_ids: Vec<TraceId>, starts: TimeRange, weight: u64) -> Self {
+        Self {
+            id: ChangeId { queued_at: Timestamp::now().0, nonce: fastrand::u64(..) },
+            project,
+            trace_ids,
+            starts,
+            weight,
+        }
+    }
+}
+
+pub(crate) fn columns(changes: &[Change]) -> Result<RecordBatch> {
+    Columns::new(changes)
+        .number("queued_at", |change| change.id.queued_at)
+        .number("nonce", |change| change.id.nonce)
+        .text("project", |change| change.project.as_str())
+        .ids("trace_ids", |change| change.trace_ids.iter().map(|trace_id| trace_id.0))
+        .number("weight", |change| change.weight)
+        .number("first", |change| change.starts.first.0)
+        .number("last", |change| change.starts.last.0)
+        .finish()
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct ChangeRow {
+    queued_at: i64,
+    nonce: u64,
+    project: String,
+    trace_ids: Vec<[u8; 16]>,
+    weight: u64,
+    first: i64,
+    last: i64,
+}
+
+impl TryFrom<ChangeRow> for Change {
+    type Error = StoreError;
+
+    fn try_from(row: ChangeRow) -> Result<Self> {
+        Ok(Self {
+            id: ChangeId { queued_at: row.queued_at, nonce: row.nonce },
+            project: row
+                .project
+                .parse()
+                .map_err(|_| StoreError::Corrupt("a change names no project".into()))?,
+            trace_ids: row.trace_ids.into_iter().map(TraceId).collect(),
+            starts: TimeRange { first: Timestamp(row.first), last: Timestamp(row.last) },
+            weight: row.weight,
+        })
+    }
+}
+
+impl Store {
+    /// Resolves when this server has queued a change since the last call.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// The oldest changes, until their weight reaches `weight`. A span with a short prompt weighs one.
+    pub async fn waiting_changes(&self, weight: u64) -> Result<Vec<Change>> {
+        let sql = Sql::new(format!(
+            "SELECT queued_at, nonce, project, trace_ids, weight, first, last FROM changes WHERE {WAITING}
+             QUALIFY sum(weight) OVER (ORDER BY queued_at, nonce) - weight < ?
+             ORDER BY queued_at, nonce LIMIT {MOST_CHANGES_PER_PASS}"
+        ));
+        let rows: Vec<ChangeRow> = self.database.fetch_all(sql.bind(weight)).await?;
+        rows.into_iter().map(Change::try_from).collect()
+    }
+
+    pub async fn finish_changes(&self, ids: &[ChangeId]) -> Result<()> {
+        let columns = Columns::new(ids)
+            .number("queued_at", |id| id.queued_at)
+            .number("nonce", |id| id.nonce)
+            .flag("done", |_| true);
+        self.database.insert("changes", &columns.finish()?).await
+    }
+
+    /// When the newest waiting change was queued, among those queued no later than `until`.
+    pub async fn newest_waiting_change(&self, until: Timestamp) -> Result<Option<Timestamp>> {
+        let sql = format!(
+            "SELECT max(queued_at) FROM changes WHERE queued_at <= ? AND {WAITING} HAVING count() > 0"
+        );
+        let rows: Vec<i64> = self.database.fetch_all(Sql::new(sql).bind(until)).await?;
+        Ok(rows.first().copied().map(Timestamp))
+    }
+
+    /// Queues every stored trace, as a change of prices needs. New traffic goes first, since these count as queued in
+    /// the far future.
+    pub async fn queue_all_traces(&self) -> Result<()> {
+        let sql = Sql::new(format!(
+            "INSERT INTO changes (queued_at, nonce, project, trace_ids, weight, first, last)
+             SELECT ? - min(start), rand64(), project, groupArray(trace_id), sum(spans) * 2, min(start), max(start)
+             FROM (SELECT project, start, trace_id, spans, intDiv(rowNumberInAllBlocks(), {TRACES_PER_REQUEUED_CHANGE}) AS part
+                   FROM (SELECT project, start, trace_id, spans FROM traces FINAL ORDER BY project, start))
+             GROUP BY project, part"
+        ));
+        self.database.execute_without_timeout(sql.bind(i64::MAX)).await?;
+        self.changed.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Reads texts and pages by hash.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde::Deserialize;
+use spanledger_model::{Block, ContentHash, Project};
+
+use crate::codec::{paged, prompt};
+use crate::sql::Sql;
+use crate::{Result, Store};
+
+const RECENT_BYTES: u64 = 48 << 20;
+
+pub type Texts = HashMap<ContentHash, Arc<str>>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Text(Arc<str>),
+    Page(Arc<[u8]>),
+}
+
+impl Content {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Page(bytes) => bytes,
+        }
+    }
+
+    pub fn text(&self) -> Option<Arc<str>> {
+        match self {
+            Self::Text(text) => Some(text.clone()),
+            Self::Page(_) => None,
+        }
+    }
+}
+
+/// What was lately written or read, so that settling seldom asks the engine for content. It is never asked for a hash
+/// that a request supplied, since it knows nothing of projects.
+pub(crate) struct RecentContents(pub quick_cache::sync::Cache<ContentHash, Content, ByLength>);
+
+#[derive(Clone)]
+pub(crate) struct ByLength;
+
+impl quick_cache::Weighter<ContentHash, Content> for ByLength {
+    fn weight(&self, _: &ContentHash, content: &Content) -> u64 {
+        content.bytes().len() as u64 + 96
+    }
+}
+
+impl RecentContents {
+    pub fn new() -> Self {
+        Self(quick_cache::sync::Cache::with_weighter(20_000, RECENT_BYTES, ByLength))
+    }
+}
+
+/// The pages of some paged values.
+#[derive(Default)]
+pub(crate) struct Pages(HashMap<ContentHash, Content>);
+
+impl Pages {
+    pub fn join(&self, stored: &[u8]) -> Result<Option<Vec<u8>>> {
+        paged::join(stored, |hash| self.0.get(&hash).map(Content::bytes))
+    }
+
+    pub fn prompt(&self, stored: &[u8]) -> Result<Vec<Block>> {
+        prompt::read(stored, |hash| self.0.get(&hash).map(Content::bytes))
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = ContentHash> {
+        self.0.keys().copied()
+    }
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct ContentRow {
+    hash: [u8; 16],
+    #[serde(with = "serde_bytes")]
+    body: Vec<u8>,
+}
+
+impl Store {
+    /// A text that is gone is left out.
+    pub async fn texts(
+        &self,
+        project: &Project,
+        hashes: impl IntoIterator<Item = ContentHash>,
+    ) -> Result<Texts> {
+        self.text_beginnings(project, hashes, None).await
+    }
+
+    /// Like [`Self::texts`], but cuts each after `characters`.
+    pub async fn text_beginnings(
+        &self,
+        project: &Project,
+        hashes: impl IntoIterator<Item = ContentHash>,
+        characters: Option<usize>,
+    ) -> Result<Texts> {
+        let rows = self.content_rows(project, &hashes.into_iter().collect(), characters).await?;
+        let texts = rows
+            .into_iter()
+            .filter_map(|row| Some((ContentHash(row.hash), str::from_utf8(&row.body).ok()?.into())));
+        Ok(texts.collect())
+    }
+
+    /// From memory. For hashes that come from stored spans, never for those that a request supplied.
+    pub fn recent_text(&self, hash: ContentHash) -> Option<Arc<str>> {
+        self.recent.0.get(&hash)?.text()
+    }
+
+    /// Like [`Self::texts`], and keeps them at hand for [`Self::recent_text`].
+    pub async fn recall_texts(
+        &self,
+        project: &Project,
+        hashes: impl IntoIterator<Item = ContentHash>,
+    ) -> Result<Texts> {
+        let texts = self.texts(project, hashes).await?;
+        texts.iter().for_each(|(hash, text)| self.recent.0.insert(*hash, Content::Text(text.clone())));
+        Ok(texts)
+    }
+
+    pub(crate) async fn pages(&self, project: &Project, wanted: HashSet<ContentHash>) -> Result<Pages> {
+        let mut pages = Pages::default();
+        let mut missing = HashSet::default();
+        for hash in wanted {
+            match self.recent.0.get(&hash) {
+                Some(page) => drop(pages.0.insert(hash, page)),
+                None => drop(missing.insert(hash)),
+            }
+        }
+        for row in self.content_rows(project, &missing, None).await? {
+            let page = Content::Page(row.body.into());
+            self.recent.0.insert(ContentHash(row.hash), page.clone());
+            pages.0.insert(ContentHash(row.hash), page);
+        }
+        Ok(pages)
+    }
+
+    async fn content_rows(
+        &self,
+        project: &Project,
+        hashes: &HashSet<ContentHash>,
+        characters: Option<usize>,
+    ) -> Result<Vec<ContentRow>> {
+        if hashes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let whole = "if(empty(exact), text, exact)";
+        let body = characters
+            .map_or_else(|| whole.to_owned(), |characters| format!("leftUTF8({whole}, {characters})"));
+        let sql = Sql::new(format!("SELECT hash, {body} AS body FROM contents PREWHERE project = ? AND"))
+            .bind(project)
+            .append(Sql::hash_in(hashes))
+            .then("LIMIT 1 BY hash");
+        self.database.fetch_all(sql).await
+    }
+}

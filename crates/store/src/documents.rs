@@ -1,0 +1,118 @@
+//! Small records, such as keys and settings, as versioned JSON. The last write wins.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use spanledger_model::Project;
+
+use crate::columns::Columns;
+use crate::sql::Sql;
+use crate::{Result, Store, StoreError};
+
+#[derive(Clone, Debug)]
+pub struct StoredDocument<T> {
+    /// `None` for a document of the whole server.
+    pub project: Option<Project>,
+    pub key: String,
+    pub value: T,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct DocumentRow {
+    project: String,
+    key: String,
+    body: String,
+}
+
+fn owner(project: Option<&Project>) -> &str {
+    project.map_or("", Project::as_str)
+}
+
+impl Store {
+    pub async fn document<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        project: Option<&Project>,
+        key: &str,
+    ) -> Result<Option<T>> {
+        let condition = Sql::new("AND project = ? AND key = ?").bind(owner(project)).bind(key);
+        Ok(self.find_documents(collection, condition).await?.pop().map(|document| document.value))
+    }
+
+    /// In order of key.
+    pub async fn documents<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        project: Option<&Project>,
+    ) -> Result<Vec<StoredDocument<T>>> {
+        self.find_documents(collection, Sql::new("AND project = ?").bind(owner(project))).await
+    }
+
+    pub async fn documents_of_all_projects<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+    ) -> Result<Vec<StoredDocument<T>>> {
+        self.find_documents(collection, Sql::default()).await
+    }
+
+    pub async fn put_document(
+        &self,
+        collection: &str,
+        project: Option<&Project>,
+        key: &str,
+        value: &impl Serialize,
+    ) -> Result<()> {
+        let body = serde_json::to_string(value).map_err(|error| StoreError::Internal(error.to_string()))?;
+        self.write_document(collection, project, key, Some(&body)).await
+    }
+
+    pub async fn delete_document(
+        &self,
+        collection: &str,
+        project: Option<&Project>,
+        key: &str,
+    ) -> Result<()> {
+        self.write_document(collection, project, key, None).await
+    }
+
+    async fn find_documents<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        condition: Sql,
+    ) -> Result<Vec<StoredDocument<T>>> {
+        let sql =
+            Sql::new("SELECT project, key, body FROM documents FINAL WHERE collection = ?").bind(collection);
+        let rows: Vec<DocumentRow> =
+            self.database.fetch_all(sql.append(condition).then("ORDER BY project, key")).await?;
+        let read = |row: DocumentRow| {
+            let value = serde_json::from_str(&row.body)
+                .map_err(|error| StoreError::Corrupt(format!("{collection}: {error}")))?;
+            Ok(StoredDocument { project: row.project.parse().ok(), key: row.key, value })
+        };
+        rows.into_iter().map(read).collect()
+    }
+
+    async fn write_document(
+        &self,
+        collection: &str,
+        project: Option<&Project>,
+        key: &str,
+        body: Option<&str>,
+    ) -> Result<()> {
+        // Above the stored version, so that a clock that is behind cannot undo a write.
+        let next_version = Sql::new(
+            "SELECT greatest(max(version) + 1, toUnixTimestamp64Nano(now64(9))) FROM documents
+             WHERE collection = ? AND project = ? AND key = ?",
+        );
+        let version: i64 =
+            self.database.fetch_one(next_version.bind(collection).bind(owner(project)).bind(key)).await?;
+        let row = Columns::new(&[()])
+            .text("collection", |()| collection)
+            .text("project", |()| owner(project))
+            .text("key", |()| key)
+            .number("version", |()| version)
+            .flag("deleted", |()| body.is_none())
+            .text("body", |()| body.unwrap_or_default())
+            .finish()?;
+        self.database.insert("documents", &row).await
+    }
+}

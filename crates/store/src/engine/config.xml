@@ -1,0 +1,46 @@
+<clickhouse>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{port}</http_port>
+  <!-- SQL here can read any file, and the default user can have no password. So the only handler needs a secret. -->
+  <http_handlers>
+    <rule>
+      <headers><X-Engine-Key>{key}</X-Engine-Key></headers>
+      <handler><type>dynamic_query_handler</type></handler>
+    </rule>
+  </http_handlers>
+  <keep_alive_timeout>30</keep_alive_timeout>
+  <logger>
+    <level>warning</level>
+    <log>{log}</log>
+    <size>10M</size>
+    <count>2</count>
+  </logger>
+  <!-- In a container, the cgroup counts our own process and the page cache too. -->
+  <memory_worker_use_cgroup>0</memory_worker_use_cgroup>
+  <max_server_memory_usage>{memory}</max_server_memory_usage>
+  <merges_mutations_memory_usage_soft_limit>{merge_memory}</merges_mutations_memory_usage_soft_limit>
+  <mark_cache_size>33554432</mark_cache_size>
+  <index_mark_cache_size>16777216</index_mark_cache_size>
+  <uncompressed_cache_size>0</uncompressed_cache_size>
+  <query_condition_cache_size>8388608</query_condition_cache_size>
+  <text_index_tokens_cache_size>16777216</text_index_tokens_cache_size>
+  <text_index_header_cache_size>16777216</text_index_header_cache_size>
+  <text_index_postings_cache_size>16777216</text_index_postings_cache_size>
+  <background_pool_size>2</background_pool_size>
+  <background_merges_mutations_concurrency_ratio>4</background_merges_mutations_concurrency_ratio>
+  <background_schedule_pool_size>4</background_schedule_pool_size>
+  <background_common_pool_size>2</background_common_pool_size>
+  <background_move_pool_size>1</background_move_pool_size>
+  <background_fetches_pool_size>1</background_fetches_pool_size>
+  <merge_tree>
+    <number_of_free_entries_in_pool_to_execute_mutation>2</number_of_free_entries_in_pool_to_execute_mutation>
+    <number_of_free_entries_in_pool_to_execute_optimize_entire_partition>2</number_of_free_entries_in_pool_to_execute_optimize_entire_partition>
+    <number_of_free_entries_in_pool_to_lower_max_size_of_merge>2</number_of_free_entries_in_pool_to_lower_max_size_of_merge>
+    <!-- Merged parts are synced, so the parts that they replace can go at once. -->
+    <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
+    <old_parts_lifetime>1</old_parts_lifetime>
+    <cleanup_delay_period>1</cleanup_delay_period>
+    <max_cleanup_delay_period>5</max_cleanup_delay_period>
+    <cleanup_delay_period_random_add>1</cleanup_delay_period_random_add>
+  </merge_tree>
+</clickhouse>

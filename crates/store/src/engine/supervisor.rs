@@ -1,0 +1,168 @@
+//! The parent's side: starts the engine, starts it again when it dies, and stops it.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::folder::DataFolder;
+use super::{ENGINE_SUBCOMMAND, EngineError, EngineOptions};
+use crate::Endpoint;
+use crate::connection::Database;
+
+/// The engine of a server that was just killed holds the folder until it has shut down.
+const WAIT_FOR_PREVIOUS_ENGINE: Duration = Duration::from_secs(20);
+const WAIT_FOR_ANSWER: Duration = Duration::from_secs(300);
+const WAIT_FOR_EXIT: Duration = Duration::from_secs(20);
+
+pub struct Engine {
+    endpoint: Endpoint,
+    stop: CancellationToken,
+    supervisor: JoinHandle<()>,
+}
+
+impl Engine {
+    /// Returns once the engine answers.
+    pub async fn start(options: EngineOptions) -> Result<Self, EngineError> {
+        let folder = DataFolder::open(&options.data_dir)?;
+        let mut secret = [0; 24];
+        getrandom::fill(&mut secret).map_err(|error| EngineError::Start(error.to_string()))?;
+        let key = const_hex::encode(secret);
+        let started = Instant::now();
+        loop {
+            let launcher = Launcher::new(&folder, &options, &key)?;
+            match launcher.launch().await {
+                Ok(child) => {
+                    let (endpoint, stop) = (launcher.endpoint.clone(), CancellationToken::new());
+                    let supervisor = tokio::spawn(supervise(launcher, child, folder, stop.clone()));
+                    return Ok(Self { endpoint, stop, supervisor });
+                }
+                Err(error) if may_pass(&error) && started.elapsed() < WAIT_FOR_PREVIOUS_ENGINE => {
+                    sleep(Duration::from_millis(100)).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        self.endpoint.clone()
+    }
+
+    pub async fn stop(self) {
+        self.stop.cancel();
+        let _ = self.supervisor.await;
+    }
+}
+
+fn may_pass(error: &EngineError) -> bool {
+    let message = error.to_string();
+    ["Cannot lock file", "Address already in use", "Listen ["].iter().any(|symptom| message.contains(symptom))
+}
+
+async fn supervise(launcher: Launcher, mut child: Child, _locked: DataFolder, stop: CancellationToken) {
+    loop {
+        // Waiting for a child closes its input, which would stop this one.
+        let input = child.stdin.take();
+        let Some(status) = stop.run_until_cancelled(child.wait()).await else {
+            drop(input);
+            if timeout(WAIT_FOR_EXIT, child.wait()).await.is_err() {
+                let _ = child.kill().await;
+            }
+            return;
+        };
+        tracing::error!(?status, "the database engine stopped; starting it again");
+        let Some(restarted) = stop.run_until_cancelled(launcher.launch_until_it_works()).await else {
+            return;
+        };
+        tracing::info!("the database engine is back");
+        child = restarted;
+    }
+}
+
+struct Launcher {
+    arguments: [PathBuf; 3],
+    endpoint: Endpoint,
+}
+
+impl Launcher {
+    fn new(folder: &DataFolder, options: &EngineOptions, key: &str) -> Result<Self, EngineError> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+        let port = address.map_err(|error| EngineError::Start(format!("no free port: {error}")))?.port();
+        let config = folder.write_engine_config(port, key, options.memory_limit_bytes)?;
+        let arguments = [options.library.clone(), folder.engine_data(), config];
+        Ok(Self { arguments, endpoint: Endpoint::embedded(port, key.to_owned()) })
+    }
+
+    async fn launch_until_it_works(&self) -> Child {
+        let mut pause = Duration::from_millis(100);
+        loop {
+            sleep(pause).await;
+            match self.launch().await {
+                Ok(child) => return child,
+                Err(error) => tracing::error!(%error, "trying again"),
+            }
+            pause = (pause * 2).min(Duration::from_secs(5));
+        }
+    }
+
+    async fn launch(&self) -> Result<Child, EngineError> {
+        let failed = |error: &dyn std::fmt::Display| EngineError::Start(error.to_string());
+        let mut child = Command::new(own_binary().map_err(|error| failed(&error))?)
+            .arg0("spanledger")
+            .arg(ENGINE_SUBCOMMAND)
+            .args(&self.arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            // Ctrl-C must reach only the server, which drains before it stops the engine.
+            .process_group(0)
+            .spawn()
+            .map_err(|error| failed(&error))?;
+        let last_words = tokio::spawn(last_lines(child.stderr.take()));
+        let database = Database::connect(self.endpoint.clone()).map_err(|error| failed(&error))?.outside();
+        let started = Instant::now();
+        while started.elapsed() < WAIT_FOR_ANSWER {
+            if let Ok(Some(status)) = child.try_wait() {
+                let words = last_words.await.unwrap_or_default();
+                return Err(failed(&format_args!("{words} ({status})")));
+            }
+            if database.ping().await.is_ok() {
+                return Ok(child);
+            }
+            sleep(Duration::from_millis(15)).await;
+        }
+        let _ = child.kill().await;
+        Err(failed(&"it gave no answer. See engine.log in the data folder"))
+    }
+}
+
+/// On Linux, this path stays valid when an upgrade replaces the file.
+fn own_binary() -> std::io::Result<PathBuf> {
+    let running = PathBuf::from("/proc/self/exe");
+    match std::env::current_exe() {
+        Ok(path) if path.exists() => Ok(path),
+        _ if running.exists() => Ok(running),
+        other => other,
+    }
+}
+
+/// Reads to the end, so that the child never blocks on a full pipe.
+async fn last_lines(output: Option<ChildStderr>) -> String {
+    let Some(output) = output else { return String::new() };
+    let mut lines = BufReader::new(output).split(b'\n');
+    let mut kept = std::collections::VecDeque::new();
+    while let Ok(Some(line)) = lines.next_segment().await {
+        if kept.len() == 40 {
+            kept.pop_front();
+        }
+        kept.push_back(String::from_utf8_lossy(&line).into_owned());
+    }
+    Vec::from(kept).join("\n")
+}

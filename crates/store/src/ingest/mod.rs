@@ -1,0 +1,25 @@
+//! The write path. A batch is acknowledged once its content, its spans and its place in the settle queue are on disk.
+
+mod prepare;
+mod search_text;
+mod writer;
+
+use spanledger_model::Batch;
+pub(crate) use writer::Writer;
+
+use crate::{Result, Store, compute};
+
+impl Store {
+    /// Returns once the batch is on disk. After an error, some of it may be stored; sending it again is harmless.
+    pub async fn write(&self, batch: Batch) -> Result<()> {
+        if batch.records.is_empty() {
+            return Ok(());
+        }
+        self.writer.commit(compute(move || prepare::prepare(batch)).await?).await
+    }
+}
+
+/// The key of a content in `content_links`: ClickHouse's `reinterpretAsUInt64(hash)`.
+pub(crate) fn hash_prefix(hash: spanledger_model::ContentHash) -> u64 {
+    u128::from_le_bytes(hash.0) as u64
+}

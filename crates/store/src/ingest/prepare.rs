@@ -1,0 +1,98 @@
+//! The CPU work of a write, done for each request by itself.
+
+use arrow_array::RecordBatch;
+use foldhash::HashSet;
+use spanledger_model::{Batch, ContentHash, Project, Span, Timestamp, TraceId};
+
+use super::hash_prefix;
+use crate::bounds::TimeRange;
+use crate::codec::{RawWriter, prompt};
+use crate::columns::Columns;
+use crate::contents::Content;
+use crate::{Result, spans};
+
+const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+/// So many blocks of a prompt take about as much memory as the rest of a span.
+const BLOCKS_PER_WEIGHT: usize = 16;
+
+pub(super) struct Prepared {
+    pub project: Project,
+    pub spans: RecordBatch,
+    pub contents: Vec<(ContentHash, Content)>,
+    pub links: HashSet<Link>,
+    pub trace_ids: HashSet<TraceId>,
+    pub starts: Option<TimeRange>,
+    pub weight: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Link {
+    pub hash_prefix: u64,
+    pub day: u16,
+    pub trace_id: TraceId,
+}
+
+struct SpanRow<'a> {
+    span: &'a Span,
+    detail: Vec<u8>,
+    prompt: Vec<u8>,
+    raw: Vec<u8>,
+}
+
+pub(super) fn prepare(batch: Batch) -> Result<Prepared> {
+    let mut writer = RawWriter::new(&batch.texts);
+    let mut links = HashSet::default();
+    let mut rows = Vec::with_capacity(batch.records.len());
+    for record in &batch.records {
+        let span = &record.span;
+        let mut detail = Vec::with_capacity(512);
+        rmp_serde::encode::write_named(&mut detail, span)?;
+        let (prompt, raw) = (prompt::write(&span.prompt, writer.contents())?, writer.write(&record.raw));
+        rows.push(SpanRow { span, detail, prompt, raw });
+        let day = (span.start.0 / NANOSECONDS_PER_DAY) as u16;
+        let named = writer.contents().named.drain(..).chain(span.text_hashes());
+        links.extend(named.map(|hash| Link { hash_prefix: hash_prefix(hash), day, trace_id: span.trace_id }));
+    }
+    // A dialect may have read a text and then dropped it. Nothing would ever name or remove it.
+    let named: HashSet<u64> = links.iter().map(|link| link.hash_prefix).collect();
+    let mut contents = writer.into_contents();
+    contents.retain(|(hash, _)| named.contains(&hash_prefix(*hash)));
+
+    let project = batch.texts.project();
+    Ok(Prepared {
+        project: project.clone(),
+        spans: span_columns(project, &rows)?,
+        contents,
+        links,
+        trace_ids: rows.iter().map(|row| row.span.trace_id).collect(),
+        starts: TimeRange::around(rows.iter().map(|row| row.span.start)),
+        weight: rows.iter().map(|row| 1 + row.span.prompt.len() / BLOCKS_PER_WEIGHT).sum::<usize>() as u64,
+    })
+}
+
+fn span_columns<'a>(project: &'a Project, rows: &'a [SpanRow<'a>]) -> Result<RecordBatch> {
+    let received_at = Timestamp::now();
+    Columns::new(rows)
+        .text("project", |_| project.as_str())
+        .id("trace_id", |row| row.span.trace_id.0)
+        .number("span_id", |row| spans::span_number(row.span.span_id))
+        .number("start", |row| row.span.start.0)
+        .number("end", |row| row.span.end.0)
+        .number("received_at", |_| received_at.0)
+        .text("origin", |row| row.span.origin.into())
+        .text("kind", |row| row.span.kind.into())
+        .text("name", |row| &row.span.name)
+        .flag("failed", |row| row.span.failure.is_some())
+        .text("model", |row| {
+            let facts = row.span.model.as_deref();
+            facts
+                .and_then(|facts| facts.response_model.as_deref().or(facts.request_model.as_deref()))
+                .unwrap_or("")
+        })
+        .text("tool", |row| row.span.tool.as_ref().map_or("", |tool| &tool.name))
+        .attributes(|row| &row.span.attributes)
+        .bytes("detail", |row| &row.detail)
+        .bytes("prompt", |row| &row.prompt)
+        .bytes("raw", |row| &row.raw)
+        .finish()
+}

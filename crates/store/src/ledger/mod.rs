@@ -1,0 +1,10 @@
+//! The four ledger tables: reading them by trace or session, and what settling needs of them.
+
+mod neighbours;
+pub(crate) mod read;
+mod rows;
+mod write;
+
+pub use neighbours::SessionTrace;
+pub use read::Prompts;
+pub use write::{Settlement, StoredRows};

@@ -1,0 +1,222 @@
+//! Reads the ledger of a trace or a session. Each read is bounded in time, so it takes no longer in a large store.
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use spanledger_model::{Call, CallRef, Event, Finding, Project, Timestamp, Trace, TraceId, TraceLedger};
+
+use crate::codec::paged;
+use crate::spans::{span_id_of, span_number};
+use crate::sql::Sql;
+use crate::{Result, Store, TimeRange, bounds, compute};
+
+/// The prompts of a long session are large: together they grow with the square of its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prompts {
+    /// With each call's prompt and attributes.
+    Load,
+    Skip,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct DetailRow {
+    trace_id: [u8; 16],
+    start: i64,
+    end: i64,
+    #[serde(with = "serde_bytes")]
+    detail: Vec<u8>,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct TraceRow {
+    trace_id: [u8; 16],
+    start: i64,
+    end: i64,
+    received_at: i64,
+    #[serde(with = "serde_bytes")]
+    detail: Vec<u8>,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct CallRow {
+    trace_id: [u8; 16],
+    row_id: u64,
+    start: i64,
+    end: i64,
+    #[serde(with = "serde_bytes")]
+    detail: Vec<u8>,
+    attribute_keys: Vec<String>,
+    attribute_values: Vec<String>,
+    #[serde(with = "serde_bytes")]
+    prompt: Vec<u8>,
+}
+
+const IN_ORDER: &str = "ORDER BY start, trace_id, row_id";
+
+impl Store {
+    pub async fn trace(
+        &self,
+        project: &Project,
+        trace_id: TraceId,
+        prompts: Prompts,
+    ) -> Result<Option<TraceLedger>> {
+        Ok(self.ledgers(project, &[trace_id], prompts).await?.pop())
+    }
+
+    /// In order of start. A trace that is not there is left out.
+    pub async fn ledgers(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        prompts: Prompts,
+    ) -> Result<Vec<TraceLedger>> {
+        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(Vec::new()) };
+        self.ledgers_within(project, trace_ids, starts, prompts).await
+    }
+
+    /// The session's traces in order of start; none if there is no such session. See `Trace::session_key`.
+    pub async fn session(
+        &self,
+        project: &Project,
+        session_key: &str,
+        prompts: Prompts,
+    ) -> Result<Vec<TraceLedger>> {
+        let mut keys = vec![bounds::session_key(project, session_key)];
+        keys.extend(session_key.parse().map(|trace_id| bounds::trace_key(project, trace_id)));
+        let Some(starts) = self.bounds(keys).await? else { return Ok(Vec::new()) };
+        let sql = Sql::new("SELECT DISTINCT trace_id FROM traces FINAL WHERE")
+            .append(starts.of_project(project))
+            .then("AND session_key = ?")
+            .bind(session_key);
+        let rows: Vec<TraceIdRow> = self.database.fetch_all(sql).await?;
+        let trace_ids: Vec<TraceId> = rows.into_iter().map(|row| TraceId(row.trace_id)).collect();
+        self.ledgers_within(project, &trace_ids, starts, prompts).await
+    }
+
+    /// These calls with their prompts, in order of start.
+    pub async fn calls(&self, project: &Project, references: &[CallRef]) -> Result<Vec<Call>> {
+        if references.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys = Sql::new("project = ? AND start IN ? AND row_id IN ? AND")
+            .bind(project)
+            .bind_all(references.iter().map(|call| call.start))
+            .bind_all(references.iter().map(|call| span_number(call.id)))
+            .append(Sql::trace_in(references.iter().map(|call| &call.trace_id)));
+        self.read_calls(project, keys, IN_ORDER, Prompts::Load).await
+    }
+
+    async fn ledgers_within(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        starts: TimeRange,
+        prompts: Prompts,
+    ) -> Result<Vec<TraceLedger>> {
+        if trace_ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let keys = starts.of_project(project).then("AND").append(Sql::trace_in(trace_ids));
+        let (traces, calls, events, findings) = tokio::try_join!(
+            self.read_traces(Sql::new("PREWHERE").append(keys.clone()).then(IN_ORDER)),
+            self.read_calls(project, keys.clone(), IN_ORDER, prompts),
+            self.read_details("events", keys.clone(), |row, event| Event {
+                trace_id: TraceId(row.trace_id),
+                start: Timestamp(row.start),
+                end: Timestamp(row.end),
+                ..event
+            }),
+            self.read_details("findings", keys.clone(), |row, finding| Finding {
+                trace_id: TraceId(row.trace_id),
+                start: Timestamp(row.start),
+                ..finding
+            }),
+        )?;
+        let mut ledgers: HashMap<TraceId, TraceLedger> = traces
+            .into_iter()
+            .map(|trace| (trace.trace_id, TraceLedger { trace, ..TraceLedger::default() }))
+            .collect();
+        for call in calls {
+            ledgers.entry(call.trace_id).and_modify(|ledger| ledger.calls.push(call));
+        }
+        for event in events {
+            ledgers.entry(event.trace_id).and_modify(|ledger| ledger.events.push(event));
+        }
+        for finding in findings {
+            ledgers.entry(finding.trace_id).and_modify(|ledger| ledger.findings.push(finding));
+        }
+        let mut ledgers: Vec<TraceLedger> = ledgers.into_values().collect();
+        ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
+        Ok(ledgers)
+    }
+
+    /// `clauses` follow `FROM traces FINAL`.
+    pub(crate) async fn read_traces(&self, clauses: Sql) -> Result<Vec<Trace>> {
+        let sql =
+            Sql::new("SELECT trace_id, start, end, received_at, detail FROM traces FINAL").append(clauses);
+        let read = |row: TraceRow| {
+            Ok(Trace {
+                trace_id: TraceId(row.trace_id),
+                start: Timestamp(row.start),
+                end: Timestamp(row.end),
+                received_at: Timestamp(row.received_at),
+                ..rmp_serde::from_slice(&row.detail)?
+            })
+        };
+        self.database.fetch_all(sql).await?.into_iter().map(read).collect()
+    }
+
+    /// `keys` may name only columns of the table's key: it applies before a row's versions are merged.
+    pub(crate) async fn read_calls(
+        &self,
+        project: &Project,
+        keys: Sql,
+        order: &str,
+        prompts: Prompts,
+    ) -> Result<Vec<Call>> {
+        let large_columns = match prompts {
+            Prompts::Load => "attribute_keys, attribute_values, prompt",
+            Prompts::Skip => {
+                "emptyArrayString() AS attribute_keys, emptyArrayString() AS attribute_values, '' AS prompt"
+            }
+        };
+        let sql = Sql::new(format!(
+            "SELECT trace_id, row_id, start, end, detail, {large_columns} FROM calls FINAL PREWHERE"
+        ))
+        .append(keys)
+        .then("WHERE model_calls = 1")
+        .then(order);
+        let rows: Vec<CallRow> = self.database.fetch_all(sql).await?;
+        let pages = self
+            .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
+            .await?;
+        let read = move |row: CallRow| {
+            Ok(Call {
+                trace_id: TraceId(row.trace_id),
+                id: span_id_of(row.row_id),
+                start: Timestamp(row.start),
+                end: Timestamp(row.end),
+                attributes: row.attribute_keys.into_iter().zip(row.attribute_values).collect(),
+                prompt: pages.prompt(&row.prompt)?,
+                ..rmp_serde::from_slice(&row.detail)?
+            })
+        };
+        compute(move || rows.into_iter().map(read).collect()).await
+    }
+
+    async fn read_details<T: DeserializeOwned>(
+        &self,
+        table: &str,
+        keys: Sql,
+        complete: fn(&DetailRow, T) -> T,
+    ) -> Result<Vec<T>> {
+        let sql = Sql::new(format!("SELECT trace_id, start, end, detail FROM {table} FINAL PREWHERE"));
+        let rows: Vec<DetailRow> = self.database.fetch_all(sql.append(keys).then(IN_ORDER)).await?;
+        rows.iter().map(|row| Ok(complete(row, rmp_serde::from_slice(&row.detail)?))).collect()
+    }
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+pub(crate) struct TraceIdRow {
+    pub trace_id: [u8; 16],
+}

@@ -1,0 +1,284 @@
+//! Replaces the ledger rows of some traces. A row that is as it was is not written, and one that is no longer produced
+//! gets a tombstone.
+
+use arrow_array::RecordBatch;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use spanledger_model::{
+    Call, CallRef, ContentHash, Context, Origin, Project, Span, Timestamp, Totals, Trace, TraceId,
+    TraceLedger,
+};
+
+use super::neighbours::TwinKeys;
+use super::rows::{CallItem, Row, RowKey, Stamp};
+use crate::codec::paged::PageSink;
+use crate::codec::prompt;
+use crate::spans::span_number;
+use crate::sql::Sql;
+use crate::{LoadedSpans, Result, Store, TimeRange, bounds, compute};
+
+const TABLES: [&str; 4] = ["traces", "calls", "events", "findings"];
+
+/// The rows that earlier passes wrote for some traces.
+#[derive(Default)]
+pub struct StoredRows {
+    /// For each of [`TABLES`], the digest of each live row.
+    digests: [HashMap<RowKey, u64>; 4],
+    newest_version: i64,
+    pub linked_traces: Vec<TraceId>,
+}
+
+impl StoredRows {
+    pub fn extend(&mut self, other: Self) {
+        self.digests.iter_mut().zip(other.digests).for_each(|(digests, more)| digests.extend(more));
+        self.newest_version = self.newest_version.max(other.newest_version);
+    }
+}
+
+/// What a pass made of the traces whose rows are in `stored`.
+pub struct Settlement {
+    pub project: Project,
+    pub stored: StoredRows,
+    pub spans: LoadedSpans,
+    pub ledgers: Vec<TraceLedger>,
+    /// The calls that had no earlier prompt in their own session to be compared with.
+    pub opening_calls: HashSet<CallRef>,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct StoredRow {
+    source: u8,
+    start: i64,
+    trace_id: [u8; 16],
+    row_id: u64,
+    version: i64,
+    deleted: u8,
+    digest: u64,
+    #[serde(with = "serde_bytes")]
+    trace: Vec<u8>,
+}
+
+impl Store {
+    pub async fn stored_rows(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        starts: TimeRange,
+    ) -> Result<StoredRows> {
+        let selects = TABLES.iter().enumerate().map(|(index, table)| {
+            let trace = if *table == "traces" { "detail" } else { "''" };
+            Sql::new(format!(
+                "SELECT {index} AS source, start, trace_id, row_id, version, deleted, digest, {trace} AS trace FROM {table} PREWHERE"
+            ))
+            .append(starts.of_project(project))
+            .then("AND")
+            .append(Sql::trace_in(trace_ids))
+        });
+        let mut rows: Vec<StoredRow> = self.database.fetch_all(Sql::join(selects, "UNION ALL")).await?;
+        rows.sort_by_key(|row| row.version);
+        let mut stored =
+            StoredRows { newest_version: rows.last().map_or(0, |row| row.version), ..StoredRows::default() };
+        for row in rows {
+            let key =
+                RowKey { start: Timestamp(row.start), trace_id: TraceId(row.trace_id), row_id: row.row_id };
+            let digests = &mut stored.digests[usize::from(row.source)];
+            if row.deleted == 1 {
+                digests.remove(&key);
+                continue;
+            }
+            digests.insert(key, row.digest);
+            if !row.trace.is_empty() {
+                stored.linked_traces.extend(rmp_serde::from_slice::<Trace>(&row.trace)?.linked_traces);
+            }
+        }
+        Ok(stored)
+    }
+
+    pub async fn write_settlement(&self, settlement: Settlement) -> Result<()> {
+        let (bounds, tables) =
+            compute(move || Ok((bounds_of(&settlement), changed_rows(&settlement)?))).await?;
+        // First, so that a pass that is cut short leaves no row that the next one cannot find.
+        self.widen_bounds(&bounds).await?;
+        let writes = TABLES.iter().zip(&tables).map(|(table, (rows, tombstones))| async move {
+            self.database.insert(table, tombstones).await?;
+            self.database.insert(table, rows).await
+        });
+        futures_util::future::try_join_all(writes).await.map(drop)
+    }
+}
+
+fn bounds_of(settlement: &Settlement) -> Vec<(u64, TimeRange)> {
+    let mut of_traces: HashMap<TraceId, TimeRange> = HashMap::default();
+    let span_starts = settlement.spans.spans.iter().map(|span| (span.trace_id, span.start));
+    let row_starts = settlement.ledgers.iter().flat_map(|ledger| {
+        let starts = ledger
+            .events
+            .iter()
+            .map(|event| event.start)
+            .chain(ledger.findings.iter().map(|finding| finding.start));
+        starts.chain([ledger.trace.start]).map(|start| (ledger.trace.trace_id, start))
+    });
+    for (trace_id, start) in span_starts.chain(row_starts) {
+        let range = of_traces.entry(trace_id).or_insert(TimeRange::at(start));
+        *range = range.union(TimeRange::at(start));
+    }
+    let project = &settlement.project;
+    let of_sessions = settlement.ledgers.iter().filter_map(|ledger| {
+        let session_id = ledger.trace.context.session_id.as_ref()?;
+        Some((bounds::session_key(project, session_id), *of_traces.get(&ledger.trace.trace_id)?))
+    });
+    of_traces
+        .iter()
+        .map(|(trace_id, range)| (bounds::trace_key(project, *trace_id), *range))
+        .chain(of_sessions)
+        .collect()
+}
+
+/// For each of [`TABLES`], the rows and the tombstones to write.
+fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 4]> {
+    let Settlement { project, stored, spans, ledgers, opening_calls } = settlement;
+    let mut spans_of: HashMap<TraceId, Vec<&Span>> = HashMap::default();
+    for span in spans.spans.iter().filter(|span| span.origin != Origin::LogDetail) {
+        spans_of.entry(span.trace_id).or_default().push(span);
+    }
+    let spans_of = |ledger: &TraceLedger| spans_of.get(&ledger.trace.trace_id).map_or(&[][..], Vec::as_slice);
+    let session_keys: Vec<String> = ledgers.iter().map(|ledger| ledger.trace.session_key()).collect();
+    let stand_ins: Vec<Option<Call>> = ledgers
+        .iter()
+        .map(|ledger| ledger.calls.is_empty().then(|| stand_in(ledger, spans_of(ledger))))
+        .collect();
+
+    let mut pages = StoredPages { project, hashes: &spans.pages };
+    let (mut traces, mut calls, mut events, mut findings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for ((ledger, session_key), stand_in) in ledgers.iter().zip(&session_keys).zip(&stand_ins) {
+        let trace = &ledger.trace;
+        let maker = RowMaker { project, trace_id: trace.trace_id, session_key, context: &trace.context };
+        let facets = (trace.received_at, &ledger.calls, &ledger.events, &ledger.findings);
+        traces.push(maker.row((trace.start, trace.end), 0, trace, &facets, ledger)?);
+        for (call, totals) in ledger.calls.iter().chain(stand_in).zip(shares(ledger, spans_of(ledger))) {
+            let compared_start = call.cache.compared_with.map_or(Timestamp::MIN, |earlier| earlier.start);
+            let open_since =
+                if opening_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
+            let prompt = prompt::write(&call.prompt, &mut pages)?;
+            let outside_detail =
+                (totals, open_since, serde_bytes::ByteBuf::from(prompt.clone()), &call.attributes);
+            let item = CallItem { call, totals, twin_keys: TwinKeys::of(project, call), open_since, prompt };
+            let maker = RowMaker { context: &call.context, ..maker };
+            calls.push(maker.row(
+                (call.start, call.end),
+                span_number(call.id),
+                call,
+                &outside_detail,
+                item,
+            )?);
+        }
+        for (position, event) in (0..).zip(&ledger.events) {
+            events.push(maker.row((event.start, event.end), position, event, &trace.context, event)?);
+        }
+        for (position, finding) in (0..).zip(&ledger.findings) {
+            findings.push(maker.row(
+                (finding.start, finding.start),
+                position,
+                finding,
+                &trace.context,
+                finding,
+            )?);
+        }
+    }
+
+    let stamp = Stamp { project, version: Timestamp::now().0.max(stored.newest_version + 1) };
+    let [old_traces, old_calls, old_events, old_findings] = &stored.digests;
+    let gone = [
+        keep_changed(&mut traces, old_traces),
+        keep_changed(&mut calls, old_calls),
+        keep_changed(&mut events, old_events),
+        keep_changed(&mut findings, old_findings),
+    ];
+    Ok([
+        (stamp.traces(&traces)?, stamp.tombstones(&gone[0])?),
+        (stamp.calls(&calls)?, stamp.tombstones(&gone[1])?),
+        (stamp.events(&events)?, stamp.tombstones(&gone[2])?),
+        (stamp.findings(&findings)?, stamp.tombstones(&gone[3])?),
+    ])
+}
+
+/// Returns the keys of the stored rows that are no longer produced.
+fn keep_changed<Item>(rows: &mut Vec<Row<'_, Item>>, stored: &HashMap<RowKey, u64>) -> Vec<RowKey> {
+    let mut gone = stored.clone();
+    rows.retain(|row| gone.remove(&row.key) != Some(row.digest));
+    gone.into_keys().collect()
+}
+
+#[derive(Clone, Copy)]
+struct RowMaker<'a> {
+    project: &'a Project,
+    trace_id: TraceId,
+    session_key: &'a str,
+    context: &'a Context,
+}
+
+impl<'a> RowMaker<'a> {
+    /// `outside_detail` is whatever else the row's columns are made from.
+    fn row<Item>(
+        self,
+        (start, end): (Timestamp, Timestamp),
+        row_id: u64,
+        detail: &impl Serialize,
+        outside_detail: &impl Serialize,
+        item: Item,
+    ) -> Result<Row<'a, Item>> {
+        let mut bytes = Vec::with_capacity(2048);
+        rmp_serde::encode::write_named(&mut bytes, detail)?;
+        let detail = bytes.clone();
+        rmp_serde::encode::write(&mut bytes, &(end, self.session_key, outside_detail))?;
+        let digest = crate::ingest::hash_prefix(ContentHash::of(self.project, &bytes));
+        let key = RowKey { start, trace_id: self.trace_id, row_id };
+        Ok(Row { key, end, digest, session_key: self.session_key, context: self.context, detail, item })
+    }
+}
+
+/// Holds the counts of a trace with no call. It takes the model of a failed attempt, or of a call listed elsewhere.
+fn stand_in(ledger: &TraceLedger, spans: &[&Span]) -> Call {
+    let facts = spans.iter().find_map(|span| span.model.as_deref());
+    Call {
+        start: ledger.trace.start,
+        end: ledger.trace.end,
+        context: ledger.trace.context.clone(),
+        provider: facts.and_then(|facts| facts.provider.clone()),
+        model: facts.and_then(|facts| facts.response_model.clone().or_else(|| facts.request_model.clone())),
+        attributes: spans
+            .iter()
+            .min_by_key(|span| span.start)
+            .map(|span| span.attributes.clone())
+            .unwrap_or_default(),
+        ..Call::default()
+    }
+}
+
+/// Deals the trace's totals out to its calls: a span or event goes to the last call that began before it.
+fn shares(ledger: &TraceLedger, spans: &[&Span]) -> Vec<Totals> {
+    let mut shares: Vec<Totals> = ledger.calls.iter().map(Totals::of_call).collect();
+    if shares.is_empty() {
+        return vec![ledger.trace.totals];
+    }
+    let owner = |start: Timestamp| ledger.calls.partition_point(|call| call.start <= start).saturating_sub(1);
+    for span in spans.iter().take(ledger.trace.totals.spans as usize) {
+        shares[owner(span.start)].spans += 1;
+    }
+    for event in &ledger.events {
+        shares[owner(event.start)] += event.totals();
+    }
+    shares
+}
+
+/// Settling stores no content, so a call's prompt uses only the pages that its spans brought.
+struct StoredPages<'a> {
+    project: &'a Project,
+    hashes: &'a HashSet<ContentHash>,
+}
+
+impl PageSink for StoredPages<'_> {
+    fn page(&mut self, bytes: &[u8]) -> Option<ContentHash> {
+        Some(ContentHash::of(self.project, bytes)).filter(|hash| self.hashes.contains(hash))
+    }
+}

@@ -1,0 +1,89 @@
+//! Applies the numbered SQL files in `migrations/`.
+//!
+//! A migration is recorded after its last statement, and every statement can be repeated. So one that was interrupted,
+//! or that two servers run at once, ends the same.
+
+use crate::connection::Database;
+use crate::sql::Sql;
+use crate::{Result, StoreError};
+
+const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_initial.sql")];
+pub(crate) const FORMAT_VERSION: u64 = MIGRATIONS.len() as u64;
+/// The first with text indexes as we use them.
+const OLDEST_CLICKHOUSE: (u32, u32) = (26, 2);
+
+pub(crate) async fn run(database: &Database) -> Result<()> {
+    let server = database.outside();
+    check_server_version(&server.fetch_one::<String>(Sql::new("SELECT version()")).await?)?;
+    let exists = Sql::new("SELECT count() FROM system.databases WHERE name = ?").bind(database.name());
+    if server.fetch_one::<u64>(exists).await? == 0 {
+        server.execute(Sql::new(format!("CREATE DATABASE IF NOT EXISTS `{}`", database.name()))).await?;
+    }
+    let history =
+        "CREATE TABLE IF NOT EXISTS migrations (version UInt64) ENGINE = ReplacingMergeTree ORDER BY version";
+    database.execute(Sql::new(durable(history))).await?;
+
+    let applied: u64 = database.fetch_one(Sql::new("SELECT max(version) FROM migrations")).await?;
+    if applied > FORMAT_VERSION {
+        return Err(StoreError::Incompatible(newer_format_message(applied)));
+    }
+    for (version, script) in (1..=FORMAT_VERSION).zip(MIGRATIONS).skip(applied as usize) {
+        tracing::debug!(version, "applying a migration");
+        for statement in statements(script) {
+            database.execute_without_timeout(Sql::new(durable(&statement))).await?;
+        }
+        database.execute(Sql::new("INSERT INTO migrations SELECT ?").bind(version)).await?;
+    }
+    Ok(())
+}
+
+pub(crate) fn newer_format_message(found: u64) -> String {
+    format!(
+        "this data was written by a newer Spanledger (format {found}; this one reads up to {FORMAT_VERSION}). \
+         Upgrade Spanledger, or point it at other data"
+    )
+}
+
+fn check_server_version(version: &str) -> Result<()> {
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_CLICKHOUSE {
+        return Ok(());
+    }
+    let (year, month) = OLDEST_CLICKHOUSE;
+    Err(StoreError::Incompatible(format!(
+        "ClickHouse {version} is too old: Spanledger needs {year}.{month} or later. \
+         Upgrade it, or leave out --clickhouse-url to use the embedded engine"
+    )))
+}
+
+fn statements(script: &str) -> Vec<String> {
+    let code: Vec<&str> = script.lines().filter(|line| !line.trim_start().starts_with("--")).collect();
+    code.join("\n").split(';').map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned).collect()
+}
+
+/// Makes a new table sync each insert, whatever the server's defaults are.
+fn durable(statement: &str) -> String {
+    if !statement.starts_with("CREATE TABLE") {
+        return statement.to_owned();
+    }
+    let joint = if statement.contains("\nSETTINGS ") { "," } else { "\nSETTINGS" };
+    format!("{statement}{joint} fsync_after_insert = 1, fsync_part_directory = 1")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_server_is_refused_by_name() {
+        assert!(check_server_version("25.12.3.1").unwrap_err().to_string().contains("25.12.3.1 is too old"));
+        assert!(check_server_version("26.10.1.1").is_ok());
+    }
+
+    #[test]
+    fn every_statement_can_be_repeated() {
+        for statement in MIGRATIONS.into_iter().flat_map(statements) {
+            assert!(statement.contains("IF NOT EXISTS") || statement.contains("IF EXISTS"), "{statement}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! SQL text with its bound values, composable from parts.
+
+use std::fmt::{Display, Write};
+
+use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
+
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(untagged)]
+pub(crate) enum Parameter {
+    Text(String),
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+    List(Vec<Parameter>),
+}
+
+macro_rules! parameter_from {
+    ($($source:ty => |$value:ident| $parameter:expr,)*) => {$(
+        impl From<$source> for Parameter {
+            fn from($value: $source) -> Self {
+                $parameter
+            }
+        }
+    )*};
+}
+
+parameter_from! {
+    &str => |text| Self::Text(text.to_owned()),
+    &String => |text| Self::Text(text.clone()),
+    String => |text| Self::Text(text),
+    &Project => |project| project.as_str().into(),
+    i64 => |number| Self::Signed(number),
+    u64 => |number| Self::Unsigned(number),
+    usize => |number| Self::Unsigned(number as u64),
+    f64 => |number| Self::Float(number),
+    Timestamp => |time| Self::Signed(time.0),
+}
+
+impl<T: Into<Parameter>> FromIterator<T> for Parameter {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Each `?` in the text takes the next bound value; `??` is a question mark.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sql {
+    text: String,
+    parameters: Vec<Parameter>,
+}
+
+impl Sql {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), parameters: Vec::new() }
+    }
+
+    pub fn bind(mut self, value: impl Into<Parameter>) -> Self {
+        self.parameters.push(value.into());
+        self
+    }
+
+    /// Binds an array.
+    pub fn bind_all<T: Into<Parameter>>(self, values: impl IntoIterator<Item = T>) -> Self {
+        self.bind(values.into_iter().collect::<Parameter>())
+    }
+
+    /// Appends more text, after a space.
+    pub fn then(self, text: impl Into<String>) -> Self {
+        self.append(Self::new(text))
+    }
+
+    pub fn append(mut self, other: Self) -> Self {
+        self.text.push(' ');
+        self.text.push_str(&other.text);
+        self.parameters.extend(other.parameters);
+        self
+    }
+
+    pub fn join(parts: impl IntoIterator<Item = Self>, separator: &str) -> Self {
+        parts.into_iter().reduce(|joined, part| joined.then(separator).append(part)).unwrap_or_default()
+    }
+
+    /// `trace_id IN (…)`
+    pub fn trace_in<'a>(trace_ids: impl IntoIterator<Item = &'a TraceId>) -> Self {
+        Self::hex_set("trace_id", trace_ids)
+    }
+
+    /// `hash IN (…)`
+    pub fn hash_in<'a>(hashes: impl IntoIterator<Item = &'a ContentHash>) -> Self {
+        Self::hex_set("hash", hashes)
+    }
+
+    /// One string parses far faster than thousands of literals.
+    fn hex_set(column: &str, ids: impl IntoIterator<Item = impl Display>) -> Self {
+        let mut list = String::new();
+        for id in ids {
+            let _ = write!(list, "{id} ");
+        }
+        Self::new(format!("{column} IN (SELECT toFixedString(unhex(arrayJoin(splitByWhitespace(?))), 16))"))
+            .bind(list)
+    }
+
+    pub fn into_query(self, client: &clickhouse::Client) -> clickhouse::query::Query {
+        self.parameters.into_iter().fold(client.query(&self.text), clickhouse::query::Query::bind)
+    }
+}
