@@ -1,9 +1,23 @@
 //! Pure functions from spans to calls, prices, segments, cache diagnoses and findings.
 
 mod calls;
+mod config;
+mod findings;
+mod ledger;
+mod models;
+mod notices;
+mod prices;
 mod secrets;
+mod segments;
+mod stable_hash;
+mod text;
 mod tokens;
+mod wording;
 
 pub use calls::find_calls;
+pub use config::{ConfigError, FindingsConfig, LedgerConfig, ModelPrice, Mute, PriceConfig, PriceTier};
+pub use findings::{ToolFigures, unused_tools};
+pub use ledger::{LEDGER_RULES_VERSION, Ledger};
+pub use notices::{NoticeText, describe_notice};
 pub use secrets::{Secret, find_secrets};
 pub use tokens::count_tokens;

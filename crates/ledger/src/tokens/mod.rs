@@ -26,6 +26,25 @@ pub fn count_tokens(text: &str) -> u32 {
     })
 }
 
+/// The same by `cl100k_base`, whose tables are loaded on the first call.
+pub(crate) fn count_cl100k_tokens(text: &str) -> u32 {
+    let tokenizer = bpe_openai::cl100k_base();
+    sum_outside_base64(text, |plain| {
+        let slices = tokenizer.split(plain).flat_map(|piece| piece.as_bytes().chunks(MAX_PIECE_BYTES));
+        slices.map(|slice| tokenizer.bpe.count(slice)).sum()
+    })
+}
+
+/// About what share of a text's tokens is in scripts other than Latin, on which tokenizers differ most.
+pub(crate) fn share_of_wide_tokens(text: &str) -> f64 {
+    if text.is_ascii() {
+        return 0.0;
+    }
+    // In `o200k_base` a token holds about four bytes in any script.
+    let wide: usize = text.chars().filter(|letter| *letter >= '\u{370}').map(char::len_utf8).sum();
+    wide as f64 / text.len() as f64
+}
+
 fn sum_outside_base64(text: &str, mut count: impl FnMut(&str) -> usize) -> u32 {
     let mut total = 0;
     let mut position = 0;

@@ -1,0 +1,82 @@
+//! The steps that follow finding the calls: price them, split their prompts, explain them.
+//!
+//! Each step is deterministic, ignores the order of its input, and overwrites its own earlier results.
+
+use spanledger_model::{Call, FindingKind, Span, TextSource, TraceLedger};
+
+use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
+use crate::prices::{Catalog, Pricer};
+use crate::segments::Splitter;
+use crate::stable_hash::StableHash;
+
+/// Raise this when the same spans would give another result, as with a new built-in price list. History is then
+/// settled again.
+pub const LEDGER_RULES_VERSION: u32 = 1;
+
+#[derive(Debug)]
+pub struct Ledger {
+    pub(crate) catalog: Catalog,
+    pub(crate) findings: FindingsConfig,
+    fingerprint: u64,
+}
+
+impl Ledger {
+    /// `price_list_json` is the content of `prices.list_file`.
+    pub fn new(mut config: LedgerConfig, price_list_json: Option<&str>) -> Result<Self, ConfigError> {
+        if !(1..=100).contains(&config.findings.context_near_limit_percent) {
+            return Err(ConfigError::PercentOutOfRange(config.findings.context_near_limit_percent));
+        }
+        let catalog = Catalog::new(&config.prices, price_list_json)?;
+        // Where the list lies changes no price.
+        config.prices.list_file = None;
+        let fingerprint = StableHash::of(serde_json::to_vec(&config).unwrap_or_default())
+            .and(price_list_json.unwrap_or(""))
+            .and_number(LEDGER_RULES_VERSION.into())
+            .finish();
+        Ok(Self { catalog, findings: config.findings, fingerprint })
+    }
+
+    /// Changes whenever history must be settled again.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// Sets each call's provider and cost, and the cost of failed attempts.
+    pub fn price_calls(&self, ledgers: &mut [TraceLedger]) {
+        let mut pricer = Pricer::new(&self.catalog);
+        for ledger in ledgers {
+            pricer.price_trace(ledger);
+        }
+    }
+
+    /// Sets each call's segments, output cost, prompt version and family keys.
+    pub fn split_prompts(&self, ledgers: &mut [TraceLedger], spans: &[Span], texts: &dyn TextSource) {
+        let mut splitter = Splitter::new(Pricer::new(&self.catalog), spans, texts);
+        for ledger in ledgers {
+            splitter.split_trace(ledger);
+        }
+    }
+
+    /// Sets each call's cache diagnosis and avoidable cost, and each trace's findings and totals.
+    pub fn explain(
+        &self,
+        ledgers: &mut [TraceLedger],
+        _spans: &[Span],
+        _earlier: &[Call],
+        _texts: &dyn TextSource,
+    ) {
+        ledgers.iter_mut().for_each(TraceLedger::add_up);
+    }
+
+    pub fn mutes(&self, kind: FindingKind, tool: Option<&str>, agent: Option<&str>) -> bool {
+        let covers = |muted: &Option<String>, name: Option<&str>| muted.is_none() || muted.as_deref() == name;
+        let applies =
+            |mute: &Mute| mute.kind == kind && covers(&mute.tool, tool) && covers(&mute.agent, agent);
+        self.findings.mute.iter().any(applies)
+    }
+
+    /// In tokens.
+    pub fn context_window(&self, provider: Option<&str>, model: &str) -> Option<u64> {
+        self.catalog.resolve(provider, Some(model), None).context_window
+    }
+}

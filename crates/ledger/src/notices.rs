@@ -1,0 +1,104 @@
+//! What each notice means to a user, and what mends it.
+
+use spanledger_model::{Call, Notice};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NoticeText {
+    pub title: &'static str,
+    pub explanation: &'static str,
+    /// What to do, in a sentence. `None` where nothing is wrong.
+    pub fix: Option<&'static str>,
+    /// The setting that `fix` speaks of, ready to copy.
+    pub setting: Option<&'static str>,
+}
+
+pub fn describe_notice(notice: Notice) -> NoticeText {
+    let (title, explanation, fix, setting) = match notice {
+        Notice::ContentNotCaptured => (
+            "Content capture is off",
+            "The span has no prompt, so its input can't be split into segments or compared with earlier calls.",
+            Some(
+                "Turn on content capture in the instrumentation library. OpenTelemetry's own read this variable; older ones take `true`.",
+            ),
+            Some("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"),
+        ),
+        Notice::ContentCut => (
+            "Content was cut short",
+            "The library shortened or hid part of the prompt. The missing tokens are unattributed.",
+            Some(
+                "Raise or unset the limit on the length of attribute values, and any such limit of the library's own.",
+            ),
+            Some("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT=10000000"),
+        ),
+        Notice::AttributesDropped => (
+            "Attributes were dropped",
+            "The span had more attributes than the SDK keeps, 128 by default. Messages or token counts may be missing.",
+            Some("Raise the limit on the number of attributes."),
+            Some("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"),
+        ),
+        Notice::UsageMissing => (
+            "Usage is missing",
+            "The span has no token counts, so the totals leave this call out.",
+            Some("Update the instrumentation library, or set the token counts on the span."),
+            Some("gen_ai.usage.input_tokens, gen_ai.usage.output_tokens"),
+        ),
+        Notice::StreamUsageMissing => (
+            "The stream reported no usage",
+            "OpenAI-style streams send token counts only on request, so the totals leave this call out.",
+            Some("Ask for usage in the request, and read the stream to its end."),
+            Some(r#"stream_options={"include_usage": true}"#),
+        ),
+        Notice::UsageEstimated => (
+            "Usage is an estimate",
+            "These token counts come from the text, not from the provider.",
+            Some("Record the provider's token counts on the span."),
+            Some("gen_ai.usage.input_tokens, gen_ai.usage.output_tokens"),
+        ),
+        Notice::CacheUsageMissing => (
+            "Cache use is not reported",
+            "All input is priced as uncached, so the cost may be too high.",
+            Some("Update the instrumentation library, or set the cached tokens on the span."),
+            Some("gen_ai.usage.cache_read.input_tokens, gen_ai.usage.cache_write.input_tokens"),
+        ),
+        Notice::CacheLifetimeAssumed => (
+            "Cache lifetime assumed",
+            "The span doesn't say how long its cache writes live. They are priced at the default: 5 minutes for Claude, 30 for GPT.",
+            Some("If the app asks for the long lifetime, record how many tokens were written with it."),
+            Some("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
+        ),
+        Notice::UnexplainedTokens => (
+            "Some tokens are unexplained",
+            "The reported total is more than input plus output. The difference is often cached input, and is not priced.",
+            Some("Update the instrumentation library, so that it reports cache reads and writes."),
+            None,
+        ),
+        Notice::ReportedTwice => (
+            "Reported by two libraries",
+            "Several spans describe this request. It is counted once.",
+            Some("To send less, turn off one of the two instrumentations."),
+            None,
+        ),
+        Notice::ContextChangedByProvider => (
+            "The provider changed the context",
+            "The provider cleared, compacted or added to the prompt, so the text that was sent is not what the model saw.",
+            None,
+            None,
+        ),
+        Notice::Unpriced => (
+            "The model has no price",
+            "The totals leave out the cost of this call.",
+            Some(
+                "Give the model an alias or a price in the configuration file. Past calls are then repriced.",
+            ),
+            Some("[prices.aliases]\n\"your-model\" = \"gpt-4o\""),
+        ),
+    };
+    NoticeText { title, explanation, fix, setting }
+}
+
+/// Adds or removes a notice. The list stays sorted, so that a second run changes nothing.
+pub(crate) fn set_notice(call: &mut Call, notice: Notice, applies: bool) {
+    call.notices.retain(|present| *present != notice);
+    call.notices.extend(applies.then_some(notice));
+    call.notices.sort_unstable();
+}

@@ -1,0 +1,121 @@
+//! From rates and usage to money, in such a way that any division of the input adds up to the same total.
+
+use std::ops::Range;
+
+use spanledger_model::{Money, Usage};
+
+/// US dollars per million tokens, and per search or request.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Rates {
+    pub(crate) input: f64,
+    pub(crate) cache_read: f64,
+    pub(crate) cache_write: f64,
+    pub(crate) long_cache_write: f64,
+    pub(crate) output: f64,
+    pub(crate) reasoning: f64,
+    pub(crate) web_search: f64,
+    pub(crate) request: f64,
+}
+
+impl Rates {
+    /// The usual proportions, by which a cost that the emitter reported is divided.
+    pub(super) const TYPICAL: Self = Self {
+        input: 1.0,
+        cache_read: 0.1,
+        cache_write: 1.25,
+        long_cache_write: 2.0,
+        output: 4.0,
+        reasoning: 4.0,
+        web_search: 0.0,
+        request: 0.0,
+    };
+
+    /// Fees are not discounted or surcharged.
+    pub(super) fn times(self, factor: f64) -> Self {
+        self.combine(self, |rate, _| rate * factor)
+    }
+
+    /// Joins each token rate with its counterpart.
+    pub(super) fn combine(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            cache_read: join(self.cache_read, other.cache_read),
+            cache_write: join(self.cache_write, other.cache_write),
+            long_cache_write: join(self.long_cache_write, other.long_cache_write),
+            output: join(self.output, other.output),
+            reasoning: join(self.reasoning, other.reasoning),
+            ..self
+        }
+    }
+}
+
+pub(crate) fn cost_of_tokens(tokens: u64, rate: f64) -> Money {
+    Money((tokens as f64 * rate * 1e3).round() as i64)
+}
+
+/// The cost of one pass over a prompt.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Bill {
+    pub(crate) rates: Rates,
+    /// Tokens and their cost, in the prompt's order: cache reads, long-lived writes, other writes, fresh input.
+    input: [(u64, Money); 4],
+    /// Output tokens and fees.
+    pub(crate) output: Money,
+}
+
+impl Bill {
+    pub(super) fn new(rates: Rates, usage: Usage, long_cache_write: u64) -> Self {
+        let [read, write, fresh] = input_buckets(usage);
+        let long_write = long_cache_write.min(write);
+        let output = usage.output_tokens.unwrap_or(0);
+        let reasoning = usage.reasoning_tokens.unwrap_or(0).min(output);
+        let input = [
+            (read, rates.cache_read),
+            (long_write, rates.long_cache_write),
+            (write - long_write, rates.cache_write),
+            (fresh, rates.input),
+        ];
+        Self {
+            rates,
+            input: input.map(|(tokens, rate)| (tokens, cost_of_tokens(tokens, rate))),
+            output: cost_of_tokens(output - reasoning, rates.output)
+                + cost_of_tokens(reasoning, rates.reasoning),
+        }
+    }
+
+    pub(crate) fn input_cost(&self) -> Money {
+        self.input.iter().map(|(_, cost)| *cost).sum()
+    }
+
+    /// What was paid for the input tokens at these positions.
+    pub(crate) fn cost_of(&self, tokens: Range<u64>) -> Money {
+        self.cost_of_first(tokens.end) - self.cost_of_first(tokens.start)
+    }
+
+    /// What the tokens at these positions cost beyond reading them from the cache.
+    pub(crate) fn premium_of(&self, tokens: Range<u64>) -> Money {
+        let as_reads = cost_of_tokens(tokens.end.saturating_sub(tokens.start), self.rates.cache_read);
+        (self.cost_of(tokens) - as_reads).max(Money::ZERO)
+    }
+
+    fn cost_of_first(&self, mut count: u64) -> Money {
+        let mut cost = Money::ZERO;
+        for (tokens, bucket_cost) in self.input {
+            if count < tokens {
+                return cost
+                    + Money((i128::from(bucket_cost.0) * i128::from(count) / i128::from(tokens)) as i64);
+            }
+            cost += bucket_cost;
+            count -= tokens;
+        }
+        cost
+    }
+}
+
+/// Cache reads, cache writes and fresh input, which add up to the input whatever was reported.
+pub(crate) fn input_buckets(usage: Usage) -> [u64; 3] {
+    let input = usage.input_tokens.unwrap_or(0);
+    let read = usage.cache_read_tokens.unwrap_or(0).min(input);
+    let write = usage.cache_write_tokens.unwrap_or(0).min(input - read);
+    [read, write, input - read - write]
+}
