@@ -1,0 +1,123 @@
+//! What OpenTelemetry's general conventions say about any span: its failure, its MCP server, and whose it is.
+
+use spanledger_model::{Context, RawSource, SpanKind};
+
+use super::reading::{Reading, fill};
+use super::shared::{AttributeIndex, Counts, Json, label, snake_case};
+
+const STATUS_OK: i32 = 1;
+const STATUS_ERROR: i32 = 2;
+const SERVER_SPAN: i32 = 2;
+const SESSION_KEYS: &[&str] = &["session.id", "session_id", "sessionId"];
+const USER_KEYS: &[&str] = &["user.id", "enduser.id", "user_id", "userId", "enduser.pseudo.id"];
+const ENVIRONMENT_KEYS: &[&str] = &["deployment.environment.name", "deployment.environment"];
+
+/// The resource attributes that name a project, in order of precedence.
+pub fn project_of(source: &RawSource) -> Option<&str> {
+    ["spanledger.project", "openinference.project.name"].iter().find_map(|wanted| {
+        let (_, value) = source.resource.iter().rfind(|(key, _)| key == wanted)?;
+        value.as_str().filter(|name| !name.trim().is_empty())
+    })
+}
+
+pub(crate) fn context_of_resource(source: &RawSource) -> Context {
+    let resource = AttributeIndex::new(&source.resource);
+    Context {
+        service: resource.label(&["service.name"]),
+        release: resource.label(&["service.version", "langfuse.release"]),
+        environment: resource.label(ENVIRONMENT_KEYS).or_else(|| resource.label(&["langfuse.environment"])),
+        session_id: resource.label(SESSION_KEYS),
+        user_id: resource.label(USER_KEYS),
+        ..Context::default()
+    }
+}
+
+pub(super) fn read_failure(reading: &mut Reading) {
+    let (raw, attributes) = (reading.raw, &reading.attributes);
+    let error_type = attributes.label(&["error.type"]);
+    let is_error = raw.status_code == STATUS_ERROR
+        || error_type.as_deref().is_some_and(|name| raw.status_code != STATUS_OK || name == "tool_error");
+    let status_keys = ["http.response.status_code", "http.status_code", "error.type", "error.code"];
+    let http_status = status_keys.iter().find_map(|key| error_status(attributes.number(&[key])?));
+    // A model span may show a refused request by its HTTP status alone.
+    if !is_error && !(http_status.is_some() && reading.is_model() && raw.status_code != STATUS_OK) {
+        return;
+    }
+    let exception = raw.events.iter().rfind(|event| event.name == "exception");
+    let exception = exception.map(|event| AttributeIndex::new(&event.attributes));
+    let status_message = Some(raw.status_message.as_str()).filter(|text| !text.is_empty() && raw.log_body.is_none());
+    let text = status_message
+        .or_else(|| exception.as_ref()?.str("exception.message"))
+        .or_else(|| attributes.str("error.message"))
+        .unwrap_or_default();
+    let error_type = error_type.or_else(|| exception?.label(&["exception.type"]));
+    reading.fail(text);
+    if let Some(failure) = &mut reading.span.failure {
+        failure.error_type = error_type;
+        failure.http_status = http_status.or_else(|| status_in(text));
+    }
+}
+
+pub(super) fn error_status(number: f64) -> Option<u16> {
+    (400.0..600.0).contains(&number).then_some(number as u16)
+}
+
+/// Provider SDKs begin their messages with the status: `429 …` or `Error code: 429 - …`.
+fn status_in(message: &str) -> Option<u16> {
+    let rest = message.split_once("Error code: ").map_or(message, |(_, rest)| rest);
+    error_status(rest.split(' ').next()?.parse::<u16>().ok()?.into())
+}
+
+/// Runs before the dialects, since these keys are the app's plainest word on whose span it is.
+pub(super) fn read_identity(reading: &mut Reading) {
+    let (attributes, context) = (&reading.attributes, &mut reading.span.context);
+    context.session_id = attributes.label(SESSION_KEYS);
+    context.user_id = attributes.label(USER_KEYS);
+    context.release = attributes.label(&["service.version"]);
+    context.environment = attributes.label(ENVIRONMENT_KEYS);
+    let resends = attributes.number(&["http.request.resend_count", "http.resend_count"]).and_then(Counts::valid);
+    reading.facts.resend_count = resends.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0);
+    reading.read_metadata("metadata.");
+    for (key, value) in reading.attributes.str("metadata").and_then(Json::container).into_iter().flat_map(Json::members) {
+        if !value.is_array() && !value.is_object() {
+            let text = value.string().unwrap_or(value.raw().into());
+            reading.span.attributes.push((format!("metadata.{key}"), text.to_string()));
+            reading.metadata.push((key, text));
+        }
+    }
+}
+
+/// Runs after the dialects, with the metadata that they gathered.
+pub(super) fn read_the_rest(reading: &mut Reading) {
+    let metadata: Vec<(String, &str)> = reading.metadata.iter().map(|(key, value)| (snake_case(key), &**value)).collect();
+    let named = |names: &[&str]| {
+        names.iter().find_map(|name| metadata.iter().filter(|(key, _)| key == name).find_map(|(_, value)| label(value)))
+    };
+    let (attributes, context) = (&reading.attributes, &mut reading.span.context);
+    fill(&mut context.session_id, named(&["session_id", "langfuse_session_id"]));
+    fill(&mut context.session_id, attributes.label(&["gen_ai.conversation.id", "conversation.id"]));
+    fill(&mut context.session_id, named(&["conversation_id", "thread_id", "chat_id", "session"]));
+    fill(&mut context.user_id, named(&["user_id", "langfuse_user_id", "user"]));
+    fill(&mut context.agent, named(&["lc_agent_name"]));
+    if reading.span.kind == SpanKind::Agent {
+        let name = &reading.span.name;
+        fill(&mut context.agent, label(name.strip_prefix("invoke_agent ").unwrap_or(name)));
+    }
+    if reading.span.kind == SpanKind::Tool {
+        fill(&mut reading.tool.call_id, named(&["lc_tool_call_id", "tool_call_id"]));
+        let server = mcp_server(reading);
+        fill(&mut reading.tool.mcp_server, server);
+    }
+}
+
+fn mcp_server(reading: &Reading) -> Option<String> {
+    let attributes = &reading.attributes;
+    let named = attributes.label(&["mcp.server.name", "mcp.server_name", "mcp_server_name", "mcp.server"]);
+    if named.is_some() || !attributes.has_family("mcp") {
+        return named;
+    }
+    match reading.raw.kind {
+        SERVER_SPAN => context_of_resource(&reading.raw.source).service,
+        _ => attributes.label(&["peer.service", "service.peer.name", "server.address"]),
+    }
+}

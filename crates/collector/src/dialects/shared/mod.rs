@@ -1,0 +1,30 @@
+//! Readers that several dialects share: attribute lookup, usage, and the providers' and frameworks' message formats.
+
+mod attributes;
+mod bodies;
+mod counts;
+mod flat;
+mod json;
+mod messages;
+mod parts;
+mod payloads;
+mod provider_usage;
+mod settings;
+mod texts;
+mod tool_definitions;
+mod words;
+
+pub(crate) use attributes::{AttributeIndex, json_text, scalar_text};
+pub(crate) use bodies::Prompt;
+pub(crate) use counts::{Counts, Inclusion};
+pub(crate) use flat::Flat;
+pub(crate) use json::Json;
+pub(crate) use messages::role_named;
+pub(crate) use parts::MessageWriter;
+pub(crate) use provider_usage::ProviderUsage;
+pub(crate) use settings::Settings;
+pub use texts::TokenCache;
+pub(crate) use texts::{Texts, Transcript};
+pub(crate) use words::{
+    finish_reason, is_hit, is_placeholder, label, provider_name, shorten, snake_case, verdict_in,
+};

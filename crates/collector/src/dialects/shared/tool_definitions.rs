@@ -1,0 +1,70 @@
+//! Tool definitions, brought to one form so that a tool hashes the same whichever library lists it.
+
+use spanledger_model::{Block, BlockKind, Role};
+
+use super::texts::Shape;
+use super::{Flat, Json, Texts, Transcript, label};
+
+const SCHEMA_KEYS: &[&str] = &[
+    "parameters",
+    "input_schema",
+    "inputSchema.json",
+    "inputSchema.jsonSchema",
+    "inputSchema",
+    "parameters_json_schema",
+    "parametersJsonSchema",
+];
+
+impl Texts<'_> {
+    /// A list of definitions or one of them. Each may be JSON text within the JSON. Bare names are left out.
+    pub fn tool_definitions(&mut self, text: &str) -> Transcript {
+        self.once(Shape::ToolDefinitions, text, |texts| {
+            let Some(json) = Json::container(text) else { return Transcript::default() };
+            let tools = json.items().chain(json.is_object().then_some(json));
+            let read = |tool: Json| {
+                let text = tool.string().unwrap_or(tool.raw().into());
+                let tool = Json::container(&text)?;
+                let declared = tool.object().any(&["functionDeclarations", "function_declarations"]);
+                let tools = declared.into_iter().flat_map(Json::items).chain(declared.is_none().then_some(tool));
+                Some(tools.map(|tool| texts.tool_definition(tool)).collect::<Transcript>())
+            };
+            tools.filter_map(read).collect()
+        })
+    }
+
+    /// Definitions flattened into `N.name`, `N.description` and `N.parameters`.
+    pub fn flat_tool_definitions(&mut self, tools: &[Flat]) -> Transcript {
+        let read = |tool: &Flat| {
+            let schema = tool.text(&["parameters", "input_schema", "arguments"]);
+            let schema = schema.as_deref().and_then(Json::container);
+            Some(self.definition(&tool.text(&["name"])?, tool.text(&["description"]).as_deref(), schema))
+        };
+        tools.iter().filter_map(read).collect()
+    }
+
+    fn tool_definition(&mut self, json: Json) -> Transcript {
+        let outer = json.object();
+        let inner = outer.any(&["function", "toolSpec", "custom"]).map(Json::object);
+        let tool = inner.as_ref().unwrap_or(&outer);
+        let Some(name) = tool.string(&["name", "server_label", "type"]) else { return Transcript::default() };
+        let schema = tool.any(SCHEMA_KEYS).map(|schema| schema.string().unwrap_or(schema.raw().into()));
+        let schema = schema.as_deref().and_then(Json::container);
+        let mut transcript = self.definition(&name, tool.string(&["description"]).as_deref(), schema);
+        if let Some(control) = outer.any(&["cache_control", "providerOptions.anthropic.cacheControl"]) {
+            transcript.mark_breakpoint(control.raw());
+        }
+        if json.is_cut {
+            transcript.mark_cut();
+        }
+        transcript
+    }
+
+    fn definition(&mut self, name: &str, description: Option<&str>, schema: Option<Json>) -> Transcript {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let description = description.map(|text| format!(r#","description":{}"#, quoted(text))).unwrap_or_default();
+        let schema = schema.map(|schema| format!(r#","parameters":{}"#, schema.compact())).unwrap_or_default();
+        let text = self.add(&format!(r#"{{"name":{}{description}{schema}}}"#, quoted(name)));
+        let block = Block { role: Role::System, kind: BlockKind::ToolDefinition, text, name: label(name), ..Block::default() };
+        Transcript { blocks: vec![block], ..Transcript::default() }
+    }
+}

@@ -1,0 +1,34 @@
+//! Our own attributes, for what no convention covers.
+
+use spanledger_model::{SegmentKind, SegmentLabel};
+
+use super::Dialect;
+use super::reading::Reading;
+use super::shared::{Counts, Json, label};
+
+const MAX_SEGMENT_LABELS: usize = 1000;
+
+pub(super) const DIALECT: Dialect =
+    Dialect { recognises: |reading| reading.attributes.has_family("spanledger"), kind: |_| None, read };
+
+fn read(reading: &mut Reading) {
+    reading.read_raw_usage("spanledger.usage.raw");
+    reading.tool.mcp_server = reading.attributes.label(&["spanledger.mcp.server"]);
+    let segments = reading.attributes.text(&["spanledger.segments"]);
+    let segments = segments.as_deref().and_then(Json::container).into_iter().flat_map(Json::items);
+    for segment in segments.take(MAX_SEGMENT_LABELS).filter(|segment| !segment.is_cut) {
+        let fields = segment.object();
+        let count = |key| Counts::valid(fields.get(key)?.number()?);
+        let Some(kind) = fields.string(&["kind"]).and_then(|kind| kind.parse::<SegmentKind>().ok()) else { continue };
+        let segment = SegmentLabel {
+            kind,
+            label: fields.string(&["label"]).and_then(|text| label(&text)),
+            text: fields.string(&["text"]).map(|text| reading.texts.add(&text)),
+            message: count("message").and_then(|index| u32::try_from(index).ok()),
+            tokens: count("tokens"),
+        };
+        if segment.text.is_some() || segment.message.is_some() || segment.tokens.is_some() {
+            reading.span.segment_labels.push(segment);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! From spans and log records as they were received to spans in our own terms.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use spanledger_model::{Batch, ContentHash, Context, Project, RawSource, RawSpan, Record, Span};
+
+use crate::dialects::{self, Reading, Texts, TokenCache, add_labels, context_of_resource, sort_labels};
+
+/// Reads one request's spans or log records. Log records that are not about LLMs are left out.
+pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> Batch {
+    let mut texts = Texts::new(project, tokens);
+    let mut resource: Option<Resource> = None;
+    let mut records = Vec::with_capacity(raws.len());
+    for raw in raws {
+        if raw.log_body.is_some() {
+            continue;
+        }
+        let mut reading = Reading::new(&raw, &mut texts);
+        dialects::read(&mut reading);
+        let mut span = reading.finish();
+        add_labels(&mut span.attributes, &raw.attributes);
+        resource.take_if(|known| !Arc::ptr_eq(&known.source, &raw.source));
+        resource.get_or_insert_with(|| Resource::of(&raw.source)).complete(&mut span);
+        records.push(Record { span, raw });
+    }
+    // A dialect may read two accounts of a prompt and keep one.
+    let used: HashSet<ContentHash> = records.iter().flat_map(|record| record.span.text_hashes()).collect();
+    let mut texts = texts.into_set();
+    texts.retain(|hash| used.contains(&hash));
+    Batch { records, texts }
+}
+
+/// What the spans of one resource share.
+struct Resource {
+    source: Arc<RawSource>,
+    context: Context,
+    labels: Vec<(String, String)>,
+}
+
+impl Resource {
+    fn of(source: &Arc<RawSource>) -> Self {
+        let mut labels = Vec::new();
+        add_labels(&mut labels, &source.resource);
+        Self { source: Arc::clone(source), context: context_of_resource(source), labels }
+    }
+
+    fn complete(&self, span: &mut Span) {
+        let (own, shared) = (&mut span.context, &self.context);
+        for (own, shared) in [
+            (&mut own.service, &shared.service),
+            (&mut own.release, &shared.release),
+            (&mut own.environment, &shared.environment),
+            (&mut own.session_id, &shared.session_id),
+            (&mut own.user_id, &shared.user_id),
+        ] {
+            if own.is_none() {
+                own.clone_from(shared);
+            }
+        }
+        span.attributes.extend(self.labels.iter().cloned());
+        sort_labels(&mut span.attributes);
+    }
+}
