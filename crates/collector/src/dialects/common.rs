@@ -40,12 +40,14 @@ pub(super) fn read_failure(reading: &mut Reading) {
     let status_keys = ["http.response.status_code", "http.status_code", "error.type", "error.code"];
     let http_status = status_keys.iter().find_map(|key| error_status(attributes.number(&[key])?));
     // A model span may show a refused request by its HTTP status alone.
-    if !is_error && !(http_status.is_some() && reading.is_model() && raw.status_code != STATUS_OK) {
+    let was_refused = http_status.is_some() && reading.is_model() && raw.status_code != STATUS_OK;
+    if !is_error && !was_refused {
         return;
     }
     let exception = raw.events.iter().rfind(|event| event.name == "exception");
     let exception = exception.map(|event| AttributeIndex::new(&event.attributes));
-    let status_message = Some(raw.status_message.as_str()).filter(|text| !text.is_empty() && raw.log_body.is_none());
+    let status_message =
+        Some(raw.status_message.as_str()).filter(|text| !text.is_empty() && raw.log_body.is_none());
     let text = status_message
         .or_else(|| exception.as_ref()?.str("exception.message"))
         .or_else(|| attributes.str("error.message"))
@@ -75,10 +77,14 @@ pub(super) fn read_identity(reading: &mut Reading) {
     context.user_id = attributes.label(USER_KEYS);
     context.release = attributes.label(&["service.version"]);
     context.environment = attributes.label(ENVIRONMENT_KEYS);
-    let resends = attributes.number(&["http.request.resend_count", "http.resend_count"]).and_then(Counts::valid);
-    reading.facts.resend_count = resends.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0);
+    let resends =
+        attributes.number(&["http.request.resend_count", "http.resend_count"]).and_then(Counts::valid);
+    reading.facts.resend_count =
+        resends.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0);
     reading.read_metadata("metadata.");
-    for (key, value) in reading.attributes.str("metadata").and_then(Json::container).into_iter().flat_map(Json::members) {
+    for (key, value) in
+        reading.attributes.str("metadata").and_then(Json::container).into_iter().flat_map(Json::members)
+    {
         if !value.is_array() && !value.is_object() {
             let text = value.string().unwrap_or(value.raw().into());
             reading.span.attributes.push((format!("metadata.{key}"), text.to_string()));
@@ -89,9 +95,12 @@ pub(super) fn read_identity(reading: &mut Reading) {
 
 /// Runs after the dialects, with the metadata that they gathered.
 pub(super) fn read_the_rest(reading: &mut Reading) {
-    let metadata: Vec<(String, &str)> = reading.metadata.iter().map(|(key, value)| (snake_case(key), &**value)).collect();
+    let metadata: Vec<(String, &str)> =
+        reading.metadata.iter().map(|(key, value)| (snake_case(key), &**value)).collect();
     let named = |names: &[&str]| {
-        names.iter().find_map(|name| metadata.iter().filter(|(key, _)| key == name).find_map(|(_, value)| label(value)))
+        names.iter().find_map(|name| {
+            metadata.iter().filter(|(key, _)| key == name).find_map(|(_, value)| label(value))
+        })
     };
     let (attributes, context) = (&reading.attributes, &mut reading.span.context);
     fill(&mut context.session_id, named(&["session_id", "langfuse_session_id"]));

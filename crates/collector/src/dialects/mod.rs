@@ -18,8 +18,8 @@ pub(crate) use self::common::context_of_resource;
 pub use self::common::project_of;
 pub(crate) use self::labels::{add_labels, sort_labels};
 pub(crate) use self::reading::Reading;
-pub use self::shared::TokenCache;
 pub(crate) use self::shared::Texts;
+pub use self::shared::TokenCache;
 
 struct Dialect {
     recognises: fn(&Reading) -> bool,

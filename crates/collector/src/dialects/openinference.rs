@@ -37,14 +37,19 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
 /// LlamaIndex gives every method of a model's class the kind `LLM`, its helpers too.
 fn makes_no_request(reading: &Reading) -> bool {
     let method = reading.raw.name.rsplit('.').next().unwrap_or_default();
-    let is_helper = ["_prepare", "_validate", "_get_", "get_", "_extend", "_parse"].iter().any(|verb| method.starts_with(verb));
+    let is_helper = ["_prepare", "_validate", "_get_", "get_", "_extend", "_parse"]
+        .iter()
+        .any(|verb| method.starts_with(verb));
     is_helper && reading.raw.name.contains('.') && !reading.attributes.has("llm.token_count.prompt")
 }
 
 fn read(reading: &mut Reading) {
     let (attributes, context) = (&reading.attributes, &mut reading.span.context);
     fill(&mut context.agent, attributes.label(&["agent.name"]));
-    fill(&mut context.prompt_name, attributes.label(&["prompt.id"]).filter(|_| attributes.has_family("openinference")));
+    fill(
+        &mut context.prompt_name,
+        attributes.label(&["prompt.id"]).filter(|_| attributes.has_family("openinference")),
+    );
     fill(&mut context.prompt_version, attributes.label(&["llm.prompt_template.version"]));
     read_bill(reading);
     match reading.span.kind {
@@ -90,7 +95,10 @@ fn read_model(reading: &mut Reading) {
     }
     if let Some(parameters) = reading.attributes.str("llm.invocation_parameters").and_then(Json::container) {
         reading.settings.note_members(parameters.members());
-        fill(&mut reading.facts.request_model, parameters.get("model").and_then(|model| label(&model.string()?)));
+        fill(
+            &mut reading.facts.request_model,
+            parameters.get("model").and_then(|model| label(&model.string()?)),
+        );
     }
     let messages = Flat::list(&reading.attributes, "llm.output_messages.");
     reading.reply_with(|texts| messages.iter().map(|flat| message(texts, flat, Role::Assistant)).collect());
@@ -130,7 +138,9 @@ fn prompt(reading: &mut Reading) -> Prompt {
         || reading.raw.dropped_attributes > 0
         || (flattened.messages.is_empty() && !reading.attributes.has("gen_ai.input.messages"));
     let request = reading.attributes.str("input.value").filter(|_| may_show_more);
-    let Some(mut request) = request.and_then(|request| reading.request_body(request)) else { return flattened };
+    let Some(mut request) = request.and_then(|request| reading.request_body(request)) else {
+        return flattened;
+    };
     let is_cut = request.messages.blocks.last().is_some_and(|block| block.cut);
     let shown = request.system.blocks.len() + request.messages.blocks.len();
     if shown < flattened.messages.blocks.len() || (is_cut && !flattened.messages.is_empty()) {
@@ -145,11 +155,14 @@ fn message(texts: &mut Texts, flat: &Flat, default_role: Role) -> Transcript {
     let call_id = flat.text(&["message.tool_call_id"]);
     let role = flat.text(&["message.role"]).and_then(|name| role_named(&name)).unwrap_or(default_role);
     let role = if call_id.is_some() && role == Role::User { Role::Tool } else { role };
-    let mut writer = MessageWriter::new(texts, role).answering(call_id.as_deref(), flat.text(&["message.name"]).as_deref());
+    let mut writer = MessageWriter::new(texts, role)
+        .answering(call_id.as_deref(), flat.text(&["message.name"]).as_deref());
     let mut parts_hold_text = false;
     let (parts, calls) = (flat.sublist("message.contents."), flat.sublist("message.tool_calls."));
     for part in &parts {
-        let is_reasoning = part.text(&["message_content.type"]).is_some_and(|kind| kind == "reasoning" || kind == "thinking");
+        let is_reasoning = part
+            .text(&["message_content.type"])
+            .is_some_and(|kind| kind == "reasoning" || kind == "thinking");
         match part.text(&["message_content.text"]) {
             Some(text) if is_reasoning => writer.reasoning(&text),
             Some(text) => {
@@ -158,7 +171,11 @@ fn message(texts: &mut Texts, flat: &Flat, default_role: Role) -> Transcript {
             }
             None => {}
         }
-        if let Some(address) = part.text(&["message_content.image.image.url", "message_content.image.url", "message_content.audio.audio.url"]) {
+        if let Some(address) = part.text(&[
+            "message_content.image.image.url",
+            "message_content.image.url",
+            "message_content.audio.audio.url",
+        ]) {
             writer.medium(&address, None);
         }
     }
@@ -168,11 +185,19 @@ fn message(texts: &mut Texts, flat: &Flat, default_role: Role) -> Transcript {
     for call in if calls.is_empty() { &parts } else { &calls } {
         let (id, name) = (call.text(&["tool_call.id"]), call.text(&["tool_call.function.name"]));
         if id.is_some() || name.is_some() {
-            writer.tool_call(id.as_deref(), name.as_deref(), &call.text(&["tool_call.function.arguments"]).unwrap_or_default());
+            writer.tool_call(
+                id.as_deref(),
+                name.as_deref(),
+                &call.text(&["tool_call.function.arguments"]).unwrap_or_default(),
+            );
         }
     }
     if let Some(name) = flat.text(&["message.function_call_name"]) {
-        writer.tool_call(None, Some(&name), &flat.text(&["message.function_call_arguments_json"]).unwrap_or_default());
+        writer.tool_call(
+            None,
+            Some(&name),
+            &flat.text(&["message.function_call_arguments_json"]).unwrap_or_default(),
+        );
     }
     writer.finish()
 }
@@ -201,7 +226,10 @@ fn read_documents(reading: &mut Reading) {
 fn read_tripwire(reading: &mut Reading) {
     if reading.span.kind == SpanKind::Guardrail {
         let triggered = reading.attributes.flag(&["guardrail.triggered", "triggered"]);
-        return fill(&mut reading.guardrail.verdict, triggered.map(|hit| if hit { "deny" } else { "allow" }.to_owned()));
+        return fill(
+            &mut reading.guardrail.verdict,
+            triggered.map(|hit| if hit { "deny" } else { "allow" }.to_owned()),
+        );
     }
     if let Some((_, details)) = reading.raw.status_message.split_once("Guardrail tripwire triggered") {
         let details = details.find('{').and_then(|start| Json::container(&details[start..]));

@@ -7,8 +7,8 @@ use spanledger_model::{
 };
 
 use super::shared::{
-    AttributeIndex, Counts, Json, Prompt, ProviderUsage, Settings, Texts, Transcript, finish_reason, is_hit, label,
-    provider_name, shorten, verdict_in,
+    AttributeIndex, Counts, Json, Prompt, ProviderUsage, Settings, Texts, Transcript, finish_reason, is_hit,
+    label, provider_name, shorten, verdict_in,
 };
 
 /// The span's attributes and events keep the whole text.
@@ -158,12 +158,15 @@ impl<'a, 't> Reading<'a, 't> {
 
     pub fn read_metadata(&mut self, prefix: &str) {
         let entries = self.attributes.under(prefix);
-        self.metadata.extend(entries.filter_map(|(key, value)| Some((key.into(), super::shared::scalar_text(value)?))));
+        self.metadata.extend(
+            entries.filter_map(|(key, value)| Some((key.into(), super::shared::scalar_text(value)?))),
+        );
     }
 
     pub fn read_guardrail_result(&mut self, result: &str) {
         fill(&mut self.guardrail.verdict, verdict_in(result));
-        let reason = Json::container(result).and_then(|json| json.object().string(&["reason", "explanation", "message"]));
+        let reason = Json::container(result)
+            .and_then(|json| json.object().string(&["reason", "explanation", "message"]));
         fill(&mut self.guardrail.reason, reason.as_deref().map(message));
     }
 
@@ -187,7 +190,8 @@ impl<'a, 't> Reading<'a, 't> {
         } else if !self.facts.usage.is_known() {
             // An HTTP span beneath a model span may hold the count of resends.
             let resend_count = self.facts.resend_count;
-            self.span.model = resend_count.map(|_| Box::new(ModelFacts { resend_count, ..ModelFacts::default() }));
+            self.span.model =
+                resend_count.map(|_| Box::new(ModelFacts { resend_count, ..ModelFacts::default() }));
             return self.span;
         }
         self.span.model = Some(Box::new(self.facts));
@@ -245,7 +249,8 @@ impl<'a, 't> Reading<'a, 't> {
     fn finish_tool(&mut self) {
         let mut tool = std::mem::take(&mut self.tool);
         if tool.name.is_empty() {
-            let name = ["execute_tool ", "tools/call "].iter().find_map(|verb| self.span.name.strip_prefix(verb));
+            let name =
+                ["execute_tool ", "tools/call "].iter().find_map(|verb| self.span.name.strip_prefix(verb));
             tool.name = label(name.unwrap_or(&self.span.name)).unwrap_or_else(|| "tool".to_owned());
         }
         let named_server = tool.name.strip_prefix("mcp__").and_then(|rest| label(rest.split_once("__")?.0));
@@ -261,7 +266,8 @@ impl<'a, 't> Reading<'a, 't> {
             fill(&mut reason, label(&failure.message));
         }
         if verdict.is_some() || self.span.guardrails.is_empty() {
-            let unprefixed = self.span.name.split_once("_guardrail ").map_or(&*self.span.name, |(_, name)| name);
+            let unprefixed =
+                self.span.name.split_once("_guardrail ").map_or(&*self.span.name, |(_, name)| name);
             let name = label(&name).or_else(|| label(unprefixed));
             // An event on the span may give the same verdict again.
             let is_hit = verdict.as_deref().and_then(is_hit) == Some(true);
@@ -272,7 +278,8 @@ impl<'a, 't> Reading<'a, 't> {
 }
 
 fn is_outage(failure: &Failure) -> bool {
-    let words = format!("{} {}", failure.error_type.as_deref().unwrap_or_default(), failure.message).to_lowercase();
+    let words =
+        format!("{} {}", failure.error_type.as_deref().unwrap_or_default(), failure.message).to_lowercase();
     failure.http_status.is_some_and(|status| status == 429 || status >= 500)
         || ["timeout", "timed out", "connection", "unavailable"].iter().any(|word| words.contains(word))
 }

@@ -19,7 +19,9 @@ fn read(reading: &mut Reading) {
     for segment in segments.take(MAX_SEGMENT_LABELS).filter(|segment| !segment.is_cut) {
         let fields = segment.object();
         let count = |key| Counts::valid(fields.get(key)?.number()?);
-        let Some(kind) = fields.string(&["kind"]).and_then(|kind| kind.parse::<SegmentKind>().ok()) else { continue };
+        let Some(kind) = fields.string(&["kind"]).and_then(|kind| kind.parse::<SegmentKind>().ok()) else {
+            continue;
+        };
         let segment = SegmentLabel {
             kind,
             label: fields.string(&["label"]).and_then(|text| label(&text)),

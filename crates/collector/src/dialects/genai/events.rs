@@ -30,7 +30,9 @@ pub(super) fn read(reading: &mut Reading) {
             DETAILS | "gen_ai.content.prompt" | "gen_ai.content.completion" => read_details(reading, &fields),
             name => match role_of(name) {
                 Some(role) if reading.is_model() => messages.append(message_in(reading.texts, &fields, role)),
-                Some(Role::Tool) if reading.span.kind == SpanKind::Tool => reading.read_input(fields.text(&["content"])),
+                Some(Role::Tool) if reading.span.kind == SpanKind::Tool => {
+                    reading.read_input(fields.text(&["content"]))
+                }
                 Some(Role::User) if reading.span.kind == SpanKind::Agent => {
                     let earlier = reading.span.input.take();
                     reading.read_input(fields.text(&["content"]));
@@ -48,10 +50,14 @@ pub(super) fn read(reading: &mut Reading) {
 
 fn read_details(reading: &mut Reading, fields: &AttributeIndex) {
     if reading.span.kind == SpanKind::Model {
-        if let Some(system) = fields.text(&["gen_ai.system_instructions"]).filter(|_| reading.prompt.system.is_empty()) {
+        if let Some(system) =
+            fields.text(&["gen_ai.system_instructions"]).filter(|_| reading.prompt.system.is_empty())
+        {
             reading.prompt.system = reading.texts.instructions(&system);
         }
-        if let Some(tools) = fields.text(&["gen_ai.tool.definitions"]).filter(|_| reading.prompt.tools.is_empty()) {
+        if let Some(tools) =
+            fields.text(&["gen_ai.tool.definitions"]).filter(|_| reading.prompt.tools.is_empty())
+        {
             reading.prompt.tools = reading.texts.tool_definitions(&tools);
         }
     }
@@ -65,7 +71,8 @@ pub(crate) fn message_in(texts: &mut Texts, fields: &AttributeIndex, role: Role)
         return texts.one_message(whole, role);
     }
     let role = fields.str("role").and_then(role_named).unwrap_or(role);
-    let mut writer = MessageWriter::new(texts, role).answering(fields.str("id").or(fields.str("tool_call_id")), None);
+    let mut writer =
+        MessageWriter::new(texts, role).answering(fields.str("id").or(fields.str("tool_call_id")), None);
     if let Some(content) = fields.text(&["content"]) {
         writer.text_or_parts(&content);
     }
@@ -82,7 +89,11 @@ pub(crate) fn read_choice(reading: &mut Reading, fields: &AttributeIndex) {
         return reading.read_output(Some(reply).filter(|_| reading.span.kind != SpanKind::Other));
     }
     fill(&mut reading.facts.finish_reason, fields.str("finish_reason").and_then(finish_reason));
-    let is_message = |json: &Json| json.is_object() && (json.raw() == "{}" || json.object().any(&["role", "content", "tool_calls", "message"]).is_some());
+    let is_message = |json: &Json| {
+        json.is_object()
+            && (json.raw() == "{}"
+                || json.object().any(&["role", "content", "tool_calls", "message"]).is_some())
+    };
     reading.reply_with(|texts| match Json::container(&reply).filter(is_message) {
         Some(message) => texts.one_message(message, Role::Assistant),
         None => texts.messages_or_text(&reply, Role::Assistant),
@@ -105,13 +116,16 @@ pub(crate) fn read_score(reading: &mut Reading, fields: &AttributeIndex) {
 
 /// A finding flags something, unless it or its span gives a verdict that lets it pass.
 pub(crate) fn read_finding(reading: &mut Reading, fields: &AttributeIndex) {
-    let reason = ["gen_ai.security.verdict.reason", "gen_ai.security.risk.category"].iter().find_map(|key| fields.str(key));
+    let reason = ["gen_ai.security.verdict.reason", "gen_ai.security.risk.category"]
+        .iter()
+        .find_map(|key| fields.str(key));
     let verdict = fields.label(&["gen_ai.security.verdict.type", "gen_ai.security.action.type"]);
     let verdict = verdict.filter(|verdict| is_hit(verdict).is_some()).or_else(|| Some("warn".to_owned()));
     if reading.span.kind == SpanKind::Guardrail {
         fill(&mut reading.guardrail.verdict, verdict);
         return fill(&mut reading.guardrail.reason, reason.map(message));
     }
-    let name_keys = ["gen_ai.security.guardrail.name", "gen_ai.security.policy.name", "gen_ai.security.risk.category"];
+    let name_keys =
+        ["gen_ai.security.guardrail.name", "gen_ai.security.policy.name", "gen_ai.security.risk.category"];
     reading.add_guardrail(fields.label(&name_keys), verdict, reason);
 }

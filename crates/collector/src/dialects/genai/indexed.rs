@@ -8,7 +8,8 @@ use crate::dialects::shared::{Flat, MessageWriter, Texts, Transcript, finish_rea
 pub(super) fn read(reading: &mut Reading) {
     if reading.prompt.messages.is_empty() {
         let prompt = Flat::list(&reading.attributes, "gen_ai.prompt.");
-        reading.prompt.messages = prompt.iter().map(|flat| message(reading.texts, flat, Role::User)).collect();
+        reading.prompt.messages =
+            prompt.iter().map(|flat| message(reading.texts, flat, Role::User)).collect();
     }
     let choices = Flat::list(&reading.attributes, "gen_ai.completion.");
     reading.reply_with(|texts| choices.iter().map(|flat| message(texts, flat, Role::Assistant)).collect());

@@ -59,7 +59,9 @@ fn read(reading: &mut Reading) {
         SpanKind::Tool => read_tool(reading),
         SpanKind::Retrieval => {
             reading.read_input(reading.attributes.text(&["gen_ai.retrieval.query.text"]));
-            reading.read_documents(&reading.attributes.text(&["gen_ai.retrieval.documents"]).unwrap_or_default());
+            reading.read_documents(
+                &reading.attributes.text(&["gen_ai.retrieval.documents"]).unwrap_or_default(),
+            );
         }
         SpanKind::Guardrail => read_guardrail(reading),
         SpanKind::Agent | SpanKind::Other => {}
@@ -78,11 +80,19 @@ fn read_bill(reading: &mut Reading) {
     reading.read_counts("gen_ai.usage.");
     reading.read_raw_usage("gen_ai.usage.raw");
     reading.read_provider(&["gen_ai.provider.name", "gen_ai.system"]);
-    reading.read_cost(reading.attributes.number(&["gen_ai.usage.cost", "gen_ai.usage.total_cost", "gen_ai.cost.total_cost"]));
+    reading.read_cost(reading.attributes.number(&[
+        "gen_ai.usage.cost",
+        "gen_ai.usage.total_cost",
+        "gen_ai.cost.total_cost",
+    ]));
     let (attributes, facts) = (&reading.attributes, &mut reading.facts);
     fill(&mut facts.request_model, attributes.label(&["gen_ai.request.model"]));
     fill(&mut facts.response_model, attributes.label(&["gen_ai.response.model"]));
-    let tier_keys = ["openai.response.service_tier", "gen_ai.openai.response.service_tier", "gen_ai.response.service_tier"];
+    let tier_keys = [
+        "openai.response.service_tier",
+        "gen_ai.openai.response.service_tier",
+        "gen_ai.response.service_tier",
+    ];
     fill(&mut facts.billing.service_tier, attributes.label(&tier_keys));
 }
 
@@ -119,7 +129,8 @@ fn read_content(reading: &mut Reading) {
     if let Some(messages) = reading.attributes.text(&["gen_ai.output.messages"]) {
         reading.reply_with(|texts| texts.listed_messages(&messages, Role::Assistant));
         if reading.facts.finish_reason.is_none() {
-            let reason = Json::container(&messages).and_then(|list| list.first()?.get("finish_reason")?.string());
+            let reason =
+                Json::container(&messages).and_then(|list| list.first()?.get("finish_reason")?.string());
             reading.facts.finish_reason = reason.and_then(|reason| super::shared::finish_reason(&reason));
         }
     }
@@ -127,17 +138,31 @@ fn read_content(reading: &mut Reading) {
 
 fn read_tool(reading: &mut Reading) {
     reading.name_tool(&["gen_ai.tool.name", "mcp.tool.name"]);
-    fill(&mut reading.tool.call_id, reading.attributes.label(&["gen_ai.tool.call.id", "gen_ai.tool.call_id"]));
-    reading.read_input(reading.attributes.text(&["gen_ai.tool.call.arguments", "gen_ai.tool.arguments", "gen_ai.tool.input"]));
-    reading.read_output(reading.attributes.text(&["gen_ai.tool.call.result", "gen_ai.tool.result", "gen_ai.tool.output"]));
+    fill(
+        &mut reading.tool.call_id,
+        reading.attributes.label(&["gen_ai.tool.call.id", "gen_ai.tool.call_id"]),
+    );
+    reading.read_input(reading.attributes.text(&[
+        "gen_ai.tool.call.arguments",
+        "gen_ai.tool.arguments",
+        "gen_ai.tool.input",
+    ]));
+    reading.read_output(reading.attributes.text(&[
+        "gen_ai.tool.call.result",
+        "gen_ai.tool.result",
+        "gen_ai.tool.output",
+    ]));
 }
 
 fn read_guardrail(reading: &mut Reading) {
     let (attributes, check) = (&reading.attributes, &mut reading.guardrail);
-    if let Some(name) = attributes.label(&["gen_ai.security.guardrail.name", "gen_ai.guardian.name", "gen_ai.guardrail.name"]) {
+    if let Some(name) =
+        attributes.label(&["gen_ai.security.guardrail.name", "gen_ai.guardian.name", "gen_ai.guardrail.name"])
+    {
         check.name = name;
     }
-    let verdict_keys = ["gen_ai.security.verdict.type", "gen_ai.security.decision.type", "gen_ai.security.action.type"];
+    let verdict_keys =
+        ["gen_ai.security.verdict.type", "gen_ai.security.decision.type", "gen_ai.security.action.type"];
     fill(&mut check.verdict, attributes.label(&verdict_keys));
     let reason = attributes.text(&["gen_ai.security.verdict.reason", "gen_ai.security.decision.reason"]);
     fill(&mut check.reason, reason.as_deref().map(message));

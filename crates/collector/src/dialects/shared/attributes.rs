@@ -77,7 +77,9 @@ impl<'a> AttributeIndex<'a> {
     pub fn first_of_list(&self, key: &str) -> Option<Cow<'a, str>> {
         match self.value(key)? {
             Value::Array(items) => items.first()?.as_str().map(Cow::Borrowed),
-            Value::String(text) => Json::container(text).map_or(Some(text.into()), |list| list.first()?.string()),
+            Value::String(text) => {
+                Json::container(text).map_or(Some(text.into()), |list| list.first()?.string())
+            }
             _ => None,
         }
     }
@@ -85,7 +87,8 @@ impl<'a> AttributeIndex<'a> {
     /// The attributes whose keys begin with `prefix`, without it.
     pub fn under<'p>(&self, prefix: &'p str) -> impl Iterator<Item = (&'a str, &'a Value)> + use<'a, 'p> {
         let family = prefix.split_once('.').map(|(family, _)| family);
-        let candidates = if family.is_none_or(|family| self.has_family(family)) { &self.all[..] } else { &[] };
+        let candidates =
+            if family.is_none_or(|family| self.has_family(family)) { &self.all[..] } else { &[] };
         candidates.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     }
 }

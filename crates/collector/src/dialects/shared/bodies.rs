@@ -8,8 +8,14 @@ use super::messages::{holds_messages, unwrap_message};
 use super::{Counts, Json, ProviderUsage, Texts, Transcript, finish_reason, label};
 use crate::dialects::Reading;
 
-const SYSTEM_KEYS: &[&str] =
-    &["system", "instructions", "system_instruction", "systemInstruction", "config.system_instruction", "config.systemInstruction"];
+const SYSTEM_KEYS: &[&str] = &[
+    "system",
+    "instructions",
+    "system_instruction",
+    "systemInstruction",
+    "config.system_instruction",
+    "config.systemInstruction",
+];
 const TOOL_KEYS: &[&str] = &["tools", "functions", "toolConfig.tools", "config.tools"];
 
 /// The three parts of a prompt, which may each come from another attribute.
@@ -23,9 +29,11 @@ pub(crate) struct Prompt {
 impl Prompt {
     /// What is known first stays.
     pub fn fill(&mut self, other: Self) {
-        for (own, theirs) in
-            [(&mut self.tools, other.tools), (&mut self.system, other.system), (&mut self.messages, other.messages)]
-        {
+        for (own, theirs) in [
+            (&mut self.tools, other.tools),
+            (&mut self.system, other.system),
+            (&mut self.messages, other.messages),
+        ] {
             if own.is_empty() {
                 *own = theirs;
             }
@@ -39,8 +47,9 @@ impl Prompt {
         let system_bytes: u64 = system.blocks.iter().map(|block| u64::from(block.text.bytes)).sum();
         let leading_bytes: u64 = leading.clone().map(|block| u64::from(block.text.bytes)).sum();
         // Some libraries record the system prompt in both places, at times joined into one text.
-        let is_repeated = system.blocks.first().is_some_and(|first| leading.take(16).any(|block| block.text == first.text))
-            || (leading_bytes > 200 && leading_bytes.abs_diff(system_bytes) <= 8);
+        let is_repeated =
+            system.blocks.first().is_some_and(|first| leading.take(16).any(|block| block.text == first.text))
+                || (leading_bytes > 200 && leading_bytes.abs_diff(system_bytes) <= 8);
         if !is_repeated {
             tools.append(system);
         }
@@ -62,10 +71,15 @@ impl Prompt {
 impl Texts<'_> {
     /// `None` unless the JSON is a list of messages or a request with one.
     fn request(&mut self, json: Json, body: &Object) -> Option<Prompt> {
-        let is_prompt = |value: &Json| holds_messages(*value) || (value.is_string() && body.get("type").is_none());
-        let named = ["messages", "contents", "input", "prompt"].iter().find_map(|key| body.get(key).filter(is_prompt));
+        let is_prompt =
+            |value: &Json| holds_messages(*value) || (value.is_string() && body.get("type").is_none());
+        let named = ["messages", "contents", "input", "prompt"]
+            .iter()
+            .find_map(|key| body.get(key).filter(is_prompt));
         let messages = named.or_else(|| holds_messages(json).then_some(json))?;
-        let system = body.any(SYSTEM_KEYS).map(|system| self.instructions(&system.string().unwrap_or(system.raw().into())));
+        let system = body
+            .any(SYSTEM_KEYS)
+            .map(|system| self.instructions(&system.string().unwrap_or(system.raw().into())));
         let tools = body.any(TOOL_KEYS).map(|tools| self.tool_definitions(tools.raw()));
         Some(Prompt {
             tools: tools.unwrap_or_default(),
@@ -84,7 +98,8 @@ impl Reading<'_, '_> {
             body = arguments.object();
         }
         self.settings.note_members(body.members().iter().map(|(key, value)| (key, *value)));
-        self.facts.request_model = self.facts.request_model.take().or_else(|| label(&body.string(&["model"])?));
+        self.facts.request_model =
+            self.facts.request_model.take().or_else(|| label(&body.string(&["model"])?));
         self.texts.request(json, &body)
     }
 
@@ -101,7 +116,9 @@ impl Reading<'_, '_> {
 
     /// Fills the gaps from a response body, a LangChain result, a message or plain text.
     pub fn read_response(&mut self, text: &str) {
-        let Some(json) = Json::container(text) else { return self.reply_with(|texts| texts.plain(&Json::unquoted(text), Role::Assistant)) };
+        let Some(json) = Json::container(text) else {
+            return self.reply_with(|texts| texts.plain(&Json::unquoted(text), Role::Assistant));
+        };
         let body = json.object();
         let choice = body.any(&["generations", "choices", "candidates"]).and_then(Json::first);
         let choice = choice.map(|choice| choice.first().unwrap_or(choice));
@@ -111,16 +128,25 @@ impl Reading<'_, '_> {
         }
         let message = match choice {
             Some(choice) => choice.get("content").filter(|content| content.is_object()).or(Some(choice)),
-            None => body.get("output").filter(|output| holds_messages(*output)).or(Some(json).filter(|json| holds_messages(*json))),
+            None => body
+                .get("output")
+                .filter(|output| holds_messages(*output))
+                .or(Some(json).filter(|json| holds_messages(*json))),
         };
         if let Some(message) = message.filter(|message| message.is_object()) {
             let (fields, _) = unwrap_message(message);
             self.read_usage_object(fields.get("usage_metadata"));
-            for details in [fields.get("response_metadata"), choice, choice.and_then(|choice| choice.get("generation_info"))] {
+            for details in [
+                fields.get("response_metadata"),
+                choice,
+                choice.and_then(|choice| choice.get("generation_info")),
+            ] {
                 self.read_response_facts(&details.map(Json::object).unwrap_or_default());
             }
         }
-        self.read_response_facts(&body.any(&["llm_output", "llmOutput"]).map(Json::object).unwrap_or_default());
+        self.read_response_facts(
+            &body.any(&["llm_output", "llmOutput"]).map(Json::object).unwrap_or_default(),
+        );
         match message {
             Some(message) => self.reply_with(|texts| texts.messages(message, Role::Assistant)),
             None if is_response => {}
@@ -130,17 +156,33 @@ impl Reading<'_, '_> {
 
     fn read_response_facts(&mut self, body: &Object) {
         let text = |keys: &[&str]| body.string(keys).and_then(|text| label(&text));
-        self.read_usage_object(body.any(&["usage", "token_usage", "usageMetadata", "usage_metadata", "tokenUsage"]));
+        self.read_usage_object(body.any(&[
+            "usage",
+            "token_usage",
+            "usageMetadata",
+            "usage_metadata",
+            "tokenUsage",
+        ]));
         let facts = &mut self.facts;
         facts.response_id = facts.response_id.take().or_else(|| text(&["id", "responseId", "response_id"]));
-        facts.response_model =
-            facts.response_model.take().or_else(|| text(&["model", "model_name", "modelVersion", "model_version"]));
+        facts.response_model = facts
+            .response_model
+            .take()
+            .or_else(|| text(&["model", "model_name", "modelVersion", "model_version"]));
         facts.billing.service_tier = facts.billing.service_tier.take().or_else(|| text(&["service_tier"]));
-        let reason = text(&["incomplete_details.reason", "finish_reason", "stop_reason", "finishReason", "stopReason"]);
+        let reason = text(&[
+            "incomplete_details.reason",
+            "finish_reason",
+            "stop_reason",
+            "finishReason",
+            "stopReason",
+        ]);
         facts.finish_reason = facts.finish_reason.take().or_else(|| finish_reason(&reason?));
         self.read_context_edits(body.get("context_management.applied_edits"));
         let searches = body.get("output").into_iter().flat_map(Json::items);
-        let searches = searches.filter(|item| item.get("type").is_some_and(|kind| kind.text() == "web_search_call")).count();
+        let searches = searches
+            .filter(|item| item.get("type").is_some_and(|kind| kind.text() == "web_search_call"))
+            .count();
         if searches > 0 {
             self.counts.web_searches.get_or_insert(searches as u64);
         }
@@ -154,7 +196,9 @@ impl Reading<'_, '_> {
     pub fn read_context_edits(&mut self, edits: Option<Json>) {
         let sum = |keys: &[&str]| {
             let edits = edits.into_iter().flat_map(Json::items).take(100);
-            edits.filter_map(|edit| Counts::valid(edit.object().any(keys)?.number()?)).reduce(|sum, count| sum + count)
+            edits
+                .filter_map(|edit| Counts::valid(edit.object().any(keys)?.number()?))
+                .reduce(|sum, count| sum + count)
         };
         if let Some(cleared) = sum(&["cleared_input_tokens", "clearedInputTokens"]) {
             let edit: &mut ContextEdit = self.facts.context_edit.get_or_insert_default();

@@ -62,21 +62,22 @@ impl Counts {
         let Some(count) = number.and_then(Self::valid) else { return };
         let name = snake_case(name);
         let has = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
-        let slot = match name.trim_end_matches("_count").trim_end_matches("_tokens").trim_end_matches("_token") {
-            "input" | "prompt" | "request" | "tokens" => &mut self.input,
-            "output" | "completion" | "candidates" | "response" => &mut self.output,
-            "total" => &mut self.total,
-            "tool_use_prompt" | "details_tool_use_prompt" => &mut self.tool_input,
-            _ if has(&["audio", "image", "text", "video", "cost", "iterations", "compaction"]) => return,
-            _ if has(&["no", "non", "miss", "missed", "uncached", "ratio", "rate"]) => return,
-            _ if has(&["1h", "12h"]) => &mut self.long_write,
-            _ if has(&["5m", "30m"]) => &mut self.short_write,
-            _ if has(&["cache", "cached"]) && has(&["write", "creation"]) => &mut self.cache_write,
-            _ if has(&["cached"]) || (has(&["cache"]) && has(&["read", "hit"])) => &mut self.cache_read,
-            _ if has(&["reasoning", "thoughts", "thinking"]) => &mut self.reasoning,
-            _ if name.ends_with("web_search_requests") => &mut self.web_searches,
-            _ => return,
-        };
+        let slot =
+            match name.trim_end_matches("_count").trim_end_matches("_tokens").trim_end_matches("_token") {
+                "input" | "prompt" | "request" | "tokens" => &mut self.input,
+                "output" | "completion" | "candidates" | "response" => &mut self.output,
+                "total" => &mut self.total,
+                "tool_use_prompt" | "details_tool_use_prompt" => &mut self.tool_input,
+                _ if has(&["audio", "image", "text", "video", "cost", "iterations", "compaction"]) => return,
+                _ if has(&["no", "non", "miss", "missed", "uncached", "ratio", "rate"]) => return,
+                _ if has(&["1h", "12h"]) => &mut self.long_write,
+                _ if has(&["5m", "30m"]) => &mut self.short_write,
+                _ if has(&["cache", "cached"]) && has(&["write", "creation"]) => &mut self.cache_write,
+                _ if has(&["cached"]) || (has(&["cache"]) && has(&["read", "hit"])) => &mut self.cache_read,
+                _ if has(&["reasoning", "thoughts", "thinking"]) => &mut self.reasoning,
+                _ if name.ends_with("web_search_requests") => &mut self.web_searches,
+                _ => return,
+            };
         *slot = (*slot).max(Some(count));
     }
 
@@ -111,7 +112,8 @@ impl Counts {
 
     /// LangChain moves the writes out of their count once it knows their lifetimes.
     pub fn writes(&self) -> Option<u64> {
-        let by_lifetime = self.short_write.or(self.long_write).map(|_| sum([self.short_write, self.long_write]));
+        let by_lifetime =
+            self.short_write.or(self.long_write).map(|_| sum([self.short_write, self.long_write]));
         self.cache_write.max(by_lifetime)
     }
 
@@ -131,8 +133,11 @@ impl Counts {
         let reported = sum([self.input, self.output]);
         let (read, written) = (self.cache_read.unwrap_or(0), self.writes().unwrap_or(0));
         // What has to be added to the input and to the output to reach the total.
-        let additions = [0, cached, read, written, tool_input].into_iter().flat_map(|input| [(input, 0), (input, reasoning)]);
-        let by_total = additions.into_iter().find(|(input, output)| Some(reported + input + output) == self.total);
+        let additions = [0, cached, read, written, tool_input]
+            .into_iter()
+            .flat_map(|input| [(input, 0), (input, reasoning)]);
+        let by_total =
+            additions.into_iter().find(|(input, output)| Some(reported + input + output) == self.total);
 
         let add = |count: Option<u64>, subset: u64, inclusion: Inclusion, by_total: Option<u64>| {
             let count = count?;

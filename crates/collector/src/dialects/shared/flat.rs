@@ -28,7 +28,9 @@ impl<'a> Flat<'a> {
         let mut indexed: Vec<_> = indexed.collect();
         indexed.sort_by_key(|(index, _, _)| *index);
         let elements = indexed.chunk_by(|first, second| first.0 == second.0);
-        elements.map(|fields| Self(fields.iter().map(|(_, field, value)| (*field, *value)).collect())).collect()
+        elements
+            .map(|fields| Self(fields.iter().map(|(_, field, value)| (*field, *value)).collect()))
+            .collect()
     }
 
     fn value(&self, field: &str) -> Option<&'a Value> {

@@ -116,7 +116,8 @@ impl<'a> Json<'a> {
     /// An object's members that are not null. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
         let mut values = self.values(self.is_object());
-        std::iter::from_fn(move || Some((values.next()?.string()?, values.next()?))).filter(|(_, value)| !value.is_null())
+        std::iter::from_fn(move || Some((values.next()?.string()?, values.next()?)))
+            .filter(|(_, value)| !value.is_null())
     }
 
     pub fn object(self) -> Object<'a> {
@@ -125,7 +126,8 @@ impl<'a> Json<'a> {
 
     /// Follows keys that are joined by dots.
     pub fn get(self, path: &str) -> Option<Self> {
-        path.split('.').try_fold(self, |json, key| json.members().find(|(name, _)| name == key).map(|(_, value)| value))
+        path.split('.')
+            .try_fold(self, |json, key| json.members().find(|(name, _)| name == key).map(|(_, value)| value))
     }
 
     fn values(self, wanted: bool) -> impl Iterator<Item = Json<'a>> {
@@ -254,7 +256,8 @@ mod tests {
 
     #[test]
     fn compact_text_is_what_a_strict_parser_would_write() {
-        let text = r#"{ "a": [1, 2.5, true, null], "b\"": {"c": "\u6771\ud83d\udce6 \\ \/ ]}'\n"}, "d": "" }"#;
+        let text =
+            r#"{ "a": [1, 2.5, true, null], "b\"": {"c": "\u6771\ud83d\udce6 \\ \/ ]}'\n"}, "d": "" }"#;
         let strict: serde_json::Value = serde_json::from_str(text).unwrap();
         assert_eq!(json(text).compact(), strict.to_string());
     }
@@ -280,7 +283,12 @@ mod tests {
         let whole = r#"[{"k": "東\u4eac\\"}, {"k": "second"}]"#;
         for (end, _) in whole.char_indices().skip(1) {
             let values: Vec<_> = json(&whole[..end]).items().filter_map(|item| item.get("k")).collect();
-            assert!(values.iter().zip(["東京\\", "second"]).all(|(value, text)| value.is_cut || value.text() == text));
+            assert!(
+                values
+                    .iter()
+                    .zip(["東京\\", "second"])
+                    .all(|(value, text)| value.is_cut || value.text() == text)
+            );
         }
         let last = json(&whole[..whole.len() - 5]).items().last().unwrap().get("k").unwrap();
         assert_eq!((last.text().as_ref(), last.is_cut), ("seco", true));

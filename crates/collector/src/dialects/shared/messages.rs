@@ -16,7 +16,10 @@ pub(crate) fn role_named(name: &str) -> Option<Role> {
         (Role::System, &["system", "developer"]),
         (Role::Tool, &["tool", "function"]),
     ];
-    roles.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|(role, _)| *role)
+    roles
+        .iter()
+        .find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name)))
+        .map(|(role, _)| *role)
 }
 
 /// The message within LangChain's wrappers or a choice, and its role if it states one.
@@ -25,8 +28,11 @@ pub(super) fn unwrap_message(json: Json<'_>) -> (Object<'_>, Option<Role>) {
     if let Some(inner) = message.get("message").filter(|inner| inner.is_object()) {
         message = inner.object();
     }
-    let stated = |message: &Object| ["role", "type"].iter().find_map(|key| role_named(&message.string(&[key])?));
-    if let Some(fields) = message.any(&["kwargs", "lc_kwargs"]).filter(|_| message.any(&["lc", "lc_kwargs"]).is_some()) {
+    let stated =
+        |message: &Object| ["role", "type"].iter().find_map(|key| role_named(&message.string(&[key])?));
+    if let Some(fields) =
+        message.any(&["kwargs", "lc_kwargs"]).filter(|_| message.any(&["lc", "lc_kwargs"]).is_some())
+    {
         let class = message.get("id").and_then(|path| path.items().last()?.string());
         let fields = fields.object();
         let role = class.and_then(|class| role_named(&class)).or_else(|| stated(&fields));
@@ -43,10 +49,12 @@ pub(super) fn unwrap_message(json: Json<'_>) -> (Object<'_>, Option<Role>) {
 pub(super) fn holds_messages(json: Json) -> bool {
     let is_message = |json: Json| {
         let (message, role) = unwrap_message(json);
-        let is_item = message.string(&["type"]).is_some_and(|kind| kind == "reasoning" || kind.contains("_call"));
+        let is_item =
+            message.string(&["type"]).is_some_and(|kind| kind == "reasoning" || kind.contains("_call"));
         role.is_some() || is_item || message.get("parts").is_some()
     };
-    let is_pair = |json: Json| json.first().and_then(Json::string).is_some_and(|role| role_named(&role).is_some());
+    let is_pair =
+        |json: Json| json.first().and_then(Json::string).is_some_and(|role| role_named(&role).is_some());
     match json.first() {
         Some(first) if first.is_array() => is_pair(first) || first.first().is_some_and(is_message),
         first => is_message(first.unwrap_or(json)),
@@ -78,7 +86,8 @@ impl Texts<'_> {
 
     /// Messages in JSON, or else plain text as one message.
     pub fn messages_or_text(&mut self, text: &str, role: Role) -> Transcript {
-        let is_messages = |json: &Json| json.raw() == "[]" || holds_messages(*json) || is_list_of_parts(*json);
+        let is_messages =
+            |json: &Json| json.raw() == "[]" || holds_messages(*json) || is_list_of_parts(*json);
         match Json::container(text).filter(is_messages) {
             Some(json) => self.messages(json, role),
             None => self.plain(text, role),
@@ -87,7 +96,9 @@ impl Texts<'_> {
 
     /// As [`Self::messages_or_text`], for an attribute that is meant to hold messages, so that any list is taken for them.
     pub fn listed_messages(&mut self, text: &str, role: Role) -> Transcript {
-        match Json::container(text).filter(|json| json.raw().trim_start_matches(['[', ' ', '\n']).starts_with('{')) {
+        match Json::container(text)
+            .filter(|json| json.raw().trim_start_matches(['[', ' ', '\n']).starts_with('{'))
+        {
             Some(json) if json.is_array() => self.messages(json, role),
             _ => self.messages_or_text(text, role),
         }
@@ -137,7 +148,8 @@ impl Texts<'_> {
         if role.is_none() && message.get("type").is_some() {
             // An item of the Responses API is a part on its own.
             let mut writer = MessageWriter::new(self, Role::Assistant);
-            if message.string(&["type"]).is_some_and(|kind| !kind.ends_with("text")) && writer.part(&message) {
+            if message.string(&["type"]).is_some_and(|kind| !kind.ends_with("text")) && writer.part(&message)
+            {
                 return writer.finish();
             }
         }
@@ -150,7 +162,9 @@ impl Texts<'_> {
 }
 
 fn write_message(writer: &mut MessageWriter, message: &Object) {
-    if let Some(reasoning) = message.string(&["reasoning_content", "reasoning", "additional_kwargs.reasoning_content"]) {
+    if let Some(reasoning) =
+        message.string(&["reasoning_content", "reasoning", "additional_kwargs.reasoning_content"])
+    {
         writer.reasoning(&reasoning);
     }
     if let Some(content) = message.any(&["parts", "content", "blocks", "text"]) {

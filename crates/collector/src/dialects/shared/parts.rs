@@ -36,7 +36,12 @@ pub(crate) struct MessageWriter<'w, 't> {
 impl<'w, 't> MessageWriter<'w, 't> {
     pub fn new(texts: &'w mut Texts<'t>, role: Role) -> Self {
         let kind = if role == Role::Tool { BlockKind::ToolResult } else { BlockKind::Text };
-        Self { texts, transcript: Transcript::default(), text_as: Block { role, kind, ..Block::default() }, depth: 0 }
+        Self {
+            texts,
+            transcript: Transcript::default(),
+            text_as: Block { role, kind, ..Block::default() },
+            depth: 0,
+        }
     }
 
     /// Names the call that a tool message answers.
@@ -59,7 +64,12 @@ impl<'w, 't> MessageWriter<'w, 't> {
         let is_medium = block.kind == BlockKind::Media;
         let reference = if is_medium { self.texts.add_medium(text) } else { self.texts.add(text) };
         let continues_message = !self.transcript.is_empty();
-        self.transcript.blocks.push(Block { text: reference, continues_message, cut: is_placeholder(text), ..block });
+        self.transcript.blocks.push(Block {
+            text: reference,
+            continues_message,
+            cut: is_placeholder(text),
+            ..block
+        });
     }
 
     fn block(&self, kind: BlockKind) -> Block {
@@ -81,14 +91,19 @@ impl<'w, 't> MessageWriter<'w, 't> {
 
     pub fn medium(&mut self, address: &str, mime_type: Option<&str>) {
         let stated = address.strip_prefix("data:").and_then(|rest| rest.split([';', ',']).next());
-        self.push(Block { name: stated.or(mime_type).and_then(label), ..self.block(BlockKind::Media) }, address);
+        self.push(
+            Block { name: stated.or(mime_type).and_then(label), ..self.block(BlockKind::Media) },
+            address,
+        );
     }
 
     /// Libraries list a call both among the parts and beside them, and a streamed part may lack its arguments.
     pub fn tool_call(&mut self, call_id: Option<&str>, name: Option<&str>, arguments: &str) {
         let (call_id, name) = (call_id.and_then(label), name.and_then(label));
         let mut recent = self.transcript.blocks.iter_mut().rev().take(256);
-        match recent.find(|block| block.kind == BlockKind::ToolCall && call_id.is_some() && block.call_id == call_id) {
+        match recent
+            .find(|block| block.kind == BlockKind::ToolCall && call_id.is_some() && block.call_id == call_id)
+        {
             Some(known) if known.text.bytes <= 2 => known.text = self.texts.add(arguments),
             Some(_) => {}
             None => {
@@ -109,7 +124,8 @@ impl<'w, 't> MessageWriter<'w, 't> {
     /// A string, one part or a list of parts.
     pub fn content(&mut self, content: Json) {
         self.depth += 1;
-        let is_data = self.text_as.kind == BlockKind::ToolResult && content.is_array() && !is_list_of_parts(content);
+        let is_data =
+            self.text_as.kind == BlockKind::ToolResult && content.is_array() && !is_list_of_parts(content);
         if is_data || self.depth > MAX_DEPTH || !(content.is_array() || content.is_object()) {
             self.text(&content.text());
         } else if content.is_array() {
@@ -138,12 +154,17 @@ impl<'w, 't> MessageWriter<'w, 't> {
         let Some(kind) = part.string(&["type", "block_type"]) else { return self.keyed_part(part) };
         match category(&kind) {
             Some(Category::Text) => self.contents(part.any(&["content", "text", "value", "refusal"])),
-            Some(Category::Json) => part.any(&["value", "json"]).into_iter().for_each(|json| self.text(&json.text())),
+            Some(Category::Json) => {
+                part.any(&["value", "json"]).into_iter().for_each(|json| self.text(&json.text()))
+            }
             Some(Category::Reasoning) => {
-                let words = part.any(&["thinking", "text", "reasoning", "content", "summary", "reasoning_content"]);
+                let words =
+                    part.any(&["thinking", "text", "reasoning", "content", "summary", "reasoning_content"]);
                 self.within(self.block(BlockKind::Reasoning), words);
             }
-            Some(Category::Compaction) => self.push(self.block(BlockKind::Compaction), &text_of(part.get("content"))),
+            Some(Category::Compaction) => {
+                self.push(self.block(BlockKind::Compaction), &text_of(part.get("content")))
+            }
             Some(Category::ToolCall) => self.tool_call_in(part),
             Some(Category::ToolResult) => self.tool_result_in(part),
             Some(Category::Medium) => return self.medium_in(part),
@@ -173,7 +194,8 @@ impl<'w, 't> MessageWriter<'w, 't> {
     /// A tool's own result may have such a key among others, and is no part then.
     fn part_of_one_key(&mut self, part: &Object) -> bool {
         let in_result = self.text_as.kind == BlockKind::ToolResult;
-        let Some((key, value)) = part.members().iter().find(|(key, _)| KEYED_PARTS.contains(&key.as_ref())) else {
+        let Some((key, value)) = part.members().iter().find(|(key, _)| KEYED_PARTS.contains(&key.as_ref()))
+        else {
             return false;
         };
         match key.as_ref() {
@@ -203,8 +225,18 @@ impl<'w, 't> MessageWriter<'w, 't> {
     }
 
     pub(super) fn tool_call_in(&mut self, call: &Object) {
-        let keys = ["arguments", "input", "args", "function.arguments", "custom.input", "server_tool_call", "action"];
-        let name = call.string(TOOL_NAME_KEYS).or_else(|| call.string(&["type"]).filter(|kind| kind.ends_with("search_call")));
+        let keys = [
+            "arguments",
+            "input",
+            "args",
+            "function.arguments",
+            "custom.input",
+            "server_tool_call",
+            "action",
+        ];
+        let name = call
+            .string(TOOL_NAME_KEYS)
+            .or_else(|| call.string(&["type"]).filter(|kind| kind.ends_with("search_call")));
         self.tool_call(call.string(CALL_ID_KEYS).as_deref(), name.as_deref(), &text_of(call.any(&keys)));
     }
 
@@ -212,7 +244,10 @@ impl<'w, 't> MessageWriter<'w, 't> {
         let text = |keys| result.string(keys).and_then(|text| label(&text));
         let (call_id, name) = (text(CALL_ID_KEYS), text(TOOL_NAME_KEYS));
         let text_as = Block { role: Role::Tool, call_id, name, ..self.block(BlockKind::ToolResult) };
-        self.within(text_as, result.any(&["response", "result", "output", "content", "server_tool_call_response"]));
+        self.within(
+            text_as,
+            result.any(&["response", "result", "output", "content", "server_tool_call_response"]),
+        );
     }
 
     fn medium_in(&mut self, part: &Object) -> bool {
@@ -227,7 +262,9 @@ impl<'w, 't> MessageWriter<'w, 't> {
         if let Some(address) = part.string(ADDRESS_KEYS) {
             self.medium(&address, mime_type.as_deref());
         } else if let Some(data) = part.string(DATA_KEYS) {
-            match ["data:", "http://", "https://"].iter().any(|scheme| data.starts_with(scheme)) || is_placeholder(&data) {
+            match ["data:", "http://", "https://"].iter().any(|scheme| data.starts_with(scheme))
+                || is_placeholder(&data)
+            {
                 true => self.medium(&data, mime_type.as_deref()),
                 false => {
                     let mime_type = mime_type.as_deref().unwrap_or("application/octet-stream");
@@ -244,8 +281,18 @@ impl<'w, 't> MessageWriter<'w, 't> {
     }
 }
 
-const KEYED_PARTS: &[&str] =
-    &["text", "json", "result", "output", "content", "image", "document", "video", "guardContent", "cachePoint"];
+const KEYED_PARTS: &[&str] = &[
+    "text",
+    "json",
+    "result",
+    "output",
+    "content",
+    "image",
+    "document",
+    "video",
+    "guardContent",
+    "cachePoint",
+];
 const MIME_TYPE_KEYS: &[&str] = &["mime_type", "mimeType", "mediaType", "media_type", "source.media_type"];
 const ADDRESS_KEYS: &[&str] = &[
     "image_url.url",
@@ -286,14 +333,33 @@ enum Category {
 
 fn category(kind: &str) -> Option<Category> {
     Some(match kind {
-        "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" | "refusal" | "error-text"
-        | "content" | "text-plain" => Category::Text,
+        "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" | "refusal"
+        | "error-text" | "content" | "text-plain" => Category::Text,
         "json" | "error-json" => Category::Json,
-        "reasoning" | "thinking" | "redacted_thinking" | "redacted-reasoning" | "reasoning_content" => Category::Reasoning,
+        "reasoning" | "thinking" | "redacted_thinking" | "redacted-reasoning" | "reasoning_content" => {
+            Category::Reasoning
+        }
         "compaction" => Category::Compaction,
-        "image" | "image_url" | "image-url" | "input_image" | "input_file" | "input_audio" | "file" | "document"
-        | "audio" | "video" | "blob" | "uri" | "media" | "binary" | "image-data" | "file-data" | "audio-url"
-        | "document-url" | "video-url" | "image_generation_call" => Category::Medium,
+        "image"
+        | "image_url"
+        | "image-url"
+        | "input_image"
+        | "input_file"
+        | "input_audio"
+        | "file"
+        | "document"
+        | "audio"
+        | "video"
+        | "blob"
+        | "uri"
+        | "media"
+        | "binary"
+        | "image-data"
+        | "file-data"
+        | "audio-url"
+        | "document-url"
+        | "video-url"
+        | "image_generation_call" => Category::Medium,
         "tool-call" | "function" | "tool_call_chunk" => Category::ToolCall,
         "tool-result" => Category::ToolResult,
         _ if ["tool_result", "_call_output", "tool_call_response"].iter().any(|end| kind.ends_with(end)) => {

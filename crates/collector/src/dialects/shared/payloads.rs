@@ -13,7 +13,9 @@ const MAX_STATE_BYTES: usize = 4096;
 impl Reading<'_, '_> {
     /// Reads a span's input as its kind calls for, unless it is known already.
     pub fn read_input(&mut self, text: Option<impl AsRef<str>>) {
-        let Some(text) = text.as_ref().map(AsRef::as_ref).filter(|_| self.span.input.is_none()) else { return };
+        let Some(text) = text.as_ref().map(AsRef::as_ref).filter(|_| self.span.input.is_none()) else {
+            return;
+        };
         match self.span.kind {
             SpanKind::Model => self.read_request(text),
             SpanKind::Embedding => self.read_embedded(text),
@@ -27,14 +29,19 @@ impl Reading<'_, '_> {
 
     /// Reads a span's output as its kind calls for, unless it is known already.
     pub fn read_output(&mut self, text: Option<impl AsRef<str>>) {
-        let Some(text) = text.as_ref().map(AsRef::as_ref).filter(|_| self.span.output.is_none()) else { return };
+        let Some(text) = text.as_ref().map(AsRef::as_ref).filter(|_| self.span.output.is_none()) else {
+            return;
+        };
         match self.span.kind {
             SpanKind::Model => self.read_response(text),
-            SpanKind::Embedding => self.read_usage_object(Json::container(text).and_then(|body| body.get("usage"))),
+            SpanKind::Embedding => {
+                self.read_usage_object(Json::container(text).and_then(|body| body.get("usage")))
+            }
             SpanKind::Tool => self.read_tool_result(text),
             SpanKind::Retrieval => {
                 self.read_documents(text);
-                self.span.output = self.span.documents.is_empty().then(|| self.texts.gist(text, Role::Assistant)).flatten();
+                self.span.output =
+                    self.span.documents.is_empty().then(|| self.texts.gist(text, Role::Assistant)).flatten();
             }
             SpanKind::Guardrail => {
                 self.read_guardrail_result(text);
@@ -49,12 +56,19 @@ impl Reading<'_, '_> {
         if !self.prompt.messages.is_empty() {
             return;
         }
-        let input = Json::container(text).map(|json| json.object().any(&["input", "texts", "query", "text"]).unwrap_or(json));
+        let input = Json::container(text)
+            .map(|json| json.object().any(&["input", "texts", "query", "text"]).unwrap_or(json));
         self.prompt.messages = match input {
             Some(input) if holds_messages(input) => self.texts.messages(input, Role::User),
-            Some(input) if input.first().unwrap_or(input).is_string() => self.texts.content(input, Role::User),
+            Some(input) if input.first().unwrap_or(input).is_string() => {
+                self.texts.content(input, Role::User)
+            }
             // A list of token ids says nothing that can be shown.
-            Some(input) if input.first().is_some_and(|first| first.is_array() || first.number().is_some()) => return,
+            Some(input)
+                if input.first().is_some_and(|first| first.is_array() || first.number().is_some()) =>
+            {
+                return;
+            }
             _ => self.texts.plain(&Json::unquoted(text), Role::User),
         };
         self.prompt.messages.blocks.iter_mut().skip(1).for_each(|block| block.continues_message = true);
@@ -66,19 +80,23 @@ impl Reading<'_, '_> {
             let json = only_member(json, &["output"]).filter(|inner| inner.is_object()).unwrap_or(json);
             let (message, role) = unwrap_message(json);
             if role == Some(Role::Tool) {
-                self.tool.call_id = self.tool.call_id.take().or_else(|| label(&message.string(&["tool_call_id"])?));
+                self.tool.call_id =
+                    self.tool.call_id.take().or_else(|| label(&message.string(&["tool_call_id"])?));
                 if message.string(&["status"]).is_some_and(|status| status == "error") {
                     self.fail(&message.get("content").map(Json::text).unwrap_or_default());
                 }
                 return message.any(&["content", "parts"]);
             }
             let parts = message.any(&["blocks", "content"]).unwrap_or(json);
-            if is_list_of_parts(parts) && message.any(&["isError", "is_error"]).and_then(Json::flag) == Some(true) {
+            if is_list_of_parts(parts)
+                && message.any(&["isError", "is_error"]).and_then(Json::flag) == Some(true)
+            {
                 self.fail("The tool reported an error");
             }
             (is_list_of_parts(parts) || message.get("raw_output").is_some()).then_some(parts)
         });
-        let blocks = unwrapped.map(|content| self.texts.content(content, Role::Tool).blocks).unwrap_or_default();
+        let blocks =
+            unwrapped.map(|content| self.texts.content(content, Role::Tool).blocks).unwrap_or_default();
         self.span.output = Some(match &blocks[..] {
             [only] if only.kind == BlockKind::ToolResult => only.text,
             _ => self.texts.add(&Json::unquoted(text)),
@@ -89,7 +107,8 @@ impl Reading<'_, '_> {
         let Some(json) = Json::container(text).filter(|_| self.span.documents.is_empty()) else { return };
         for item in json.object().any(&["documents", "output", "results"]).unwrap_or(json).items() {
             let fields = item.get("kwargs").unwrap_or(item).object();
-            let content = fields.string(&["page_content", "pageContent", "content", "text", "document.content"]);
+            let content =
+                fields.string(&["page_content", "pageContent", "content", "text", "document.content"]);
             let document = Document {
                 id: fields.any(&["id", "metadata.id", "metadata.source"]).and_then(|id| label(&id.text())),
                 score: fields.any(&["score", "metadata.score"]).and_then(Json::number),
@@ -105,14 +124,19 @@ impl Reading<'_, '_> {
 impl Texts<'_> {
     /// What a reader wants of a step's input or output: the last words of `role`, a lone argument, or the value.
     fn gist(&mut self, text: &str, role: Role) -> Option<TextRef> {
-        let is_json = |json: &Json| json.members().next().is_some() || json.first().is_some_and(|first| first.is_object() || first.is_string());
+        let is_json = |json: &Json| {
+            json.members().next().is_some()
+                || json.first().is_some_and(|first| first.is_object() || first.is_string())
+        };
         let Some(json) = Json::container(text).filter(is_json) else {
             return Some(Json::unquoted(text)).filter(|text| !text.is_empty()).map(|text| self.add(&text));
         };
         let json = call_arguments(json).unwrap_or(json);
         let body = json.object();
         let conversation = body.get("messages").unwrap_or(json);
-        if let Some(words) = holds_messages(conversation).then(|| self.last_words(conversation, role)).flatten() {
+        if let Some(words) =
+            holds_messages(conversation).then(|| self.last_words(conversation, role)).flatten()
+        {
             return Some(words);
         }
         let lone = only_member(json, &["input", "output", "query", "question", "prompt", "text", "answer"]);
@@ -127,8 +151,12 @@ impl Texts<'_> {
 
     /// Reads from the end, so that the texts of a long history are not counted again.
     fn last_words(&mut self, conversation: Json, role: Role) -> Option<TextRef> {
-        let messages: Vec<Json> = conversation.items().chain(conversation.is_object().then_some(conversation)).collect();
-        let mut own = messages.into_iter().rev().filter(|message| unwrap_message(*message).1.is_none_or(|stated| stated == role));
+        let messages: Vec<Json> =
+            conversation.items().chain(conversation.is_object().then_some(conversation)).collect();
+        let mut own = messages
+            .into_iter()
+            .rev()
+            .filter(|message| unwrap_message(*message).1.is_none_or(|stated| stated == role));
         own.by_ref().take(4).find_map(|message| last_text(&self.one_message(message, role).blocks, role))
     }
 }

@@ -51,8 +51,11 @@ impl ProviderUsage {
         let is_same = |own: Option<u64>, whole: Option<u64>, subset: u64| {
             whole.is_some() && (own.is_none() || own == whole || own.map(|own| own + subset) == whole)
         };
-        if is_same(counts.input, input_tokens, self.counts.cached()) || (input_tokens.is_some() && counts.input == self.counts.input) {
-            (counts.input, counts.cache_is, counts.total) = (input_tokens, Inclusion::Inside, self.counts.total);
+        if is_same(counts.input, input_tokens, self.counts.cached())
+            || (input_tokens.is_some() && counts.input == self.counts.input)
+        {
+            (counts.input, counts.cache_is, counts.total) =
+                (input_tokens, Inclusion::Inside, self.counts.total);
         }
         if is_same(counts.output, output_tokens, self.counts.reasoning.unwrap_or(0)) {
             (counts.output, counts.reasoning_is) = (output_tokens, Inclusion::Inside);
@@ -71,7 +74,9 @@ fn counts_of(object: Json) -> Counts {
         "cacheWriteInputTokens",
         "cacheCreationInputTokens",
     ];
-    if fields.any(&["prompt_tokens", "input_token_details"]).is_none() && fields.any(&anthropic_or_bedrock).is_some() {
+    if fields.any(&["prompt_tokens", "input_token_details"]).is_none()
+        && fields.any(&anthropic_or_bedrock).is_some()
+    {
         counts.cache_is = Inclusion::Outside;
     }
     if fields.any(&["promptTokenCount", "prompt_token_count"]).is_some() {
@@ -87,7 +92,9 @@ fn counts_of(object: Json) -> Counts {
 }
 
 fn add_up<'a>(passes: impl Iterator<Item = Json<'a>>) -> Option<Counts> {
-    let add = |first: Option<u64>, second: Option<u64>| first.into_iter().chain(second).reduce(|sum, count| sum + count);
+    let add = |first: Option<u64>, second: Option<u64>| {
+        first.into_iter().chain(second).reduce(|sum, count| sum + count)
+    };
     let sum = passes.map(counts_of).fold(None, |sum: Option<Counts>, pass| {
         let (sum, (usage, _)) = (sum.unwrap_or_default(), pass.convert());
         Some(Counts {

@@ -103,7 +103,12 @@ impl<'a> Texts<'a> {
         self.set.add(text, |hash, text| if text.len() > 2048 { 0 } else { self.tokens.count(hash, text) })
     }
 
-    pub(super) fn once(&mut self, shape: Shape, json: &str, read: impl FnOnce(&mut Self) -> Transcript) -> Transcript {
+    pub(super) fn once(
+        &mut self,
+        shape: Shape,
+        json: &str,
+        read: impl FnOnce(&mut Self) -> Transcript,
+    ) -> Transcript {
         if let Some(known) = self.already_read[shape as usize].get(json) {
             return known.clone();
         }

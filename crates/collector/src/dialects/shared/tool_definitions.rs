@@ -25,7 +25,8 @@ impl Texts<'_> {
                 let text = tool.string().unwrap_or(tool.raw().into());
                 let tool = Json::container(&text)?;
                 let declared = tool.object().any(&["functionDeclarations", "function_declarations"]);
-                let tools = declared.into_iter().flat_map(Json::items).chain(declared.is_none().then_some(tool));
+                let tools =
+                    declared.into_iter().flat_map(Json::items).chain(declared.is_none().then_some(tool));
                 Some(tools.map(|tool| texts.tool_definition(tool)).collect::<Transcript>())
             };
             tools.filter_map(read).collect()
@@ -61,10 +62,18 @@ impl Texts<'_> {
 
     fn definition(&mut self, name: &str, description: Option<&str>, schema: Option<Json>) -> Transcript {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        let description = description.map(|text| format!(r#","description":{}"#, quoted(text))).unwrap_or_default();
-        let schema = schema.map(|schema| format!(r#","parameters":{}"#, schema.compact())).unwrap_or_default();
+        let description =
+            description.map(|text| format!(r#","description":{}"#, quoted(text))).unwrap_or_default();
+        let schema =
+            schema.map(|schema| format!(r#","parameters":{}"#, schema.compact())).unwrap_or_default();
         let text = self.add(&format!(r#"{{"name":{}{description}{schema}}}"#, quoted(name)));
-        let block = Block { role: Role::System, kind: BlockKind::ToolDefinition, text, name: label(name), ..Block::default() };
+        let block = Block {
+            role: Role::System,
+            kind: BlockKind::ToolDefinition,
+            text,
+            name: label(name),
+            ..Block::default()
+        };
         Transcript { blocks: vec![block], ..Transcript::default() }
     }
 }

@@ -18,7 +18,8 @@ pub(crate) fn label(text: &str) -> Option<String> {
 
 /// What a library writes in place of a value that it hides.
 pub(crate) fn is_placeholder(text: &str) -> bool {
-    const PLACEHOLDERS: [&str; 5] = ["__REDACTED__", "[REDACTED]", "<REDACTED>", "redacted-by-litellm", "<elided>"];
+    const PLACEHOLDERS: [&str; 5] =
+        ["__REDACTED__", "[REDACTED]", "<REDACTED>", "redacted-by-litellm", "<elided>"];
     PLACEHOLDERS.contains(&text) || text.starts_with("[Scrubbed due to ")
 }
 
@@ -41,7 +42,8 @@ pub(crate) fn provider_name(name: &str) -> Option<String> {
     let name = label(name)?.to_lowercase();
     let has = |word: &str| name.contains(word);
     let known = match name.split('.').next().unwrap_or_default() {
-        "langchain" | "langgraph" | "strands-agents" | "llamaindex" | "llama_index" | "crewai" | "_other" | "unknown" => {
+        "langchain" | "langgraph" | "strands-agents" | "llamaindex" | "llama_index" | "crewai" | "_other"
+        | "unknown" => {
             return None;
         }
         _ if has("bedrock") || name == "aws" => "aws.bedrock",
@@ -61,8 +63,14 @@ pub(crate) fn finish_reason(reason: &str) -> Option<String> {
         "stop" | "end_turn" | "stop_sequence" | "completed" | "complete" => "stop",
         "length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => "length",
         "tool_call" | "tool_calls" | "tool_use" | "function_call" => "tool_call",
-        "content_filter" | "content_filtered" | "safety" | "recitation" | "blocklist" | "prohibited_content"
-        | "spii" | "guardrail_intervened" => "content_filter",
+        "content_filter"
+        | "content_filtered"
+        | "safety"
+        | "recitation"
+        | "blocklist"
+        | "prohibited_content"
+        | "spii"
+        | "guardrail_intervened" => "content_filter",
         "refusal" => "refusal",
         _ => reason,
     };
@@ -72,11 +80,33 @@ pub(crate) fn finish_reason(reason: &str) -> Option<String> {
 /// Whether a guardrail's verdict means that it blocked, changed or flagged something. `None` for any other word.
 pub(crate) fn is_hit(verdict: &str) -> Option<bool> {
     match snake_case(shorten(verdict.trim(), 40)).as_str() {
-        "allow" | "allowed" | "approve" | "approved" | "pass" | "passed" | "ok" | "safe" | "success" | "none"
-        | "audit" | "not_run" | "no" => Some(false),
-        "deny" | "denied" | "block" | "blocked" | "modify" | "modified" | "warn" | "warning" | "redact" | "redacted"
-        | "mask" | "masked" | "fail" | "failed" | "flag" | "flagged" | "reject" | "rejected" | "unsafe"
-        | "triggered" | "tripped" | "intervened" | "guardrail_intervened" | "escalate" | "yes" => Some(true),
+        "allow" | "allowed" | "approve" | "approved" | "pass" | "passed" | "ok" | "safe" | "success"
+        | "none" | "audit" | "not_run" | "no" => Some(false),
+        "deny"
+        | "denied"
+        | "block"
+        | "blocked"
+        | "modify"
+        | "modified"
+        | "warn"
+        | "warning"
+        | "redact"
+        | "redacted"
+        | "mask"
+        | "masked"
+        | "fail"
+        | "failed"
+        | "flag"
+        | "flagged"
+        | "reject"
+        | "rejected"
+        | "unsafe"
+        | "triggered"
+        | "tripped"
+        | "intervened"
+        | "guardrail_intervened"
+        | "escalate"
+        | "yes" => Some(true),
         _ => None,
     }
 }
