@@ -1,0 +1,117 @@
+"""Runs each recipe, over each protocol, against the scripted provider and a live server. See scripts/test-recipes."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+import urllib.request
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+# The first start may have to fetch the engine.
+PATIENCE_SECONDS = 600
+# Whatever the caller has set up for real providers, servers and proxies must not reach these processes.
+ENVIRONMENT = {
+    name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "OPENAI_", "ANTHROPIC_"))
+} | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
+
+PYTHON = {
+    "command": [sys.executable, EXAMPLES / "python/app.py"],
+    "usage": {"input_tokens": 2500, "cache_read_tokens": 1152, "output_tokens": 60},
+    # gpt-4o-mini, in dollars a million tokens: 0.15 input, 0.075 cached, 0.60 output.
+    "cost": (1348 * 0.15 + 1152 * 0.075 + 60 * 0.60) / 1e6,
+}
+TYPESCRIPT = {
+    "command": ["node", EXAMPLES / "typescript/build/app.js"],
+    "usage": {"input_tokens": 10300, "cache_read_tokens": 5000, "cache_write_tokens": 5000, "output_tokens": 60},
+    # Claude Haiku 4.5: 1 input, 0.10 read, 1.25 written, 5 output.
+    "cost": (300 * 1 + 5000 * 0.10 + 5000 * 1.25 + 60 * 5) / 1e6,
+}
+
+
+def free_addresses():
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        return [f"127.0.0.1:{listener.getsockname()[1]}" for listener in (first, second)]
+
+
+class Recipes(unittest.TestCase):
+    @classmethod
+    def start(cls, command, **options):
+        process = cls.enterClassContext(subprocess.Popen(command, **options))
+        cls.addClassCleanup(process.terminate)
+        return process
+
+    @classmethod
+    def setUpClass(cls):
+        provider = cls.start([sys.executable, EXAMPLES / "scripted_provider.py"], stdout=subprocess.PIPE, text=True)
+        cls.provider_url = provider.stdout.readline().strip()
+        http, grpc = free_addresses()
+        cls.endpoints = {"http/protobuf": f"http://{http}", "grpc": f"http://{grpc}"}
+        data = cls.enterClassContext(tempfile.TemporaryDirectory())
+        command = [os.environ["SPANLEDGER_BINARY"], "serve", "--data-dir", data]
+        cls.server = cls.start([*command, "--listen", http, "--grpc-listen", grpc])
+        cls.wait_until_settled()
+
+    @classmethod
+    def get(cls, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"{cls.endpoints['http/protobuf']}/api/v1/{path}", timeout=60) as response:
+            return json.load(response)
+
+    @classmethod
+    def wait_until_settled(cls):
+        deadline, error = time.monotonic() + PATIENCE_SECONDS, None
+        while time.monotonic() < deadline and cls.server.poll() is None:
+            try:
+                if cls.get("status")["settled"]:
+                    return
+            except OSError as latest:
+                error = latest
+            time.sleep(0.1)
+        raise AssertionError(f"the server did not settle: exit status {cls.server.poll()}, last error {error}")
+
+    def check(self, recipe, protocol):
+        session_id = self._testMethodName
+        environment = ENVIRONMENT | {
+            "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+            "OTEL_EXPORTER_OTLP_ENDPOINT": self.endpoints[protocol],
+            "OPENAI_BASE_URL": f"{self.provider_url}/v1",
+            "OPENAI_API_KEY": "unused",
+            "ANTHROPIC_BASE_URL": self.provider_url,
+            "ANTHROPIC_API_KEY": "unused",
+        }
+        printed = subprocess.check_output([*recipe["command"], session_id], env=environment, text=True, timeout=300)
+        self.assertIn("Yes, you get a full refund within five working days.", printed)
+        self.wait_until_settled()
+
+        session = self.get(f"sessions/{session_id}")
+        totals = session["totals"]
+        self.assertEqual((totals["spans"], totals["model_calls"], totals["unpriced_calls"]), (4, 2, 0))
+        self.assertEqual({name: totals["usage"][name] for name in recipe["usage"]}, recipe["usage"])
+        self.assertAlmostEqual(totals["cost_usd"], recipe["cost"], places=9)
+        for call in session["calls"]:
+            labelled = {(segment["kind"], segment["label"]) for segment in call["segments"] if segment["tokens"]}
+            self.assertLessEqual({("memory", "profile"), ("retrieved", "refunds.md")}, labelled)
+            self.assertEqual(sum(segment["tokens"] for segment in call["segments"]), call["usage"]["input_tokens"])
+
+        trace = self.get(f"traces/{session['calls'][0]['trace_id']}")
+        self.assertEqual(trace["user_id"], "user-42")
+        scores = {score["name"]: score for score in trace["scores"]}
+        self.assertEqual({name: score["value"] for name, score in scores.items()}, {"brief": 1, "user_feedback": 1})
+        self.assertEqual(scores["user_feedback"]["source"], "user")
+
+    def test_python_over_http(self):
+        self.check(PYTHON, "http/protobuf")
+
+    def test_python_over_grpc(self):
+        self.check(PYTHON, "grpc")
+
+    def test_typescript_over_http(self):
+        self.check(TYPESCRIPT, "http/protobuf")
+
+    def test_typescript_over_grpc(self):
+        self.check(TYPESCRIPT, "grpc")
