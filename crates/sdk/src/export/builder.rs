@@ -29,7 +29,7 @@ pub enum Protocol {
 ///
 /// let _telemetry = Telemetry::builder()
 ///     .service_name("support-bot")
-///     .endpoint("https://spanledger.example.com")
+///     .endpoint("http://spanledger.internal:4318")
 ///     .header("x-spanledger-project", "support")
 ///     .init()?;
 /// # Ok::<(), spanledger_sdk::InitError>(())
@@ -93,9 +93,10 @@ impl TelemetryBuilder {
         if is_set_to("OTEL_SDK_DISABLED", "true") || is_set_to("OTEL_TRACES_EXPORTER", "none") {
             return Ok((Telemetry { queue }, None));
         }
+        let protocol = self.protocol.map_or_else(|| protocol(variables), Ok)?;
         let transport = Transport {
-            protocol: self.protocol.map_or_else(|| protocol(variables), Ok)?,
-            endpoint: self.endpoint,
+            protocol,
+            endpoint: endpoint(self.endpoint, protocol, variables),
             headers: self.headers,
             timeout: Duration::from_millis(timeout_millis(variables)?),
         };
@@ -133,6 +134,16 @@ fn protocol(variables: Variables) -> Result<Protocol, InitError> {
         "http/protobuf" | "http/json" => Ok(Protocol::Http),
         _ => Err(InitError(format!("{name} is {value:?}; use http/protobuf or grpc"))),
     }
+}
+
+/// The variable for traces alone holds a full URL, and the others a base.
+fn endpoint(from_code: Option<String>, protocol: Protocol, variables: Variables) -> Option<String> {
+    if let (None, Some(url)) = (&from_code, variables("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")) {
+        return Some(url.trim().to_owned());
+    }
+    let url = from_code.or_else(|| variables("OTEL_EXPORTER_OTLP_ENDPOINT"))?;
+    let base = url.trim().trim_end_matches('/').trim_end_matches("/v1/traces");
+    Some(if protocol == Protocol::Http { format!("{base}/v1/traces") } else { base.to_owned() })
 }
 
 fn timeout_millis(variables: Variables) -> Result<u64, InitError> {

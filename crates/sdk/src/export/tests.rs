@@ -130,3 +130,20 @@ fn the_environment_can_turn_tracing_off() {
     assert!(build(listener().1, &[("OTEL_SDK_DISABLED", "TRUE")]).unwrap().1.is_none());
     assert!(build(listener().1, &[("OTEL_TRACES_EXPORTER", "none")]).unwrap().1.is_none());
 }
+
+#[test]
+fn the_environment_gives_a_base_or_a_full_url() {
+    let cases = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "/otlp/v1/traces "),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "/otlp "),
+    ];
+    for (name, path) in cases {
+        let listener = listener().0;
+        let url = format!("http://{}/otlp", listener.local_addr().unwrap());
+        let requests = serve(listener, &[200]);
+        let (telemetry, provider) = build(Telemetry::builder(), &[(name, &url)]).unwrap();
+        emit(&provider, 1, 10);
+        assert_eq!(telemetry.shutdown(PATIENCE).exported, 1);
+        assert!(requests.recv().unwrap().starts_with(&format!("POST {path}")));
+    }
+}

@@ -44,7 +44,7 @@ fn headers_carry_the_trace_and_awkward_ids_to_another_service() {
     let session = "50%25, a=b; 東京+\r\n!";
     let spans = record(|| {
         let agent = AgentSpan::start("caller").session(session).user("ana@example.com");
-        let headers: reqwest::header::HeaderMap =
+        let headers: http::HeaderMap =
             (&agent.scope().headers().into_iter().collect::<std::collections::HashMap<_, _>>())
                 .try_into()
                 .unwrap();
