@@ -280,3 +280,63 @@ ENGINE = ReplacingMergeTree(version, deleted)
 PARTITION BY intDiv(start, 604800000000000)
 ORDER BY (project, start, trace_id, row_id)
 SETTINGS index_granularity = 2048;
+
+-- Evals ---------------------------------------------------------------------------------------------------------------
+
+-- `start` is that of the call, trace or session judged. A late span can move it, so it is not in the key.
+CREATE TABLE IF NOT EXISTS scores (
+    project LowCardinality(String),
+    trace_id FixedString(16) CODEC(ZSTD(1)),
+    id FixedString(16) CODEC(NONE),
+    version Int64 CODEC(ZSTD(1)),
+    deleted UInt8,
+    start Int64 CODEC(ZSTD(1)),
+    created_at Int64 CODEC(ZSTD(1)),
+    target_key String CODEC(ZSTD(1)),
+    session_key String CODEC(ZSTD(1)),
+    name LowCardinality(String),
+    value Nullable(Float64) CODEC(ZSTD(1)),
+    label String CODEC(ZSTD(1)),
+    -- The grader gave an error in place of a verdict.
+    errored UInt8,
+    source LowCardinality(String),
+    rule LowCardinality(String),
+    cost Int64 CODEC(T64, ZSTD(1)),
+    model LowCardinality(String),
+    prompt_version LowCardinality(String),
+    release LowCardinality(String),
+    detail String CODEC(ZSTD(1))
+)
+ENGINE = ReplacingMergeTree(version, deleted)
+ORDER BY (project, trace_id, id)
+SETTINGS index_granularity = 1024;
+
+-- Rows are only added. Those with one `changed_at` are one insert and make one version of the dataset.
+CREATE TABLE IF NOT EXISTS dataset_cases (
+    project LowCardinality(String),
+    dataset String CODEC(ZSTD(1)),
+    changed_at Int64 CODEC(ZSTD(1)),
+    position UInt64 CODEC(Delta, ZSTD(1)),
+    case_id String CODEC(ZSTD(1)),
+    author String CODEC(ZSTD(1)),
+    -- 1 adds the case, 0 changes it and -1 removes it.
+    growth Int64 CODEC(ZSTD(1)),
+    body String CODEC(ZSTD(3))
+)
+ENGINE = MergeTree
+ORDER BY (project, dataset, changed_at, position)
+SETTINGS index_granularity = 1024;
+
+CREATE TABLE IF NOT EXISTS trials (
+    project LowCardinality(String),
+    run String CODEC(ZSTD(1)),
+    case_id String CODEC(ZSTD(1)),
+    number UInt64 CODEC(ZSTD(1)),
+    version Int64 CODEC(ZSTD(1)),
+    trace_id FixedString(16) CODEC(ZSTD(1)),
+    start Int64 CODEC(ZSTD(1)),
+    detail String CODEC(ZSTD(3))
+)
+ENGINE = ReplacingMergeTree(version)
+ORDER BY (project, run, case_id, number)
+SETTINGS index_granularity = 1024;

@@ -7,12 +7,14 @@ mod batch;
 mod cache;
 mod call;
 mod content;
+mod dataset;
 mod event;
 mod finding;
 mod ids;
 mod money;
 mod names;
 mod raw;
+mod score;
 mod segment;
 mod span;
 mod time;
@@ -23,11 +25,13 @@ pub use batch::{Batch, Record, TextSet};
 pub use cache::{CacheDiagnosis, CacheOutcome, Culprit, PrefixChange};
 pub use call::{Call, CallRef, CostSource, Notice};
 pub use content::{Block, BlockKind, ContentHash, Role, TextRef, TextSource};
+pub use dataset::{Case, Grade, Trial};
 pub use event::{Event, EventKind};
 pub use finding::{Finding, FindingKind};
 pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
 pub use money::Money;
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
+pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, TargetKind};
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
     Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore,

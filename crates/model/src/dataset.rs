@@ -1,0 +1,66 @@
+//! The cases of a dataset, and what a run made of them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Money, Timestamp, TraceId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// Left out, it is a hash of the input.
+    #[serde(default)]
+    pub id: String,
+    /// Text, or any JSON value.
+    pub input: Value,
+    #[serde(default)]
+    pub expected: Option<Value>,
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub metadata: Map<String, Value>,
+    /// The trace that it was taken from.
+    #[serde(default)]
+    pub trace_id: Option<TraceId>,
+}
+
+/// One grader's verdict, or why it has none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct Grade {
+    pub name: String,
+    /// Null when the grader could not decide.
+    pub passed: Option<bool>,
+    /// The reason for the verdict, or for its absence.
+    pub reason: String,
+    /// The model, where a judge gave it.
+    pub judge: Option<String>,
+    pub cost_usd: Option<Money>,
+}
+
+/// One attempt at one case.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct Trial {
+    pub case_id: String,
+    /// Counted from 1.
+    pub number: u32,
+    pub trace_id: TraceId,
+    pub start_time: Timestamp,
+    pub duration_ms: f64,
+    pub output: String,
+    /// The app crashed or timed out, which fails the trial.
+    pub error: Option<String>,
+    /// Of the calls in its trace. Null when no trace arrived, or a call has no price.
+    pub cost_usd: Option<Money>,
+    pub grades: Vec<Grade>,
+}
+
+impl Trial {
+    /// `None` when nothing failed but a grader could not decide.
+    pub fn passed(&self) -> Option<bool> {
+        if self.error.is_some() || self.grades.iter().any(|grade| grade.passed == Some(false)) {
+            return Some(false);
+        }
+        self.grades.iter().all(|grade| grade.passed.is_some()).then_some(true)
+    }
+}
