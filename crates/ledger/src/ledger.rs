@@ -5,9 +5,11 @@
 use spanledger_model::{Call, FindingKind, Span, TextSource, TraceLedger};
 
 use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
+use crate::findings::{Explainer, Explanation};
 use crate::prices::{Catalog, Pricer};
 use crate::segments::Splitter;
 use crate::stable_hash::StableHash;
+use crate::timeline::Timeline;
 
 /// Raise this when the same spans would give another result, as with a new built-in price list. History is then
 /// settled again.
@@ -58,14 +60,24 @@ impl Ledger {
     }
 
     /// Sets each call's cache diagnosis and avoidable cost, and each trace's findings and totals.
+    ///
+    /// `earlier` are settled calls of other traces, with their prompts: the last [`SESSION_LOOKBACK`](crate::SESSION_LOOKBACK)
+    /// of each session, and the latest that share a family key.
     pub fn explain(
         &self,
         ledgers: &mut [TraceLedger],
         _spans: &[Span],
-        _earlier: &[Call],
-        _texts: &dyn TextSource,
+        earlier: &[Call],
+        texts: &dyn TextSource,
     ) {
-        ledgers.iter_mut().for_each(TraceLedger::add_up);
+        let explanations: Vec<Explanation> = {
+            let timeline = Timeline::new(ledgers, earlier, Pricer::new(&self.catalog));
+            let mut explainer = Explainer::new(self, &timeline, texts);
+            ledgers.iter().map(|ledger| explainer.explain(ledger)).collect()
+        };
+        for (ledger, explanation) in ledgers.iter_mut().zip(explanations) {
+            explanation.write_to(ledger);
+        }
     }
 
     pub fn mutes(&self, kind: FindingKind, tool: Option<&str>, agent: Option<&str>) -> bool {

@@ -1,5 +1,6 @@
 //! Pure functions from spans to calls, prices, segments, cache diagnoses and findings.
 
+mod cache;
 mod calls;
 mod config;
 mod findings;
@@ -11,6 +12,7 @@ mod secrets;
 mod segments;
 mod stable_hash;
 mod text;
+mod timeline;
 mod tokens;
 mod wording;
 
@@ -20,4 +22,5 @@ pub use findings::{ToolFigures, unused_tools};
 pub use ledger::{LEDGER_RULES_VERSION, Ledger};
 pub use notices::{NoticeText, describe_notice};
 pub use secrets::{Secret, find_secrets};
+pub use timeline::SESSION_LOOKBACK;
 pub use tokens::count_tokens;

@@ -80,6 +80,13 @@ pub(crate) fn chunks(text: &[u8]) -> impl Iterator<Item = (u64, usize)> {
     text.split_inclusive(is_last_of_chunk).map(|chunk| (StableHash::of(chunk).finish(), chunk.len()))
 }
 
+/// In bytes, up to a character boundary.
+pub(crate) fn common_prefix_length(first: &str, second: &str) -> usize {
+    first.floor_char_boundary(
+        first.bytes().zip(second.bytes()).take_while(|(own, other)| own == other).count(),
+    )
+}
+
 /// A word in lower case, or one character of a script that is written without spaces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Word {

@@ -1,5 +1,97 @@
-//! Waste and trouble.
+//! Waste and trouble in each trace.
+//!
+//! A finding holds only the cost that falls on its own trace's calls, and names its instance the same way in every
+//! trace, so a session's findings join to the same result in whatever groups its traces are settled.
 
+mod context;
+mod replies;
+mod report;
+mod retries;
+mod retrieval;
+#[cfg(test)]
+mod tests;
+mod tool_results;
 mod unused_tools;
 
+use context::SecretScanner;
+use replies::ReplyJudge;
+use report::Report;
+use spanledger_model::{CacheDiagnosis, Finding, Money, TextSource, TraceLedger};
+use tool_results::{ToolJudge, ToolSpans};
 pub use unused_tools::{ToolFigures, unused_tools};
+
+use crate::Ledger;
+use crate::cache::Diagnoser;
+use crate::timeline::{Entry, Timeline};
+
+pub(crate) struct Explanation {
+    /// The diagnosis and the avoidable cost of each call, in their order.
+    calls: Vec<(CacheDiagnosis, Money)>,
+    findings: Vec<Finding>,
+}
+
+impl Explanation {
+    pub(crate) fn write_to(self, ledger: &mut TraceLedger) {
+        for (call, explained) in ledger.calls.iter_mut().zip(self.calls) {
+            (call.cache, call.avoidable) = explained;
+        }
+        ledger.findings = self.findings;
+        ledger.add_up();
+    }
+}
+
+pub(crate) struct Explainer<'t, 'a> {
+    rules: &'t Ledger,
+    timeline: &'t Timeline<'a>,
+    texts: &'t dyn TextSource,
+    diagnoser: Diagnoser<'t, 'a>,
+    tools: ToolJudge<'t>,
+    replies: ReplyJudge<'t>,
+    secrets: SecretScanner<'t>,
+}
+
+impl<'t, 'a> Explainer<'t, 'a> {
+    pub(crate) fn new(rules: &'t Ledger, timeline: &'t Timeline<'a>, texts: &'t dyn TextSource) -> Self {
+        Self {
+            rules,
+            timeline,
+            texts,
+            diagnoser: Diagnoser::new(timeline, texts),
+            tools: ToolJudge::new(texts, rules.findings.oversized_tool_result_tokens),
+            replies: ReplyJudge::new(texts),
+            secrets: SecretScanner::new(texts),
+        }
+    }
+
+    pub(crate) fn explain(&mut self, ledger: &TraceLedger) -> Explanation {
+        let entries: Vec<&Entry> =
+            ledger.calls.iter().map(|call| self.timeline.entry(call.reference())).collect();
+        let tool_spans = ToolSpans::of(&ledger.events);
+        let mut report = Report::new(self.rules, ledger);
+        let diagnoses: Vec<_> =
+            entries.iter().map(|entry| self.explain_call(entry, &tool_spans, &mut report)).collect();
+        self.tools.judge(&entries, &tool_spans, &mut report);
+        retries::find_storms(&ledger.events, &entries, &mut report);
+        retrieval::find_unused(&entries, self.texts, &mut report);
+        let calls = diagnoses.into_iter().zip(entries.iter().map(|entry| report.avoidable(entry))).collect();
+        Explanation { calls, findings: report.into_findings() }
+    }
+
+    fn explain_call(
+        &mut self,
+        entry: &Entry<'a>,
+        tool_spans: &ToolSpans,
+        report: &mut Report,
+    ) -> CacheDiagnosis {
+        let verdict = self.diagnoser.diagnose(entry);
+        if let Some(waste) = verdict.finding.and_then(|finding| report.add_on(entry.call, finding)) {
+            waste.uncached = verdict.avoidable;
+        }
+        if let Some(finding) = context::near_limit(entry, self.rules.findings.context_near_limit_percent) {
+            report.add_on(entry.call, finding);
+        }
+        self.secrets.scan(entry, self.timeline.before_in_session(entry).next(), report);
+        self.replies.judge(entry.call, tool_spans, report);
+        verdict.diagnosis
+    }
+}

@@ -19,6 +19,8 @@ use estimate::Estimator;
 use foldhash::HashMap;
 use identity::Identifier;
 use layout::{Cutter, Piece};
+pub(crate) use provider_edits::is_instruction;
+pub(crate) use reconcile::Gap;
 use reconcile::{Reconciler, Share};
 use retrieved::Passages;
 use spanledger_model::{

@@ -1,0 +1,100 @@
+//! The findings of one trace as they are gathered, and the cost that they show to be avoidable.
+
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use spanledger_model::{Call, Finding, Money, SpanId, Timestamp, TraceLedger};
+
+use crate::Ledger;
+use crate::segments::overlap;
+use crate::stable_hash::StableHash;
+use crate::timeline::Entry;
+use crate::wording::without_secrets;
+
+/// A trace's finding names at most this many spans.
+const MAX_EVIDENCE: usize = 100;
+
+/// What one call need not have paid.
+#[derive(Clone, Default)]
+pub(super) struct Waste {
+    /// The positions of tokens that need not have been sent.
+    pub(super) needless: Vec<Range<u64>>,
+    /// The positions of tokens that could have been read from the cache.
+    pub(super) uncached: Range<u64>,
+    pub(super) is_output_needless: bool,
+    pub(super) is_all_needless: bool,
+}
+
+pub(super) struct Report<'r> {
+    rules: &'r Ledger,
+    ledger: &'r TraceLedger,
+    findings: Vec<Finding>,
+    /// By the id of the call.
+    waste: HashMap<SpanId, Waste>,
+}
+
+impl<'r> Report<'r> {
+    pub(super) fn new(rules: &'r Ledger, ledger: &'r TraceLedger) -> Self {
+        Self { rules, ledger, findings: Vec::new(), waste: HashMap::default() }
+    }
+
+    /// Whether the finding stands, and is not muted. Without an instance of its own, its subject tells it apart.
+    pub(super) fn add(&mut self, start: Timestamp, agent: Option<&str>, mut finding: Finding) -> bool {
+        if self.rules.mutes(finding.kind, finding.tool.as_deref(), agent) {
+            return false;
+        }
+        if finding.instance == 0 {
+            finding.instance = StableHash::of(&finding.subject).finish();
+        }
+        let agent = agent.map(str::to_owned);
+        self.findings.push(Finding { trace_id: self.ledger.trace.trace_id, start, agent, ..finding });
+        true
+    }
+
+    /// Adds a finding with the call as its last evidence. Unless it is muted, gives the call's waste to add to.
+    pub(super) fn add_on(&mut self, call: &Call, mut finding: Finding) -> Option<&mut Waste> {
+        finding.span_ids.push(call.id);
+        self.add(call.start, call.context.agent.as_deref(), finding).then(|| self.waste_of(call))
+    }
+
+    pub(super) fn waste_of(&mut self, call: &Call) -> &mut Waste {
+        self.waste.entry(call.id).or_default()
+    }
+
+    /// A token that is both needless and uncached counts once, at what was paid for it.
+    pub(super) fn avoidable(&mut self, entry: &Entry) -> Money {
+        let (Some(mut waste), Some(cost)) = (self.waste.remove(&entry.call.id), entry.call.cost) else {
+            return Money::ZERO;
+        };
+        if waste.is_all_needless {
+            return cost;
+        }
+        let Some(bill) = entry.bill() else {
+            return Money::ZERO;
+        };
+        let mut avoidable = bill.premium_of(waste.uncached.clone());
+        waste.needless.sort_unstable_by_key(|tokens| tokens.start);
+        let mut counted_to = 0;
+        for tokens in waste.needless {
+            let tokens = tokens.start.max(counted_to)..tokens.end.max(counted_to);
+            counted_to = tokens.end;
+            let both = tokens.start.max(waste.uncached.start);
+            avoidable += bill.cost_of(tokens.clone())
+                - bill.premium_of(both..both + overlap(&tokens, &waste.uncached));
+        }
+        (avoidable + if waste.is_output_needless { bill.output } else { Money::ZERO }).min(cost)
+    }
+
+    pub(super) fn into_findings(mut self) -> Vec<Finding> {
+        self.findings.sort_by_key(|finding| (finding.start, finding.kind, finding.instance));
+        let mut findings = Finding::merge(self.findings);
+        for finding in &mut findings {
+            let mut seen = HashSet::default();
+            finding.span_ids.retain(|span_id| seen.insert(*span_id));
+            finding.span_ids.truncate(MAX_EVIDENCE);
+            finding.message = without_secrets(&finding.message);
+            finding.subject = without_secrets(&finding.subject);
+        }
+        findings
+    }
+}
