@@ -4,19 +4,32 @@
 //! A dialect looks at one span alone, follows a library's conventions and never a single export, and loses no more than
 //! the value that is bad.
 
+mod anthropic_sdk;
+mod coding_agents;
 mod common;
 mod genai;
 mod labels;
+mod langfuse;
+mod langsmith;
+mod litellm;
+mod logfire;
+mod logs;
+mod mastra;
 mod openinference;
+mod openlit;
+mod openllmetry;
 mod reading;
 mod shared;
 mod spanledger;
+mod strands;
+mod vercel;
 
 use spanledger_model::SpanKind;
 
 pub(crate) use self::common::context_of_resource;
 pub use self::common::project_of;
 pub(crate) use self::labels::{add_labels, sort_labels};
+pub(crate) use self::logs::{Place, read_log};
 pub(crate) use self::reading::Reading;
 pub(crate) use self::shared::Texts;
 pub use self::shared::TokenCache;
@@ -29,14 +42,29 @@ struct Dialect {
 }
 
 /// The more specific first.
-const DIALECTS: [Dialect; 3] = [spanledger::DIALECT, openinference::DIALECT, genai::DIALECT];
+const DIALECTS: &[Dialect] = &[
+    spanledger::DIALECT,
+    coding_agents::DIALECT,
+    anthropic_sdk::DIALECT,
+    vercel::DIALECT,
+    mastra::DIALECT,
+    strands::DIALECT,
+    litellm::DIALECT,
+    langfuse::DIALECT,
+    langsmith::DIALECT,
+    logfire::DIALECT,
+    openlit::DIALECT,
+    openllmetry::DIALECT,
+    openinference::DIALECT,
+    genai::DIALECT,
+];
 
 pub(crate) fn read(reading: &mut Reading) {
-    let recognised = DIALECTS.each_ref().map(|dialect| (dialect.recognises)(reading).then_some(dialect));
-    let kind = recognised.iter().flatten().find_map(|dialect| (dialect.kind)(reading));
+    let recognised: Vec<&Dialect> = DIALECTS.iter().filter(|dialect| (dialect.recognises)(reading)).collect();
+    let kind = recognised.iter().find_map(|dialect| (dialect.kind)(reading));
     reading.span.kind = kind.unwrap_or(reading.span.kind);
     common::read_failure(reading);
     common::read_identity(reading);
-    recognised.iter().flatten().for_each(|dialect| (dialect.read)(reading));
+    recognised.iter().for_each(|dialect| (dialect.read)(reading));
     common::read_the_rest(reading);
 }

@@ -31,6 +31,10 @@ pub(crate) struct Reading<'a, 't> {
     pub guardrail: GuardrailCheck,
     /// The app's own keys and values, in which it may name its session and user.
     pub metadata: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    /// Its usage is known to repeat that of other requests.
+    pub has_no_bill: bool,
+    /// The library says that it shortened the messages.
+    pub content_is_cut: bool,
 }
 
 /// Sets a value that is still unknown.
@@ -70,11 +74,21 @@ impl<'a, 't> Reading<'a, 't> {
             tool: ToolFacts::default(),
             guardrail: GuardrailCheck::default(),
             metadata: Vec::new(),
+            has_no_bill: false,
+            content_is_cut: false,
         }
     }
 
     pub fn scope(&self) -> &'a str {
         &self.raw.source.scope_name
+    }
+
+    pub fn is_from_service(&self, name: &str) -> bool {
+        self.raw
+            .source
+            .resource
+            .iter()
+            .any(|(key, value)| key == "service.name" && value.as_str() == Some(name))
     }
 
     pub fn is_model(&self) -> bool {
@@ -183,7 +197,9 @@ impl<'a, 't> Reading<'a, 't> {
             _ => {}
         }
         let prompt = self.finish_prompt();
-        self.finish_usage(&prompt);
+        if !self.has_no_bill {
+            self.finish_usage(&prompt);
+        }
         self.span.prompt = prompt.blocks;
         if self.is_model() {
             self.finish_request();
@@ -202,6 +218,9 @@ impl<'a, 't> Reading<'a, 't> {
         let mut prompt = std::mem::take(&mut self.prompt).assemble();
         if let Some(control) = &self.settings.automatic_cache {
             prompt.mark_breakpoint(control);
+        }
+        if self.content_is_cut {
+            prompt.mark_cut();
         }
         // With content capture off, libraries still list the messages, without their text.
         let mut messages = prompt.blocks.iter().filter(|block| block.kind != BlockKind::ToolDefinition);

@@ -1,24 +1,23 @@
 //! From spans and log records as they were received to spans in our own terms.
 
+mod log_ids;
+
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use spanledger_model::{Batch, ContentHash, Context, Project, RawSource, RawSpan, Record, Span};
 
+use self::log_ids::LogIds;
 use crate::dialects::{self, Reading, Texts, TokenCache, add_labels, context_of_resource, sort_labels};
 
 /// Reads one request's spans or log records. Log records that are not about LLMs are left out.
 pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> Batch {
+    let mut log_ids = LogIds::new(project.clone());
     let mut texts = Texts::new(project, tokens);
     let mut resource: Option<Resource> = None;
     let mut records = Vec::with_capacity(raws.len());
     for raw in raws {
-        if raw.log_body.is_some() {
-            continue;
-        }
-        let mut reading = Reading::new(&raw, &mut texts);
-        dialects::read(&mut reading);
-        let mut span = reading.finish();
+        let Some(mut span) = read(&raw, &mut texts, &mut log_ids) else { continue };
         add_labels(&mut span.attributes, &raw.attributes);
         resource.take_if(|known| !Arc::ptr_eq(&known.source, &raw.source));
         resource.get_or_insert_with(|| Resource::of(&raw.source)).complete(&mut span);
@@ -29,6 +28,18 @@ pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> B
     let mut texts = texts.into_set();
     texts.retain(|hash| used.contains(&hash));
     Batch { records, texts }
+}
+
+fn read(raw: &RawSpan, texts: &mut Texts, log_ids: &mut LogIds) -> Option<Span> {
+    let mut reading = Reading::new(raw, texts);
+    if raw.log_body.is_none() {
+        dialects::read(&mut reading);
+        return Some(reading.finish());
+    }
+    let place = dialects::read_log(&mut reading)?;
+    let mut span = reading.finish();
+    log_ids.assign(&mut span, raw, place);
+    Some(span)
 }
 
 /// What the spans of one resource share.

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use spanledger_model::{Origin, Span, Timestamp};
+use spanledger_model::{Coverage, Origin, Span, Timestamp};
 
 /// How many of the latest open descriptions from one set of sources are weighed. It keeps the work linear.
 const SEARCH_WIDTH: usize = 256;
@@ -12,6 +12,12 @@ const MAX_SOURCE_SETS: usize = 16;
 
 /// An instrumentation scope, and whether it wrote a log record or a span.
 pub(super) type Source<'a> = (&'a str, bool);
+
+/// A coding agent's own record of a request or a tool call, which its spans and GenAI events only repeat.
+pub(super) fn is_usage_log(span: &Span) -> bool {
+    span.origin == Origin::LogEvent
+        && span.model.as_ref().is_none_or(|facts| facts.coverage == Coverage::Whole)
+}
 
 /// When something happened, and who described it.
 #[derive(Clone)]
@@ -25,7 +31,7 @@ pub(super) struct Extent<'a> {
 
 impl<'a> Extent<'a> {
     pub fn of(span: &'a Span, trace: usize) -> Self {
-        let sources = vec![(span.scope.as_str(), span.origin == Origin::LogEvent)];
+        let sources = vec![(span.scope.as_str(), is_usage_log(span))];
         Self { start: span.start, end: span.end.max(span.start), sources, trace }
     }
 

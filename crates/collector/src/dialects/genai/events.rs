@@ -48,7 +48,7 @@ pub(super) fn read(reading: &mut Reading) {
     reading.first_token_event(&["gen_ai.content.completion.chunk", "llm.content.completion.chunk"]);
 }
 
-fn read_details(reading: &mut Reading, fields: &AttributeIndex) {
+pub(crate) fn read_details(reading: &mut Reading, fields: &AttributeIndex) {
     if reading.span.kind == SpanKind::Model {
         if let Some(system) =
             fields.text(&["gen_ai.system_instructions"]).filter(|_| reading.prompt.system.is_empty())
@@ -89,14 +89,19 @@ pub(crate) fn read_choice(reading: &mut Reading, fields: &AttributeIndex) {
         return reading.read_output(Some(reply).filter(|_| reading.span.kind != SpanKind::Other));
     }
     fill(&mut reading.facts.finish_reason, fields.str("finish_reason").and_then(finish_reason));
+    read_reply(reading, &reply);
+}
+
+/// A choice, its message, a list of parts or plain text.
+pub(crate) fn read_reply(reading: &mut Reading, reply: &str) {
     let is_message = |json: &Json| {
         json.is_object()
             && (json.raw() == "{}"
                 || json.object().any(&["role", "content", "tool_calls", "message"]).is_some())
     };
-    reading.reply_with(|texts| match Json::container(&reply).filter(is_message) {
+    reading.reply_with(|texts| match Json::container(reply).filter(is_message) {
         Some(message) => texts.one_message(message, Role::Assistant),
-        None => texts.messages_or_text(&reply, Role::Assistant),
+        None => texts.messages_or_text(reply, Role::Assistant),
     });
 }
 

@@ -53,6 +53,8 @@ fn read(reading: &mut Reading) {
     fill(&mut context.prompt_name, attributes.label(&["gen_ai.prompt.name"]));
     fill(&mut context.prompt_version, attributes.label(&["gen_ai.prompt.version"]));
     fill(&mut context.user_id, attributes.label(&["gen_ai.user.id", "gen_ai.request.user", "gen_ai.user"]));
+    // Fetching a stored response repeats the usage of the request that made it.
+    reading.has_no_bill |= attributes.str("gen_ai.operation.name") == Some("fetch_response");
     read_bill(reading);
     match reading.span.kind {
         SpanKind::Model | SpanKind::Embedding => read_model(reading),

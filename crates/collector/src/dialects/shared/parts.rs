@@ -52,10 +52,6 @@ impl<'w, 't> MessageWriter<'w, 't> {
         self
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.transcript.is_empty()
-    }
-
     pub fn finish(self) -> Transcript {
         self.transcript
     }

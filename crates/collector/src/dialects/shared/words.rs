@@ -5,6 +5,9 @@ use super::Json;
 /// A longer name or id is cut.
 const MAX_LABEL_BYTES: usize = 512;
 
+const API_NAMES: [&str; 7] =
+    [".chat", ".messages", ".responses", ".completion", ".embedding", ".embeddings", ".image"];
+
 /// At most `max_bytes`, ending on a character boundary.
 pub(crate) fn shorten(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
@@ -52,8 +55,9 @@ pub(crate) fn provider_name(name: &str) -> Option<String> {
         "gcp" | "gemini" | "google" | "google-gla" | "google_genai" | "google-genai" => "google",
         "mistral_ai" | "mistralai" => "mistral",
         "x_ai" | "x-ai" => "xai",
-        "ibm" => &name,
-        first_word => first_word,
+        // The Vercel AI SDK adds the API: `openai.chat`.
+        first_word if API_NAMES.iter().any(|api| name.ends_with(api)) => first_word,
+        _ => &name,
     };
     label(known)
 }

@@ -11,12 +11,12 @@ mod twins;
 
 use std::cmp::Reverse;
 
-use spanledger_model::{Coverage, Failure, ModelFacts, Origin, Span, SpanKind, Usage};
+use spanledger_model::{Coverage, Failure, ModelFacts, Span, SpanKind, Usage};
 
 use super::forest::{Forest, Node};
 use super::merge::has_tokens;
 use super::model_names::may_be_same_model;
-use super::pairing::Extent;
+use super::pairing::{Extent, is_usage_log};
 use super::sets::Sets;
 
 /// One request, billed or not.
@@ -40,7 +40,7 @@ pub(super) type Trust = (bool, bool, bool, usize, Node);
 pub(super) fn trust(forest: &Forest, node: Node) -> Trust {
     let span = &forest[node];
     let from_provider_sdk = span.model.as_ref().is_some_and(|facts| facts.from_provider_sdk);
-    (has_tokens(usage_of(span)), span.origin == Origin::LogEvent, from_provider_sdk, forest.depth(node), node)
+    (has_tokens(usage_of(span)), is_usage_log(span), from_provider_sdk, forest.depth(node), node)
 }
 
 fn usage_of(span: &Span) -> Usage {

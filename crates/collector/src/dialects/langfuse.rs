@@ -1,0 +1,133 @@
+//! The Langfuse SDKs for Python and JavaScript.
+
+use spanledger_model::SpanKind;
+
+use super::Dialect;
+use super::reading::{Reading, fill, message};
+use super::shared::{Counts, Inclusion, Json};
+
+const MODEL_KEYS: &[&str] = &["langfuse.observation.model.name", "langfuse.observation.model"];
+
+pub(super) const DIALECT: Dialect =
+    Dialect { recognises: |reading| reading.attributes.has_family("langfuse"), kind, read };
+
+fn kind(reading: &Reading) -> Option<SpanKind> {
+    let model = reading.attributes.label(MODEL_KEYS);
+    let of_model = if model.as_ref().is_some_and(|model| model.contains("embed")) {
+        SpanKind::Embedding
+    } else {
+        SpanKind::Model
+    };
+    match reading
+        .attributes
+        .str("langfuse.observation.type")
+        .unwrap_or_default()
+        .to_ascii_lowercase()
+        .as_str()
+    {
+        "generation" => Some(of_model),
+        "embedding" => Some(SpanKind::Embedding),
+        "tool" => Some(SpanKind::Tool),
+        "retriever" => Some(SpanKind::Retrieval),
+        "guardrail" => Some(SpanKind::Guardrail),
+        "agent" => Some(SpanKind::Agent),
+        "chain" | "evaluator" | "event" => Some(SpanKind::Other),
+        _ => model.map(|_| of_model),
+    }
+}
+
+fn read(reading: &mut Reading) {
+    let (attributes, context) = (&reading.attributes, &mut reading.span.context);
+    fill(&mut context.session_id, attributes.label(&["langfuse.session.id"]));
+    fill(&mut context.user_id, attributes.label(&["langfuse.user.id"]));
+    fill(&mut context.environment, attributes.label(&["langfuse.environment"]));
+    fill(&mut context.release, attributes.label(&["langfuse.release"]));
+    fill(&mut context.prompt_name, attributes.label(&["langfuse.observation.prompt.name"]));
+    fill(&mut context.prompt_version, attributes.label(&["langfuse.observation.prompt.version"]));
+    reading.read_metadata("langfuse.trace.metadata.");
+    reading.read_metadata("langfuse.observation.metadata.");
+    read_bill(reading);
+    reading.read_input(reading.attributes.text(&["langfuse.observation.input"]));
+    reading.read_output(reading.attributes.text(&["langfuse.observation.output"]));
+    if reading.is_model() {
+        read_model(reading);
+    } else {
+        reading.read_input(reading.attributes.text(&["langfuse.trace.input"]));
+        reading.read_output(reading.attributes.text(&["langfuse.trace.output"]));
+    }
+    read_level(reading);
+}
+
+fn read_bill(reading: &mut Reading) {
+    let json = |key| reading.attributes.str(key).and_then(Json::container);
+    let (usage, costs) =
+        (json("langfuse.observation.usage_details"), json("langfuse.observation.cost_details"));
+    match usage {
+        Some(usage) if usage.object().any(&["input", "output"]).is_some() => reading.counts = buckets(usage),
+        provider_usage => reading.read_usage_object(provider_usage),
+    }
+    let parts = || costs.into_iter().flat_map(Json::members).filter_map(|(_, cost)| cost.number()).sum();
+    reading.read_cost(Some(costs.and_then(|costs| costs.get("total")?.number()).unwrap_or_else(parts)));
+    let model = reading.attributes.label(MODEL_KEYS);
+    match usage {
+        Some(_) => fill(&mut reading.facts.response_model, model),
+        None => fill(&mut reading.facts.request_model, model),
+    }
+}
+
+/// In Langfuse's own form no token is in two buckets, though older SDKs left the details inside `input` and `output`.
+fn buckets(usage: Json) -> Counts {
+    let mut counts =
+        Counts { cache_is: Inclusion::Outside, reasoning_is: Inclusion::Outside, ..Counts::of_object(usage) };
+    if counts.total == Some(counts.input.unwrap_or(0) + counts.output.unwrap_or(0)) {
+        return counts;
+    }
+    for (name, count) in usage.members().take(100) {
+        let is_other_bucket =
+            ["_audio", "_image", "_video", "_text", "_prediction"].iter().any(|word| name.contains(word));
+        let whole = if name.starts_with("input_") { &mut counts.input } else { &mut counts.output };
+        if let Some(count) = count.number().and_then(Counts::valid).filter(|_| is_other_bucket) {
+            *whole = whole.map(|whole| whole + count);
+        }
+    }
+    counts
+}
+
+fn read_model(reading: &mut Reading) {
+    let attributes = &reading.attributes;
+    let unquoted = |key| attributes.str(key).map(Json::unquoted);
+    let (first_token, instructions) = (
+        unquoted("langfuse.observation.completion_start_time"),
+        unquoted("langfuse.observation.metadata.instructions"),
+    );
+    let reason = unquoted("langfuse.observation.metadata.finish_reason");
+    fill(&mut reading.facts.finish_reason, reason.and_then(|reason| super::shared::finish_reason(&reason)));
+    if let Some(parameters) =
+        attributes.str("langfuse.observation.model.parameters").and_then(Json::container)
+    {
+        reading.settings.note_members(parameters.members());
+    }
+    if let Some(time) = first_token {
+        reading.first_token_at(time.parse().ok());
+        reading.facts.streamed = Some(true);
+    }
+    // The Responses API's instructions and tools are recorded as metadata.
+    if let Some(instructions) = instructions.filter(|text| text != "null" && reading.prompt.system.is_empty())
+    {
+        reading.prompt.system = reading.texts.instructions(&instructions);
+    }
+    reading.read_tool_definitions(&["langfuse.observation.metadata.tools"]);
+}
+
+/// A guardrail marks its hit by the level.
+fn read_level(reading: &mut Reading) {
+    let note = reading.attributes.str("langfuse.observation.status_message");
+    let level = reading.attributes.str("langfuse.observation.level").unwrap_or_default();
+    if level == "ERROR" {
+        reading.fail(note.unwrap_or_default());
+    }
+    if reading.span.kind == SpanKind::Guardrail {
+        fill(&mut reading.guardrail.verdict, (level == "WARNING").then(|| "warn".to_owned()));
+        fill(&mut reading.guardrail.reason, note.map(message));
+    }
+}
