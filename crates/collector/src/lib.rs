@@ -1,11 +1,20 @@
 //! The way in: OTLP receivers, redaction, and the dialects that turn each library's attributes into our terms.
 
+mod config;
 mod dialects;
 mod normalise;
 mod otlp;
+mod ports;
+mod privacy;
+mod receive;
 
+pub use config::CollectorConfig;
 pub use dialects::{TokenCache, project_of};
 pub use normalise::normalise;
 pub use otlp::{
-    DecodeError, Decoded, Encoding, Signal, decode_logs, decode_traces, encode_logs, encode_traces,
+    DecodeError, Decoded, Encoding, Signal, decode_logs, decode_saved, decode_traces, encode_logs,
+    encode_traces,
 };
+pub use ports::{BoxFuture, Denied, Gate, OpenGate, Sink, Unavailable};
+pub use privacy::{Pattern, RedactionConfig};
+pub use receive::{Collector, Counters, PROJECT_HEADER};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spanledger_model::{RawEvent, RawLink, RawSource, RawSpan, SpanId, Timestamp, TraceId, Value};
 
 use super::json::JsonReader;
-use super::outcome::{DecodeError, Decoded, Meter};
+use super::outcome::{DecodeError, Decoded, MAX_FOOTPRINT, Meter};
 use super::protobuf::ProtobufReader;
 use super::reader::{Fields, Read, Reader};
 use super::values::{Decoder, read_count};
@@ -64,7 +64,7 @@ const BAD_REFERENCE: &str = "the id of a parent, a link or a log record's span w
 const NO_TIME: &str = "a span or log record had no usable time, and was given the time of its arrival";
 const BACKWARDS: &str = "a span had no end, or ended before it began, and was given no duration";
 const WRONG_TYPE: &str = "a field had a value of the wrong type";
-const WRONG_SIGNAL: &str =
+pub(super) const WRONG_SIGNAL: &str =
     "data of another signal was ignored: traces go to /v1/traces, and logs to /v1/logs";
 
 pub fn decode_traces(bytes: &[u8], encoding: Encoding) -> Result<Decoded, DecodeError> {
@@ -82,7 +82,11 @@ pub(crate) fn decode(
     signal: Signal,
     reserve: &mut dyn FnMut(usize) -> bool,
 ) -> Result<Decoded, DecodeError> {
-    let mut decoder = Decoder { decoded: Decoded::default(), meter: Meter::new(reserve) };
+    decode_within(Meter::new(MAX_FOOTPRINT, reserve), bytes, encoding, signal)
+}
+
+pub(super) fn decode_within(meter: Meter, bytes: &[u8], encoding: Encoding, signal: Signal) -> Read<Decoded> {
+    let mut decoder = Decoder { decoded: Decoded::default(), meter };
     if signal == Signal::Metrics {
         decoder
             .decoded

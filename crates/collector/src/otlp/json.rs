@@ -141,6 +141,15 @@ impl<'a> JsonReader<'a> {
     }
 }
 
+/// The content of a JSON string in its quotes, read as leniently as a request. `None` if it is never closed.
+pub(crate) fn unquote_json(literal: &str) -> Option<Cow<'_, str>> {
+    let content = literal.strip_prefix('"')?;
+    match (JsonReader { input: content.as_bytes(), position: 0, first_mismatch: None }).string().ok()? {
+        Cow::Borrowed(bytes) => content.get(..bytes.len()).map(Cow::Borrowed),
+        Cow::Owned(bytes) => Some(lossy_text(bytes).into()),
+    }
+}
+
 /// The character that the text after a backslash stands for, and how many bytes spell it.
 fn unescape(rest: &[u8]) -> (char, usize) {
     let code_unit = |at: usize| {

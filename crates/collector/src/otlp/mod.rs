@@ -10,13 +10,17 @@ mod json;
 mod outcome;
 mod protobuf;
 mod reader;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod values;
 
+pub(crate) use decode::decode;
 pub use decode::{decode_logs, decode_traces};
 pub use encode::{encode_logs, encode_traces};
+pub(crate) use json::unquote_json;
 pub use outcome::{DecodeError, Decoded};
+pub use saved::decode_saved;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {

@@ -5,6 +5,8 @@ use spanledger_model::RawSpan;
 /// The most memory that one request may decode into. Two bytes of protobuf can stand for a whole attribute, so the
 /// cap on a request's bytes does not bound this.
 pub(super) const MAX_FOOTPRINT: usize = 256 << 20;
+/// The same for one request within a file, which `import` cuts into many.
+pub(super) const MAX_SAVED_FOOTPRINT: usize = 2 << 30;
 const RESERVATION_STEP: usize = 1 << 20;
 const MAX_REASONS: usize = 8;
 
@@ -29,11 +31,8 @@ impl Decoded {
 pub enum DecodeError {
     #[error("not valid OTLP/{format}: {problem} at byte {offset}")]
     Malformed { format: &'static str, problem: &'static str, offset: usize },
-    #[error(
-        "the request holds too many spans or values (over {} MiB once decoded); send smaller batches",
-        MAX_FOOTPRINT >> 20
-    )]
-    TooManyValues,
+    #[error("too many spans or values at once (over {limit_mib} MiB when decoded); send smaller batches")]
+    TooManyValues { limit_mib: usize },
     #[error("no memory is free to decode the request")]
     NoMemory,
 }
@@ -42,12 +41,13 @@ pub enum DecodeError {
 pub(super) struct Meter<'a> {
     used: usize,
     reserved: usize,
+    limit: usize,
     reserve: &'a mut dyn FnMut(usize) -> bool,
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(reserve: &'a mut dyn FnMut(usize) -> bool) -> Self {
-        Self { used: 0, reserved: 0, reserve }
+    pub fn new(limit: usize, reserve: &'a mut dyn FnMut(usize) -> bool) -> Self {
+        Self { used: 0, reserved: 0, limit, reserve }
     }
 
     pub fn used(&self) -> usize {
@@ -56,8 +56,8 @@ impl<'a> Meter<'a> {
 
     pub fn charge(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.used = self.used.saturating_add(bytes);
-        if self.used > MAX_FOOTPRINT {
-            return Err(DecodeError::TooManyValues);
+        if self.used > self.limit {
+            return Err(DecodeError::TooManyValues { limit_mib: self.limit >> 20 });
         }
         if self.used - self.reserved >= RESERVATION_STEP {
             return self.reserve_used();

@@ -24,6 +24,10 @@ impl<'a> ProtobufReader<'a> {
         Self { payload: Payload::Delimited(request), end: request.len(), first_mismatch: None }
     }
 
+    pub fn is_delimited(&self) -> bool {
+        matches!(self.payload, Payload::Delimited(_))
+    }
+
     fn mismatch<T>(&mut self) -> Option<T> {
         self.first_mismatch.get_or_insert(self.end);
         None
