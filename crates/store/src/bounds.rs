@@ -16,6 +16,8 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
+    pub const ALL: Self = Self { first: Timestamp::MIN, last: Timestamp::MAX };
+
     pub fn at(time: Timestamp) -> Self {
         Self { first: time, last: time }
     }

@@ -11,9 +11,11 @@ mod contents;
 mod documents;
 mod engine;
 mod error;
+mod filter;
 mod ingest;
 mod leadership;
 mod ledger;
+mod lists;
 mod migrate;
 mod spans;
 mod sql;
@@ -29,8 +31,13 @@ pub use engine::{
     ENGINE_SUBCOMMAND, Engine, EngineError, EngineOptions, find_or_fetch_library, run_engine_child,
 };
 pub use error::{Result, StoreError};
+pub use filter::Selection;
 pub use leadership::Leadership;
 pub use ledger::{Prompts, SessionTrace, Settlement, StoredRows};
+pub use lists::{
+    Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, PageRequest, Sort, Summary,
+    ValueSource,
+};
 pub use spans::LoadedSpans;
 
 /// A handle on the database. Clones share their connections and caches.

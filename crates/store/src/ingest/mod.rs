@@ -5,7 +5,7 @@ mod search_text;
 mod writer;
 
 use spanledger_model::Batch;
-pub(crate) use writer::Writer;
+pub(crate) use writer::{TRUST_IN_STORED, Writer};
 
 use crate::{Result, Store, compute};
 

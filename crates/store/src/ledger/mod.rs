@@ -6,5 +6,6 @@ mod rows;
 mod write;
 
 pub use neighbours::SessionTrace;
+pub(crate) use neighbours::TwinKeys;
 pub use read::Prompts;
 pub use write::{Settlement, StoredRows};

@@ -1,0 +1,107 @@
+//! Bare words and phrases. The word index finds the texts that may hold one, and `content_links` their traces.
+
+use std::time::Duration;
+
+use spanledger_model::filter::{Field, Pattern, Term};
+
+use super::patterns::{all, any, contains};
+use super::{Scope, Table};
+use crate::ingest::TRUST_IN_STORED;
+use crate::sql::Sql;
+
+const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+/// How MessagePack writes a `TextRef` up to its hash: the field `h`, and 16 bytes to come.
+const BEFORE_TEXT_HASH: &str = "unhex('a168c410')";
+/// A paged value begins with the tag of a page. See `codec::paged`.
+const PROMPT_IS_PAGED: &str = "startsWith(prompt, char(1))";
+/// Up to this width, it pays to look up when the spans of a window were received.
+const NARROW_WINDOW: Duration = Duration::from_secs(2 * 86_400);
+
+/// The index makes a word of each such character. See the preprocessor of `contents.words`.
+fn stands_alone(letter: char) -> bool {
+    matches!(letter, '\u{a0}'..='\u{bf}' | '\u{e00}'..='\u{eff}' | '\u{2000}'..)
+}
+
+fn is_part_of_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || !(letter.is_ascii() || stands_alone(letter))
+}
+
+/// The pattern without the words that a wildcard leaves open.
+fn whole_words(pattern: &Pattern) -> String {
+    let last = pattern.pieces().len() - 1;
+    let trimmed = pattern.pieces().iter().enumerate().map(|(position, piece)| {
+        let piece = if position > 0 { piece.trim_start_matches(is_part_of_word) } else { piece };
+        if position < last { piece.trim_end_matches(is_part_of_word) } else { piece }
+    });
+    trimmed.collect::<Vec<_>>().join(" ")
+}
+
+/// On the table `contents`.
+pub(crate) fn text_condition(pattern: &Pattern) -> Sql {
+    let words = whole_words(pattern);
+    let has_words = words.contains(|letter: char| letter.is_ascii_alphanumeric() || !letter.is_ascii());
+    // The index alone answers for one word, and no text is read.
+    let is_one_word = pattern.literal().is_some_and(|text| text.chars().all(is_part_of_word));
+    let indexed = has_words.then(|| Sql::new("hasAllTokens(text, ?)").bind(words));
+    all(indexed.into_iter().chain((!is_one_word).then(|| contains("text", pattern))))
+}
+
+impl Scope<'_> {
+    pub(super) fn trace_holds(self, pattern: &Pattern) -> Sql {
+        let named = self.rows_of_traces(Table::Spans, contains("name", pattern));
+        let in_name = Sql::new("trace_id IN (SELECT trace_id").append(named).then(")");
+        let in_error = Sql::new("trace_id IN (SELECT trace_id").append(self.errors_with(pattern)).then(")");
+        any([self.trace_names_text(pattern), in_name, in_error])
+    }
+
+    /// A long prompt is stored in pages, so its span counts as holding whatever its trace does.
+    pub(super) fn span_holds(self, pattern: &Pattern) -> Sql {
+        let in_own_text = Sql::new(format!(
+            "({PROMPT_IS_PAGED} OR arrayExists(after -> reinterpretAsUInt64(substring(after, 1, 8)) IN"
+        ))
+        .append(self.texts_with(pattern))
+        .then(format!(", splitByString({BEFORE_TEXT_HASH}, concat(detail, prompt))))"));
+        let in_error = Sql::new("(trace_id, span_id) IN (SELECT trace_id, span_id")
+            .append(self.errors_with(pattern))
+            .then(")");
+        any([all([self.trace_names_text(pattern), in_own_text]), contains("name", pattern), in_error])
+    }
+
+    fn errors_with(self, pattern: &Pattern) -> Sql {
+        let condition = self.matching_rows(Table::Events, &Term::Match(Field::Error, pattern.clone()));
+        self.rows_of_traces(Table::Events, condition.unwrap_or_else(|| Sql::new("0")))
+    }
+
+    fn trace_names_text(self, pattern: &Pattern) -> Sql {
+        Sql::new("trace_id IN (SELECT trace_id").append(self.links_to(pattern)).then(")")
+    }
+
+    /// `FROM content_links WHERE …`: the links to texts that hold the pattern.
+    pub(crate) fn links_to(self, pattern: &Pattern) -> Sql {
+        let day_of = |time: Sql| Sql::new("intDiv(").append(time).then(format!(", {NANOSECONDS_PER_DAY})"));
+        Sql::new("FROM content_links WHERE project = ? AND day BETWEEN")
+            .bind(self.project)
+            .append(day_of(self.first_of_traces()))
+            .then("AND")
+            .append(day_of(self.last_of_traces()))
+            .then("AND hash_prefix IN")
+            .append(self.texts_with(pattern))
+    }
+
+    /// A text is written again whenever a span names it after a while. So a narrow window needs no text that was last
+    /// written long before its spans came, and a common word costs about as much as a rare one.
+    fn texts_with(self, pattern: &Pattern) -> Sql {
+        let is_narrow = self.starts.last.since(self.starts.first) <= NARROW_WINDOW;
+        let recent = is_narrow.then(|| {
+            Sql::new("AND stored_at >= ifNull((SELECT min(received_at)")
+                .append(self.rows_of_traces(Table::Spans, Sql::new("1")))
+                .append(Sql::new("), 0) - ?").bind(2 * TRUST_IN_STORED.as_nanos() as u64))
+        });
+        Sql::new("(SELECT reinterpretAsUInt64(hash) FROM contents WHERE project = ?")
+            .bind(self.project)
+            .append(recent.unwrap_or_default())
+            .then("AND")
+            .append(text_condition(pattern))
+            .then(")")
+    }
+}

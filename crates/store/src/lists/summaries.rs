@@ -1,0 +1,195 @@
+//! What a list shows of a trace or a session. A trace is summed up as a session of one.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+use spanledger_model::{Money, Project, Timestamp, Totals, Trace, TraceId};
+
+use super::{List, ListPage, PageRequest};
+use crate::sql::Sql;
+use crate::{Result, Selection, Store, TimeRange};
+
+pub(super) const PREVIEW_CHARACTERS: usize = 240;
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    /// The trace that the question is from, with its own times and totals.
+    pub opening: Trace,
+    pub traces: usize,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub latest_trace_start: Timestamp,
+    pub complete_at: Timestamp,
+    pub user_id: Option<String>,
+    pub models: Vec<String>,
+    pub finding_kinds: Vec<String>,
+    pub totals: Totals,
+    /// The beginnings of the first question and the last answer.
+    pub question: Option<Arc<str>>,
+    pub answer: Option<Arc<str>>,
+    /// The text around a word that the filter looks for.
+    pub excerpt: Option<String>,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct SummaryRow {
+    id: String,
+    opening: (i64, [u8; 16]),
+    closing: (i64, [u8; 16]),
+    trace_ids: Vec<[u8; 16]>,
+    first_start: i64,
+    last_start: i64,
+    last_end: i64,
+    complete: i64,
+    user: String,
+    all_models: Vec<String>,
+    all_findings: Vec<String>,
+    sums: Vec<i64>,
+}
+
+type TotalsField = (&'static str, fn(&mut Totals, i64));
+
+const TOTALS: [TotalsField; 16] = [
+    ("spans", |totals, sum| totals.spans = sum as u64),
+    ("model_calls", |totals, sum| totals.model_calls = sum as u64),
+    ("tool_calls", |totals, sum| totals.tool_calls = sum as u64),
+    ("retries", |totals, sum| totals.retries = sum as u64),
+    ("guardrail_hits", |totals, sum| totals.guardrail_hits = sum as u64),
+    ("errors", |totals, sum| totals.errors = sum as u64),
+    ("input_tokens", |totals, sum| totals.input_tokens = sum as u64),
+    ("cache_read_tokens", |totals, sum| totals.cache_read_tokens = sum as u64),
+    ("cache_write_tokens", |totals, sum| totals.cache_write_tokens = sum as u64),
+    ("output_tokens", |totals, sum| totals.output_tokens = sum as u64),
+    ("reasoning_tokens", |totals, sum| totals.reasoning_tokens = sum as u64),
+    ("cache_reported_tokens", |totals, sum| totals.cache_reported_tokens = sum as u64),
+    ("cost", |totals, sum| totals.cost = Money(sum)),
+    ("avoidable", |totals, sum| totals.avoidable = Money(sum)),
+    ("unpriced_calls", |totals, sum| totals.unpriced_calls = sum as u64),
+    ("calls_without_usage", |totals, sum| totals.calls_without_usage = sum as u64),
+];
+
+/// A trace with calls tells more of what was asked and answered than one without.
+fn summary_query(id: &str, rows: Sql) -> Sql {
+    let sums = TOTALS.map(|(column, _)| format!("toInt64(sum({column}))")).join(", ");
+    Sql::new(format!(
+        "SELECT {id} AS id,
+            argMin((start, trace_id), (model_calls = 0, start, trace_id)) AS opening,
+            argMax((start, trace_id), (model_calls > 0, start, trace_id)) AS closing,
+            groupArray(trace_id) AS trace_ids,
+            min(start) AS first_start, max(start) AS last_start, max(end) AS last_end, max(complete_at) AS complete,
+            argMin(user_id, (user_id = '', start)) AS user,
+            arraySort(groupUniqArrayArray(models)) AS all_models,
+            arraySort(groupUniqArrayArray(finding_kinds)) AS all_findings,
+            [{sums}] AS sums
+        FROM traces FINAL"
+    ))
+    .append(rows)
+    .then("GROUP BY id")
+}
+
+/// `PREWHERE …`, by the table's key.
+fn traces_at(project: &Project, keys: &[(i64, TraceId)]) -> Sql {
+    Sql::new("PREWHERE project = ? AND start IN ? AND")
+        .bind(project)
+        .bind_all(keys.iter().map(|(start, _)| *start))
+        .append(Sql::trace_in(keys.iter().map(|(_, trace_id)| trace_id)))
+}
+
+impl Store {
+    pub async fn list_traces(
+        &self,
+        selection: &Selection,
+        request: &PageRequest,
+    ) -> Result<ListPage<Summary>> {
+        let ListPage { rows, next } = self.ranked_page(List::Traces, selection, request).await?;
+        let keys: Vec<(i64, TraceId)> =
+            rows.iter().filter_map(|row| Some((row.began, row.id.parse().ok()?))).collect();
+        let ids: Vec<String> = rows.into_iter().map(|row| row.id).collect();
+        let query = summary_query("lower(hex(trace_id))", traces_at(&selection.project, &keys));
+        Ok(ListPage { rows: self.summaries(selection, &ids, query).await?, next })
+    }
+
+    pub async fn list_sessions(
+        &self,
+        selection: &Selection,
+        request: &PageRequest,
+    ) -> Result<ListPage<Summary>> {
+        let ListPage { rows, next } = self.ranked_page(List::Sessions, selection, request).await?;
+        let ids: Vec<String> = rows.into_iter().map(|row| row.id).collect();
+        let starts = self.session_bounds(&selection.project, &ids).await?.unwrap_or(TimeRange::ALL);
+        let rows =
+            Sql::new("WHERE").append(starts.of_project(&selection.project)).then("AND session_key IN ?");
+        let query = summary_query("session_key", rows.bind_all(&ids));
+        Ok(ListPage { rows: self.summaries(selection, &ids, query).await?, next })
+    }
+
+    /// In the order of `ids`.
+    async fn summaries(&self, selection: &Selection, ids: &[String], query: Sql) -> Result<Vec<Summary>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rows: Vec<SummaryRow> = self.database.fetch_all(query).await?;
+        let ((traces, texts), mut excerpts) =
+            tokio::try_join!(self.ends_of(&selection.project, &rows), self.excerpts_of(selection, &rows))?;
+        let mut rows: HashMap<String, SummaryRow> =
+            rows.into_iter().map(|row| (row.id.clone(), row)).collect();
+        let summary = |row: SummaryRow| {
+            let (opening, closing) =
+                (traces.get(&TraceId(row.opening.1))?, traces.get(&TraceId(row.closing.1))?);
+            let mut totals = Totals::default();
+            TOTALS.iter().zip(row.sums).for_each(|((_, set), sum)| set(&mut totals, sum));
+            Some(Summary {
+                opening: opening.clone(),
+                start: Timestamp(row.first_start),
+                end: Timestamp(row.last_end),
+                latest_trace_start: Timestamp(row.last_start),
+                complete_at: Timestamp(row.complete),
+                user_id: Some(row.user).filter(|user| !user.is_empty()),
+                models: row.all_models,
+                finding_kinds: row.all_findings,
+                totals,
+                question: opening.question.and_then(|text| texts.get(&text.hash).cloned()),
+                answer: closing.answer.and_then(|text| texts.get(&text.hash).cloned()),
+                excerpt: row.trace_ids.iter().find_map(|trace_id| excerpts.remove(&TraceId(*trace_id))),
+                traces: row.trace_ids.len(),
+            })
+        };
+        Ok(ids.iter().filter_map(|id| rows.remove(id)).filter_map(summary).collect())
+    }
+
+    /// The opening and closing traces, with the beginnings of their questions and answers.
+    async fn ends_of(
+        &self,
+        project: &Project,
+        rows: &[SummaryRow],
+    ) -> Result<(HashMap<TraceId, Trace>, crate::Texts)> {
+        let ends = rows.iter().flat_map(|row| [row.opening, row.closing]);
+        let keys: Vec<(i64, TraceId)> = ends.map(|(start, trace_id)| (start, TraceId(trace_id))).collect();
+        let traces = self.read_traces(traces_at(project, &keys)).await?;
+        let traces: HashMap<TraceId, Trace> =
+            traces.into_iter().map(|trace| (trace.trace_id, trace)).collect();
+        let texts_of = |row: &SummaryRow| {
+            let question = traces.get(&TraceId(row.opening.1)).and_then(|trace| trace.question);
+            question.into_iter().chain(traces.get(&TraceId(row.closing.1)).and_then(|trace| trace.answer))
+        };
+        let hashes: Vec<_> = rows.iter().flat_map(texts_of).map(|text| text.hash).collect();
+        let texts = self.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
+        Ok((traces, texts))
+    }
+
+    async fn excerpts_of(
+        &self,
+        selection: &Selection,
+        rows: &[SummaryRow],
+    ) -> Result<HashMap<TraceId, String>> {
+        let times =
+            TimeRange::around(rows.iter().flat_map(|row| [row.first_start, row.last_start]).map(Timestamp));
+        let (Some(pattern), Some(starts)) = (selection.filter.searches().first().copied(), times) else {
+            return Ok(HashMap::default());
+        };
+        let trace_ids: Vec<TraceId> =
+            rows.iter().flat_map(|row| &row.trace_ids).copied().map(TraceId).collect();
+        self.excerpts(selection, starts, &trace_ids, pattern).await
+    }
+}
