@@ -35,7 +35,8 @@ SETTINGS index_granularity = 1024, min_compress_block_size = 262144;
 CREATE TABLE IF NOT EXISTS contents (
     project LowCardinality(String),
     hash FixedString(16) CODEC(NONE),
-    stored_at Int64 CODEC(ZSTD(1)),
+    -- A sweep begins a new generation, and takes only content of earlier ones.
+    generation UInt64 CODEC(ZSTD(1)),
     text String CODEC(ZSTD(3)),
     exact String CODEC(ZSTD(3)),
     INDEX words text TYPE text(
@@ -43,7 +44,7 @@ CREATE TABLE IF NOT EXISTS contents (
         preprocessor = lowerUTF8(replaceRegexpAll(text, '([^\\x00-\\x{1FFF}]|[\\x{A0}-\\x{BF}\\x{E00}-\\x{EFF}])', ' \\1 '))
     )
 )
-ENGINE = ReplacingMergeTree(stored_at)
+ENGINE = ReplacingMergeTree(generation)
 ORDER BY (project, hash)
 SETTINGS index_granularity = 128, min_compress_block_size = 65536, max_compress_block_size = 262144;
 
@@ -53,7 +54,9 @@ CREATE TABLE IF NOT EXISTS content_links (
     project LowCardinality(String),
     hash_prefix UInt64 CODEC(ZSTD(1)),
     day UInt16 CODEC(ZSTD(1)),
-    trace_id FixedString(16) CODEC(ZSTD(1))
+    trace_id FixedString(16) CODEC(ZSTD(1)),
+    -- A page of a prompt holds no text, and stays for as long as its span.
+    is_prompt_page UInt8 CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (project, hash_prefix, day, trace_id)
@@ -89,6 +92,13 @@ CREATE TABLE IF NOT EXISTS documents (
 ENGINE = ReplacingMergeTree(version, deleted)
 ORDER BY (collection, project, key)
 SETTINGS index_granularity = 256;
+
+-- Each sweep of the contents adds a row.
+CREATE TABLE IF NOT EXISTS generations (
+    key UInt64
+)
+ENGINE = ReplacingMergeTree
+ORDER BY key;
 
 -- The ledger ----------------------------------------------------------------------------------------------------------
 -- Derived from the facts by settling, and read with FINAL. The four tables after `bounds` begin alike: a key, a
@@ -215,6 +225,8 @@ CREATE TABLE IF NOT EXISTS calls (
     family_keys Array(UInt64) CODEC(ZSTD(1)),
     -- A late call of another session that starts after this time would be a closer prompt to compare with.
     open_since Int64 CODEC(ZSTD(1)),
+    -- Another trace whose prompt the cache diagnosis may quote. Erasing that trace rewrites this row.
+    quoted_trace FixedString(16) CODEC(ZSTD(1)),
     detail String CODEC(ZSTD(1)),
     prompt String CODEC(ZSTD(1))
 )

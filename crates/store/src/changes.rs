@@ -119,6 +119,25 @@ impl Store {
         Ok(rows.first().copied().map(Timestamp))
     }
 
+    /// Returns once these traces are settled again, and with them any pass that was under way.
+    pub(crate) async fn settle_again(&self, project: &Project, trace_ids: &[TraceId]) -> Result<()> {
+        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(()) };
+        let change =
+            |chunk: &[TraceId]| Change::new(project.clone(), chunk.to_vec(), starts, chunk.len() as u64 * 20);
+        let changes: Vec<Change> = trace_ids.chunks(TRACES_PER_REQUEUED_CHANGE).map(change).collect();
+        self.database.insert("changes", &columns(&changes)?).await?;
+        self.changed.notify_one();
+        self.settled_up_to(Timestamp::now()).await
+    }
+
+    /// Returns once every change that was queued by then is settled.
+    pub async fn settled_up_to(&self, time: Timestamp) -> Result<()> {
+        while self.newest_waiting_change(time).await?.is_some() {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+
     /// Queues every stored trace, as a change of prices needs. New traffic goes first, since these count as queued in
     /// the far future.
     pub async fn queue_all_traces(&self) -> Result<()> {

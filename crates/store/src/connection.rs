@@ -8,14 +8,14 @@ use clickhouse_ext_arrow::ArrowClientExt;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
+use crate::endpoint::{Endpoint, Login};
 use crate::sql::Sql;
 use crate::{Result, StoreError};
 
-const DEFAULT_DATABASE: &str = "spanledger";
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 10] = [
+const SETTINGS: [(&str, &str); 14] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
@@ -26,73 +26,15 @@ const SETTINGS: [(&str, &str); 10] = [
     // The start time is in every key, so a row's versions share a partition.
     ("do_not_merge_across_partitions_select_final", "1"),
     ("prefer_global_in_and_join", "1"),
+    // Reads and writes go to the same replica while it is up, so that settling sees what ingest wrote.
+    ("load_balancing", "in_order"),
+    ("prefer_localhost_replica", "0"),
+    ("mutations_sync", "2"),
+    ("allow_nondeterministic_mutations", "1"),
     ("cancel_http_readonly_queries_on_client_close", "1"),
     ("log_queries", "0"),
     ("compile_expressions", "0"),
 ];
-
-/// Where ClickHouse is. It has no `Debug`, because it holds secrets.
-#[derive(Clone)]
-pub struct Endpoint {
-    url: String,
-    database: String,
-    login: Login,
-    cluster: Option<String>,
-}
-
-#[derive(Clone)]
-enum Login {
-    EngineKey(String),
-    Password { user: String, password: String },
-}
-
-impl Endpoint {
-    pub(crate) fn embedded(port: u16, key: String) -> Self {
-        let url = format!("http://127.0.0.1:{port}");
-        Self { url, database: DEFAULT_DATABASE.into(), login: Login::EngineKey(key), cluster: None }
-    }
-
-    /// Reads `http[s]://[user[:password]@]host[:port][/database][?cluster=name]`.
-    pub fn from_url(text: &str) -> Result<Self> {
-        let invalid = |cause: &str| {
-            StoreError::Incompatible(format!(
-                "the ClickHouse URL {cause}. Write it as http[s]://user:password@host:8123/database"
-            ))
-        };
-        let url = url::Url::parse(text).map_err(|error| invalid(&format!("cannot be read ({error})")))?;
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(invalid("must name ClickHouse's HTTP interface"));
-        }
-        let mut database = url.path().trim_matches('/').to_owned();
-        let mut cluster = None;
-        for (key, value) in url.query_pairs() {
-            match key.as_ref() {
-                "database" => database = value.into_owned(),
-                "cluster" => cluster = Some(value.into_owned()),
-                _ => return Err(invalid(&format!("has the unknown parameter `{key}`"))),
-            }
-        }
-        if database.is_empty() {
-            database = DEFAULT_DATABASE.into();
-        }
-        let is_plain = |name: &String| {
-            name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter))
-        };
-        if !is_plain(&database) || !cluster.iter().all(is_plain) {
-            return Err(invalid(
-                "may have only letters, digits, `_` and `-` in its database and cluster names",
-            ));
-        }
-        let decode = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
-        let user = if url.username().is_empty() { "default".into() } else { decode(url.username()) };
-        let login = Login::Password { user, password: decode(url.password().unwrap_or_default()) };
-        Ok(Self { url: url.origin().ascii_serialization(), database, login, cluster })
-    }
-
-    pub fn is_embedded(&self) -> bool {
-        matches!(self.login, Login::EngineKey(_))
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Database {
@@ -117,8 +59,21 @@ impl Database {
         &self.endpoint.database
     }
 
-    pub fn cluster(&self) -> Option<&str> {
-        self.endpoint.cluster.as_deref()
+    /// Every server that holds tables: the nodes of a cluster, or just this one.
+    pub fn nodes(&self) -> Vec<Self> {
+        let Some(cluster) = &self.endpoint.cluster else { return vec![self.clone()] };
+        let node = |url| Self { client: self.client.clone().with_url(url), endpoint: self.endpoint.clone() };
+        cluster.node_urls.iter().map(node).collect()
+    }
+
+    /// Runs `ALTER TABLE … command` wherever the table's rows are, and returns once their files are rewritten.
+    pub async fn mutate(&self, table: &str, command: Sql) -> Result<()> {
+        let suffix = if self.endpoint.cluster.is_some() { crate::cluster::LOCAL_SUFFIX } else { "" };
+        let sql = Sql::new(format!("ALTER TABLE {table}{suffix}")).append(command);
+        for node in self.nodes() {
+            node.execute_without_timeout(sql.clone()).await?;
+        }
+        Ok(())
     }
 
     /// The same server, for statements that must work before our database exists.
@@ -197,33 +152,4 @@ fn http_client(url: &str) -> Result<Client> {
             ))
         })?;
     Ok(Client::with_http_client(builder.build(tls.https_only().enable_http1().wrap_connector(connector))))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_gives_the_login_and_the_database() {
-        let endpoint =
-            Endpoint::from_url("https://ledger:p%40ss@db.example:8443/traces?cluster=main").unwrap();
-        assert_eq!(
-            (endpoint.url.as_str(), endpoint.database.as_str()),
-            ("https://db.example:8443", "traces")
-        );
-        assert_eq!(endpoint.cluster.as_deref(), Some("main"));
-        assert!(
-            matches!(endpoint.login, Login::Password { user, password } if user == "ledger" && password == "p@ss")
-        );
-    }
-
-    #[test]
-    fn a_bad_url_is_refused_without_repeating_its_password() {
-        for url in
-            ["tcp://u:hunter2@db:9000", "http://u:hunter2@db/a`b", "http://u:hunter2@db?secure=1", "db"]
-        {
-            let message = Endpoint::from_url(url).err().unwrap().to_string();
-            assert!(message.contains("Write it as") && !message.contains("hunter2"), "{message}");
-        }
-    }
 }

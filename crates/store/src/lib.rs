@@ -4,11 +4,13 @@
 
 mod bounds;
 mod changes;
+mod cluster;
 mod codec;
 mod columns;
 mod connection;
 mod contents;
 mod documents;
+mod endpoint;
 mod engine;
 mod error;
 mod filter;
@@ -17,6 +19,7 @@ mod leadership;
 mod ledger;
 mod lists;
 mod migrate;
+mod removal;
 mod spans;
 mod sql;
 
@@ -24,9 +27,9 @@ use std::sync::Arc;
 
 pub use bounds::TimeRange;
 pub use changes::{Change, ChangeId};
-pub use connection::Endpoint;
 pub use contents::Texts;
 pub use documents::StoredDocument;
+pub use endpoint::Endpoint;
 pub use engine::{
     ENGINE_SUBCOMMAND, Engine, EngineError, EngineOptions, find_or_fetch_library, run_engine_child,
 };
@@ -38,6 +41,7 @@ pub use lists::{
     Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, PageRequest, Sort, Summary,
     ValueSource,
 };
+pub use removal::{ErasureTarget, Retention};
 pub use spans::LoadedSpans;
 
 /// A handle on the database. Clones share their connections and caches.
@@ -46,6 +50,7 @@ pub struct Store {
     database: connection::Database,
     recent: Arc<contents::RecentContents>,
     writer: ingest::Writer,
+    generation: ingest::Generation,
     changed: Arc<tokio::sync::Notify>,
 }
 
@@ -56,8 +61,10 @@ impl Store {
         migrate::run(&database).await?;
         let recent = Arc::new(contents::RecentContents::new());
         let changed = Arc::new(tokio::sync::Notify::new());
-        let writer = ingest::Writer::start(database.clone(), recent.clone(), changed.clone());
-        Ok(Self { database, recent, writer, changed })
+        let generation = ingest::Generation::load(database.clone()).await?;
+        let writer =
+            ingest::Writer::start(database.clone(), recent.clone(), changed.clone(), generation.clone());
+        Ok(Self { database, recent, writer, generation, changed })
     }
 
     /// Whether the engine answers and the last write, if it was recent, went through.

@@ -12,27 +12,58 @@ pub(crate) const FORMAT_VERSION: u64 = MIGRATIONS.len() as u64;
 /// The first with text indexes as we use them.
 const OLDEST_CLICKHOUSE: (u32, u32) = (26, 2);
 
+/// Each node of a cluster is migrated by itself, and keeps its own record.
 pub(crate) async fn run(database: &Database) -> Result<()> {
-    let server = database.outside();
+    for node in database.nodes() {
+        prepare(&node).await?;
+        migrate(&node).await?;
+    }
+    Ok(())
+}
+
+async fn prepare(node: &Database) -> Result<()> {
+    let server = node.outside();
     check_server_version(&server.fetch_one::<String>(Sql::new("SELECT version()")).await?)?;
-    let exists = Sql::new("SELECT count() FROM system.databases WHERE name = ?").bind(database.name());
+    if let Some(cluster) = &node.endpoint.cluster {
+        cluster.check_nodes(&server).await?;
+    }
+    let exists = Sql::new("SELECT count() FROM system.databases WHERE name = ?").bind(node.name());
     if server.fetch_one::<u64>(exists).await? == 0 {
-        server.execute(Sql::new(format!("CREATE DATABASE IF NOT EXISTS `{}`", database.name()))).await?;
+        server.execute(Sql::new(format!("CREATE DATABASE IF NOT EXISTS `{}`", node.name()))).await?;
     }
     let history =
         "CREATE TABLE IF NOT EXISTS migrations (version UInt64) ENGINE = ReplacingMergeTree ORDER BY version";
-    database.execute(Sql::new(durable(history))).await?;
+    node.execute(Sql::new(durable(history))).await?;
+    let engines: Vec<String> = node
+        .fetch_all(Sql::new(
+            "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'spans'",
+        ))
+        .await?;
+    if engines.iter().any(|engine| (engine == "Distributed") != node.endpoint.cluster.is_some()) {
+        let message = "the database was set up with a different `cluster` parameter than this URL has. \
+                       Use the same, or move the data with backup and restore";
+        return Err(StoreError::Incompatible(message.into()));
+    }
+    Ok(())
+}
 
-    let applied: u64 = database.fetch_one(Sql::new("SELECT max(version) FROM migrations")).await?;
+async fn migrate(node: &Database) -> Result<()> {
+    let applied: u64 = node.fetch_one(Sql::new("SELECT max(version) FROM migrations")).await?;
     if applied > FORMAT_VERSION {
         return Err(StoreError::Incompatible(newer_format_message(applied)));
     }
     for (version, script) in (1..=FORMAT_VERSION).zip(MIGRATIONS).skip(applied as usize) {
         tracing::debug!(version, "applying a migration");
-        for statement in statements(script) {
-            database.execute_without_timeout(Sql::new(durable(&statement))).await?;
+        for statement in statements(script).iter().map(|statement| durable(statement)) {
+            let statements = match &node.endpoint.cluster {
+                Some(cluster) => cluster.spread(&statement, node.name())?,
+                None => vec![statement],
+            };
+            for statement in statements {
+                node.execute_without_timeout(Sql::new(statement)).await?;
+            }
         }
-        database.execute(Sql::new("INSERT INTO migrations SELECT ?").bind(version)).await?;
+        node.execute(Sql::new("INSERT INTO migrations SELECT ?").bind(version)).await?;
     }
     Ok(())
 }

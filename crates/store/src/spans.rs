@@ -145,7 +145,7 @@ impl Store {
         if let Some(span_ids) = span_ids {
             sql = sql.then("AND span_id IN ?").bind_all(span_ids.iter().copied().map(span_number));
         }
-        let sql = sql.then("ORDER BY end DESC, received_at DESC LIMIT 1 BY trace_id, span_id) ORDER BY trace_id, start, span_id");
+        let sql = sql.then("WHERE notEmpty(raw) ORDER BY end DESC, received_at DESC LIMIT 1 BY trace_id, span_id) ORDER BY trace_id, start, span_id");
         let rows: Vec<RawRow> = self.database.fetch_all(sql).await?;
         let pages =
             self.pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.raw)).collect()).await?;

@@ -91,7 +91,7 @@ impl Sql {
     }
 
     /// One string parses far faster than thousands of literals.
-    fn hex_set(column: &str, ids: impl IntoIterator<Item = impl Display>) -> Self {
+    pub fn hex_set(column: &str, ids: impl IntoIterator<Item = impl Display>) -> Self {
         let mut list = String::new();
         for id in ids {
             let _ = write!(list, "{id} ");

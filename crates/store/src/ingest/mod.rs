@@ -1,9 +1,11 @@
 //! The write path. A batch is acknowledged once its content, its spans and its place in the settle queue are on disk.
 
+mod generation;
 mod prepare;
 mod search_text;
 mod writer;
 
+pub(crate) use generation::Generation;
 use spanledger_model::Batch;
 pub(crate) use writer::{TRUST_IN_STORED, Writer};
 
@@ -22,4 +24,11 @@ impl Store {
 /// The key of a content in `content_links`: ClickHouse's `reinterpretAsUInt64(hash)`.
 pub(crate) fn hash_prefix(hash: spanledger_model::ContentHash) -> u64 {
     u128::from_le_bytes(hash.0) as u64
+}
+
+pub(crate) const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+
+/// The day of a link in `content_links`.
+pub(crate) fn day_of(time: spanledger_model::Timestamp) -> u16 {
+    (time.0 / NANOSECONDS_PER_DAY) as u16
 }

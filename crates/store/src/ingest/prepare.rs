@@ -4,14 +4,13 @@ use arrow_array::RecordBatch;
 use foldhash::HashSet;
 use spanledger_model::{Batch, ContentHash, Project, Span, Timestamp, TraceId};
 
-use super::hash_prefix;
+use super::{day_of, hash_prefix};
 use crate::bounds::TimeRange;
 use crate::codec::{RawWriter, prompt};
 use crate::columns::Columns;
 use crate::contents::Content;
 use crate::{Result, spans};
 
-const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 /// So many blocks of a prompt take about as much memory as the rest of a span.
 const BLOCKS_PER_WEIGHT: usize = 16;
 
@@ -30,6 +29,7 @@ pub(super) struct Link {
     pub hash_prefix: u64,
     pub day: u16,
     pub trace_id: TraceId,
+    pub is_prompt_page: bool,
 }
 
 struct SpanRow<'a> {
@@ -47,11 +47,15 @@ pub(super) fn prepare(batch: Batch) -> Result<Prepared> {
         let span = &record.span;
         let mut detail = Vec::with_capacity(512);
         rmp_serde::encode::write_named(&mut detail, span)?;
-        let (prompt, raw) = (prompt::write(&span.prompt, writer.contents())?, writer.write(&record.raw));
+        let day = day_of(span.start);
+        let link = |is_prompt_page| {
+            move |hash| Link { hash_prefix: hash_prefix(hash), day, trace_id: span.trace_id, is_prompt_page }
+        };
+        let prompt = prompt::write(&span.prompt, writer.contents())?;
+        links.extend(writer.contents().named.drain(..).map(link(true)));
+        let raw = writer.write(&record.raw);
+        links.extend(writer.contents().named.drain(..).chain(span.text_hashes()).map(link(false)));
         rows.push(SpanRow { span, detail, prompt, raw });
-        let day = (span.start.0 / NANOSECONDS_PER_DAY) as u16;
-        let named = writer.contents().named.drain(..).chain(span.text_hashes());
-        links.extend(named.map(|hash| Link { hash_prefix: hash_prefix(hash), day, trace_id: span.trace_id }));
     }
     // A dialect may have read a text and then dropped it. Nothing would ever name or remove it.
     let named: HashSet<u64> = links.iter().map(|link| link.hash_prefix).collect();

@@ -1,17 +1,17 @@
 //! Group commit: the requests that arrive during one insert share the next.
 //!
-//! A hash counts as stored only after its insert has committed, and only for [`TRUST_IN_STORED`]. A sweep takes only
-//! content that was last written before that, so it never takes what a server is counting on.
+//! A hash counts as stored only after its insert has committed, and only within one [`Generation`].
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use spanledger_model::{ContentHash, Project, Timestamp};
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use super::Generation;
 use super::prepare::{Link, Prepared};
 use super::search_text::search_text;
 use crate::changes::{self, Change};
@@ -20,7 +20,6 @@ use crate::connection::Database;
 use crate::contents::{Content, RecentContents};
 use crate::{Result, StoreError, compute};
 
-pub(crate) const TRUST_IN_STORED: Duration = Duration::from_secs(600);
 const REMEMBERED_HASHES: usize = 300_000;
 /// Exporters give up after 10 s, and should hear from us first.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -35,26 +34,33 @@ struct Request {
 #[derive(Clone)]
 pub(crate) struct Writer {
     requests: mpsc::Sender<Request>,
-    shared: Arc<Shared>,
+    /// Zero after a commit that went through.
+    failed_at: Arc<AtomicI64>,
 }
 
-struct Shared {
+struct Committer {
     database: Database,
     recent: Arc<RecentContents>,
     changed: Arc<Notify>,
-    /// When each hash was written. Held for the whole of a commit.
-    stored: tokio::sync::Mutex<quick_cache::unsync::Cache<ContentHash, Timestamp>>,
-    /// Zero after a commit that went through.
-    failed_at: AtomicI64,
+    generation: Generation,
+    stored: quick_cache::unsync::Cache<ContentHash, ()>,
+    /// The generation in which `stored` was written.
+    stored_in: u64,
 }
 
 impl Writer {
-    pub fn start(database: Database, recent: Arc<RecentContents>, changed: Arc<Notify>) -> Self {
-        let stored = quick_cache::unsync::Cache::new(REMEMBERED_HASHES).into();
-        let shared = Arc::new(Shared { database, recent, changed, stored, failed_at: AtomicI64::new(0) });
+    pub fn start(
+        database: Database,
+        recent: Arc<RecentContents>,
+        changed: Arc<Notify>,
+        generation: Generation,
+    ) -> Self {
+        let stored = quick_cache::unsync::Cache::new(REMEMBERED_HASHES);
+        let committer = Committer { database, recent, changed, generation, stored, stored_in: 0 };
         let (requests, queue) = mpsc::channel(QUEUED_REQUESTS);
-        tokio::spawn(shared.clone().run(queue));
-        Self { requests, shared }
+        let failed_at = Arc::new(AtomicI64::new(0));
+        tokio::spawn(committer.run(queue, failed_at.clone()));
+        Self { requests, failed_at }
     }
 
     pub(super) async fn commit(&self, prepared: Prepared) -> Result<()> {
@@ -69,13 +75,12 @@ impl Writer {
 
     /// Only for a while: a load balancer sends nothing to a server that is not ready, so nothing would clear it.
     pub fn failed_recently(&self) -> bool {
-        Timestamp::now().since(Timestamp(self.shared.failed_at.load(Ordering::Relaxed)))
-            < Duration::from_secs(5)
+        Timestamp::now().since(Timestamp(self.failed_at.load(Ordering::Relaxed))) < Duration::from_secs(5)
     }
 }
 
-impl Shared {
-    async fn run(self: Arc<Self>, mut queue: mpsc::Receiver<Request>) {
+impl Committer {
+    async fn run(mut self, mut queue: mpsc::Receiver<Request>, failed_at: Arc<AtomicI64>) {
         while let Some(first) = queue.recv().await {
             let (mut group, mut waiting, mut bytes) = (Vec::new(), Vec::new(), 0);
             let mut next = Some(first);
@@ -93,50 +98,60 @@ impl Shared {
             if let Err(error) = &outcome {
                 tracing::warn!(%error, requests = waiting.len(), "a write failed; the senders will try again");
             }
-            self.failed_at.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
+            failed_at.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
             for done in waiting {
                 let _ = done.send(outcome.clone());
             }
         }
     }
 
-    async fn commit(&self, mut group: Vec<Prepared>) -> Result<()> {
-        let mut stored = self.stored.lock().await;
-        let now = Timestamp::now();
+    async fn commit(&mut self, group: Vec<Prepared>) -> Result<()> {
+        let group = Arc::new(group);
+        let spans: Vec<RecordBatch> = group.iter().map(|prepared| prepared.spans.clone()).collect();
+        let (database, shared) = (self.database.clone(), group.clone());
+        let links =
+            async { database.insert("content_links", &compute(move || link_columns(&shared)).await?).await };
+        tokio::try_join!(self.store_contents(&group), links, database.insert_all("spans", &spans))?;
+        // A sweep that began before our links were on disk may take content that we counted on.
+        while group.iter().any(|prepared| !prepared.contents.is_empty()) {
+            let current = self.generation.current().await?;
+            if current == self.stored_in {
+                break;
+            }
+            self.stored_in = current;
+            self.stored.clear();
+            self.store_contents(&group).await?;
+        }
+        // Last, so that whoever settles this change finds all of it.
+        database.insert("changes", &queue_columns(&group)?).await?;
+        self.changed.notify_one();
+        Ok(())
+    }
+
+    async fn store_contents(&mut self, group: &[Prepared]) -> Result<()> {
         let mut fresh = HashMap::default();
-        for prepared in &mut group {
-            for (hash, content) in prepared.contents.drain(..) {
-                if self.recent.0.get(&hash).is_none() {
-                    self.recent.0.insert(hash, content.clone());
+        for prepared in group {
+            for (hash, content) in &prepared.contents {
+                if self.recent.0.get(hash).is_none() {
+                    self.recent.0.insert(*hash, content.clone());
                 }
-                if stored.get(&hash).is_none_or(|written| now.since(*written) >= TRUST_IN_STORED) {
-                    fresh.insert(hash, (prepared.project.clone(), content));
+                if self.stored.get(hash).is_none() {
+                    fresh.insert(*hash, (prepared.project.clone(), content.clone()));
                 }
             }
         }
-        let fresh_hashes: Vec<ContentHash> = fresh.keys().copied().collect();
-        let spans: Vec<RecordBatch> = group.iter().map(|prepared| prepared.spans.clone()).collect();
-        let (contents, links, changes) = compute(move || {
-            Ok((content_columns(&fresh, now)?, link_columns(&group)?, queue_columns(&group)?))
-        })
-        .await?;
-
-        tokio::try_join!(
-            self.database.insert("contents", &contents),
-            self.database.insert("content_links", &links),
-            self.database.insert_all("spans", &spans),
-        )?;
-        fresh_hashes.into_iter().for_each(|hash| stored.insert(hash, now));
-        // Last, so that whoever settles this change finds all of it.
-        self.database.insert("changes", &changes).await?;
-        self.changed.notify_one();
+        let (hashes, generation) = (fresh.keys().copied().collect::<Vec<_>>(), self.stored_in);
+        self.database
+            .insert("contents", &compute(move || content_columns(&fresh, generation)).await?)
+            .await?;
+        hashes.into_iter().for_each(|hash| self.stored.insert(hash, ()));
         Ok(())
     }
 }
 
 fn content_columns(
     contents: &HashMap<ContentHash, (Project, Content)>,
-    now: Timestamp,
+    generation: u64,
 ) -> Result<RecordBatch> {
     let rows: Vec<_> = contents
         .iter()
@@ -152,7 +167,7 @@ fn content_columns(
     Columns::new(&rows)
         .text("project", |(project, ..)| project.as_str())
         .id("hash", |(_, hash, ..)| hash.0)
-        .number("stored_at", |_| now.0)
+        .number("generation", |_| generation)
         .text("text", |(_, _, searched, _)| searched)
         .bytes("exact", |(.., exact)| exact)
         .finish()
@@ -168,12 +183,13 @@ fn link_columns(group: &[Prepared]) -> Result<RecordBatch> {
         .number("hash_prefix", |(_, link)| link.hash_prefix)
         .number("day", |(_, link)| link.day)
         .id("trace_id", |(_, link)| link.trace_id.0)
+        .flag("is_prompt_page", |(_, link)| link.is_prompt_page)
         .finish()
 }
 
 fn queue_columns(group: &[Prepared]) -> Result<RecordBatch> {
     let change_of = |prepared: &Prepared| {
-        let trace_ids: &HashSet<_> = &prepared.trace_ids;
+        let trace_ids = &prepared.trace_ids;
         Some(Change::new(
             prepared.project.clone(),
             trace_ids.iter().copied().collect(),

@@ -151,6 +151,10 @@ impl<'a> Stamp<'a> {
             .number("scope_key", |row| row.item.twin_keys.scopes)
             .numbers("family_keys", |row| row.item.call.family_keys.iter().copied())
             .number("open_since", |row| row.item.open_since.0)
+            .id("quoted_trace", |row| {
+                let compared = row.item.call.cache.compared_with.map(|other| other.trace_id);
+                compared.filter(|other| *other != row.key.trace_id).unwrap_or_default().0
+            })
             .bytes("prompt", |row| &row.item.prompt)
             .finish()
     }

@@ -1,0 +1,46 @@
+//! Deletes the content that no trace names.
+
+use serde::Deserialize;
+use spanledger_model::{ContentHash, Project};
+
+use crate::sql::Sql;
+use crate::{Result, Store};
+
+/// Bounds the memory of the anti-join.
+const LINKS_PER_RANGE: u64 = 4_000_000;
+const HASHES_PER_DELETION: usize = 200_000;
+
+#[derive(clickhouse::Row, Deserialize)]
+struct HashRow {
+    hash: [u8; 16],
+}
+
+impl Store {
+    pub(super) async fn sweep(&self, project: &Project) -> Result<()> {
+        let generation = self.generation.begin_next().await?;
+        let links = Sql::new("SELECT count() FROM content_links WHERE project = ?").bind(project);
+        let ranges = self.database.fetch_one::<u64>(links).await? / LINKS_PER_RANGE + 1;
+        let mut unnamed = Vec::new();
+        for range in 0..ranges {
+            let width = u64::MAX / ranges;
+            let (first, last) =
+                (range * width, if range + 1 == ranges { u64::MAX } else { (range + 1) * width - 1 });
+            let sql = Sql::new(
+                "SELECT DISTINCT hash FROM contents WHERE project = ? AND reinterpretAsUInt64(hash) BETWEEN ? AND ?
+                 AND reinterpretAsUInt64(hash) NOT IN
+                     (SELECT hash_prefix FROM content_links WHERE project = ? AND hash_prefix BETWEEN ? AND ?)",
+            );
+            let sql = sql.bind(project).bind(first).bind(last).bind(project).bind(first).bind(last);
+            unnamed.extend(
+                self.database.fetch_all::<HashRow>(sql).await?.iter().map(|row| ContentHash(row.hash)),
+            );
+        }
+        for hashes in unnamed.chunks(HASHES_PER_DELETION) {
+            let delete =
+                Sql::new("DELETE WHERE project = ? AND generation < ? AND").bind(project).bind(generation);
+            self.database.mutate("contents", delete.append(Sql::hash_in(hashes))).await?;
+        }
+        unnamed.iter().for_each(|hash| drop(self.recent.0.remove(hash)));
+        Ok(())
+    }
+}
