@@ -1,1 +1,45 @@
-fn main() {}
+//! The `spanledger` binary: commands, configuration, wiring and the settle loop.
+
+mod cli;
+mod config;
+mod housekeeping;
+mod logging;
+mod serve;
+mod settle;
+mod storage;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes minutes to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match command {
+        Command::Serve(arguments) => block_on(serve::run(arguments))?,
+        Command::FetchEngine => println!("{}", spanledger_store::find_or_fetch_library(None)?.display()),
+        Command::RunEngine { library, data, config } => {
+            spanledger_store::run_engine_child(&library, &data, &config)?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(task: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(task);
+    runtime.shutdown_background();
+    outcome
+}

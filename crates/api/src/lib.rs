@@ -1,1 +1,52 @@
 //! The JSON API, the MCP server, keys and accounts.
+//!
+//! The types in [`wire`] are the public contract, and stay apart from the stored ones.
+
+mod erasure;
+mod error;
+mod extract;
+mod sessions;
+mod status;
+mod traces;
+pub mod wire;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{any, get};
+pub use error::{ApiError, ApiResult};
+pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
+use spanledger_ledger::Ledger;
+use spanledger_store::Store;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+/// What every API handler and page is given.
+#[derive(Clone)]
+pub struct AppState {
+    pub store: Store,
+    pub ledger: Arc<Ledger>,
+}
+
+#[derive(OpenApi)]
+#[openapi(info(
+    title = "Spanledger",
+    description = "An unknown value is null, and a total adds the known values."
+))]
+struct Description;
+
+pub fn router() -> Router<AppState> {
+    let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
+        .merge(erasure::routes())
+        .merge(sessions::routes())
+        .merge(status::routes())
+        .merge(traces::routes())
+        .split_for_parts();
+    routes
+        .route("/api/v1/openapi.json", get(async move || axum::Json(description)))
+        .route(
+            "/api/{*unknown}",
+            any(async || ApiError::not_found("There is no such route. See /api/v1/openapi.json.")),
+        )
+        .method_not_allowed_fallback(async || ApiError::wrong_method())
+}

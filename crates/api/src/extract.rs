@@ -1,0 +1,63 @@
+//! Extractors whose refusals are API errors.
+
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use spanledger_model::Project;
+
+use crate::{ApiError, ApiResult};
+
+/// The project that a request may read or change. Every handler that touches a project's data takes it from here.
+pub struct ProjectScope(pub Project);
+
+#[derive(Deserialize)]
+struct ProjectParameter {
+    project: Option<String>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for ProjectScope {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let QueryParams(ProjectParameter { project }) = QueryParams::from_request_parts(parts, state).await?;
+        let Some(name) = project.filter(|name| !name.is_empty()) else { return Ok(Self(Project::default())) };
+        name.parse().map(Self).map_err(|error| ApiError::bad_request(format!("Bad `project`: {error}.")))
+    }
+}
+
+pub struct QueryParams<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let query =
+            Query::try_from_uri(&parts.uri).map_err(|refusal| ApiError::bad_request(refusal.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+pub struct PathParams<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for PathParams<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let path = Path::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|refusal| ApiError::bad_request(refusal.body_text()))?.0))
+    }
+}
+
+pub struct JsonBody<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let body = axum::Json::from_request(request, state).await;
+        Ok(Self(
+            body.map_err(|refusal| ApiError::new(refusal.status(), "bad_request", refusal.body_text()))?.0,
+        ))
+    }
+}

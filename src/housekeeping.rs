@@ -1,0 +1,72 @@
+//! Applies retention, and finishes erasures that a crash cut short.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use serde::Deserialize;
+use spanledger_model::Project;
+use spanledger_store::{Leadership, Result, Retention, Store};
+use tokio::time::sleep;
+
+const INTERVAL: Duration = Duration::from_secs(3600);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
+const LEADERSHIP_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RetentionConfig {
+    days: Option<NonZeroU16>,
+    content_days: Option<NonZeroU16>,
+    /// A project that is listed takes nothing from the two keys above.
+    projects: BTreeMap<Project, ProjectRetention>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ProjectRetention {
+    days: Option<NonZeroU16>,
+    content_days: Option<NonZeroU16>,
+}
+
+impl RetentionConfig {
+    fn of(&self, project: &Project) -> Retention {
+        let general = ProjectRetention { days: self.days, content_days: self.content_days };
+        let kept = self.projects.get(project).unwrap_or(&general);
+        Retention {
+            days: kept.days.map(NonZeroU16::get),
+            content_days: kept.content_days.map(NonZeroU16::get),
+        }
+    }
+
+    fn is_off(&self) -> bool {
+        self.days.is_none() && self.content_days.is_none() && self.projects.is_empty()
+    }
+}
+
+pub async fn run(store: Store, retention: RetentionConfig, leadership: Leadership) {
+    loop {
+        if !leadership.is_leader() {
+            sleep(LEADERSHIP_POLL).await;
+            continue;
+        }
+        match tidy(&store, &retention).await {
+            Ok(()) => sleep(INTERVAL).await,
+            Err(error) => {
+                tracing::warn!(%error, "removing old or erased data failed; trying again");
+                sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+async fn tidy(store: &Store, retention: &RetentionConfig) -> Result<()> {
+    store.finish_interrupted_erasures().await?;
+    if retention.is_off() {
+        return Ok(());
+    }
+    for project in store.projects_with_spans().await? {
+        store.apply_retention(&project, retention.of(&project)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! `spanledger serve`: wires the parts together, and drains them on a signal.
+
+mod listener;
+mod sink;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use spanledger_api::AppState;
+use spanledger_collector::{Collector, OpenGate};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::listener::Listener;
+use self::sink::StoreSink;
+use crate::cli::ServeArguments;
+use crate::config::Config;
+use crate::settle::Settler;
+use crate::storage::Storage;
+
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+
+pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
+    let config = Config::load(arguments.storage)?;
+    crate::logging::start(&config.log)?;
+    let ledger = Arc::new(config.ledger()?);
+    let storage = Storage::open(&config).await?;
+    let http = Listener::bind(arguments.listen.unwrap_or(config.listen), "--listen").await?;
+    let grpc = Listener::bind(arguments.grpc_listen.unwrap_or(config.grpc_listen), "--grpc-listen").await?;
+    let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+    stop_on_signal(&stop)?;
+
+    let store = storage.store.clone();
+    let leadership = store.leadership(stop.clone());
+    let settler = Settler::new(store.clone(), ledger.clone());
+    settler.requeue_if_rules_changed().await?;
+    tasks.spawn(settler.run(leadership.clone(), stop.clone()));
+    let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership);
+    tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
+
+    let collector =
+        Collector::new(config.ingest.clone(), Arc::new(StoreSink(store.clone())), Arc::new(OpenGate));
+    let state = AppState { store, ledger };
+    let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
+    let (http_url, grpc_url) = (http.url(), grpc.url());
+    tasks.spawn(http.serve(pages.merge(collector.http_router()), stop.clone()));
+    tasks.spawn(grpc.serve(collector.grpc_routes().into_axum_router(), stop.clone()));
+
+    println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
+    println!("Spanledger is ready: {http_url}/");
+
+    stop.cancelled().await;
+    tracing::info!("shutting down");
+    tasks.close();
+    if tokio::time::timeout(LONGEST_DRAIN, tasks.wait()).await.is_err() {
+        tracing::warn!("some requests were still open, and were not acknowledged");
+    }
+    storage.close().await;
+    Ok(())
+}
+
+fn stop_on_signal(stop: &CancellationToken) -> anyhow::Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind).context("cannot listen for signals")?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(())
+}

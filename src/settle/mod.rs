@@ -1,0 +1,120 @@
+//! The settle loop: turns the traces that changed into ledger rows.
+//!
+//! A pass reads facts and replaces rows, so repeating one changes nothing. A change leaves the queue only after its rows
+//! are on disk.
+
+mod group;
+mod pass;
+mod texts;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spanledger_ledger::Ledger;
+use spanledger_model::{Project, TraceId};
+use spanledger_store::{Leadership, Result, Store, StoreError, TimeRange};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// Bounds the memory of a pass. A span with a short prompt weighs one.
+const WEIGHT_PER_PASS: u64 = 16_000;
+/// A pass has a fixed cost, so under steady traffic it pays to let changes gather.
+const SHORTEST_CYCLE: Duration = Duration::from_millis(300);
+/// How often to look for the changes of other servers.
+const SHARED_POLL: Duration = Duration::from_millis(250);
+const LONE_POLL: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+const SETTINGS: &str = "settings";
+const RULES_KEY: &str = "ledger_fingerprint";
+
+#[derive(Clone)]
+pub struct Settler {
+    store: Store,
+    ledger: Arc<Ledger>,
+}
+
+impl Settler {
+    pub fn new(store: Store, ledger: Arc<Ledger>) -> Self {
+        Self { store, ledger }
+    }
+
+    /// This is how a change of prices reprices history.
+    pub async fn requeue_if_rules_changed(&self) -> Result<()> {
+        let fingerprint = self.ledger.fingerprint();
+        let stored: Option<u64> = self.store.document(SETTINGS, None, RULES_KEY).await?;
+        if stored == Some(fingerprint) {
+            return Ok(());
+        }
+        if stored.is_some() {
+            tracing::info!("the prices or rules have changed; stored traces are being settled again");
+            self.store.queue_all_traces().await?;
+        }
+        self.store.put_document(SETTINGS, None, RULES_KEY, &fingerprint).await
+    }
+
+    pub async fn run(self, leadership: Leadership, stop: CancellationToken) {
+        // What a stop cuts short stays queued for the next start.
+        stop.run_until_cancelled(async {
+            let poll = if self.store.is_shared() { SHARED_POLL } else { LONE_POLL };
+            loop {
+                let began = Instant::now();
+                let outcome = if leadership.is_leader() { self.settle_waiting().await } else { Ok(false) };
+                match outcome {
+                    Ok(true) => sleep(SHORTEST_CYCLE.saturating_sub(began.elapsed())).await,
+                    Ok(false) => drop(timeout(poll, self.store.changed()).await),
+                    Err(error) => {
+                        tracing::warn!(%error, "settling failed; trying again");
+                        sleep(PAUSE_AFTER_FAILURE).await;
+                    }
+                }
+            }
+        })
+        .await;
+    }
+
+    /// Returns whether there was anything to do.
+    async fn settle_waiting(&self) -> Result<bool> {
+        let changes = self.store.waiting_changes(WEIGHT_PER_PASS).await?;
+        let mut projects: BTreeMap<&Project, (Vec<TraceId>, TimeRange)> = BTreeMap::new();
+        for change in &changes {
+            let (trace_ids, starts) = projects.entry(&change.project).or_insert((Vec::new(), change.starts));
+            trace_ids.extend(&change.trace_ids);
+            *starts = starts.union(change.starts);
+        }
+        for (project, (mut trace_ids, starts)) in projects {
+            trace_ids.sort_unstable();
+            trace_ids.dedup();
+            self.settle_or_isolate(project, &trace_ids, starts).await?;
+        }
+        self.store.finish_changes(&changes.iter().map(|change| change.id).collect::<Vec<_>>()).await?;
+        Ok(!changes.is_empty())
+    }
+
+    /// A trace that cannot be settled must not hold up the others, so a pass that fails for good is halved until that
+    /// trace is alone. Its spans stay, and it is tried again with its next span or the next change of rules.
+    async fn settle_or_isolate(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        starts: TimeRange,
+    ) -> Result<()> {
+        let mut parts = vec![trace_ids];
+        while let Some(part) = parts.pop() {
+            match self.settle(project, part, starts).await {
+                Err(StoreError::Corrupt(cause)) => match part {
+                    [trace_id] => tracing::error!(%project, %trace_id, cause, "this trace cannot be settled"),
+                    _ => parts.extend(<[_; 2]>::from(part.split_at(part.len() / 2))),
+                },
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs the ledger off the async threads. A panic there counts as data that cannot be read.
+async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Corrupt(error.to_string()))
+}

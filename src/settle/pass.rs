@@ -1,0 +1,150 @@
+//! One pass over the changed traces of one project.
+//!
+//! A call's cache diagnosis depends on the calls before it. So a pass reads a bounded number of earlier calls, and
+//! settles again a bounded number of later traces, of which there are none when spans arrive in order.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use spanledger_model::{Call, CallRef, Project, TraceId};
+use spanledger_store::{Result, SessionTrace, Settlement, TimeRange};
+
+use super::Settler;
+use super::group::Group;
+
+/// How many calls back, within a session, a prompt is looked for.
+const SESSION_WINDOW: usize = 64;
+
+impl Settler {
+    pub(super) async fn settle(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        new_starts: TimeRange,
+    ) -> Result<()> {
+        let mut group =
+            self.load_group(project, trace_ids.to_vec(), Some(new_starts), &HashSet::default()).await?;
+        let mut sessions = Sessions::of(&group);
+        let calls: Vec<&Call> = group.calls().collect();
+        let (mut neighbours, mut followers) = tokio::try_join!(
+            self.store.session_traces_near(project, &sessions.0, SESSION_WINDOW),
+            self.store.later_openings(project, &calls),
+        )?;
+        followers.extend(sessions.followers(&neighbours));
+        followers.retain(|trace_id| !group.trace_ids.contains(trace_id));
+        if !followers.is_empty() {
+            group.extend(
+                self.load_group(project, followers.into_iter().collect(), None, &group.trace_ids).await?,
+            );
+            sessions = Sessions::of(&group);
+            neighbours = self.store.session_traces_near(project, &sessions.0, SESSION_WINDOW).await?;
+        }
+        neighbours.retain(|trace| !group.trace_ids.contains(&trace.trace_id));
+
+        let earlier =
+            Arc::new(self.earlier_calls(project, &group, &sessions.predecessors(neighbours)).await?);
+        let (ledger, known) = (self.ledger.clone(), earlier.clone());
+        let explain = self.with_texts(project, group, move |group, texts| {
+            ledger.explain(&mut group.ledgers, &group.spans.spans, &known, texts);
+        });
+        let group = explain.await?;
+        let opening_calls = opening_calls(&group, &earlier);
+        let Group { stored, spans, ledgers, .. } = group;
+        self.store
+            .write_settlement(Settlement { project: project.clone(), stored, spans, ledgers, opening_calls })
+            .await
+    }
+
+    async fn earlier_calls(
+        &self,
+        project: &Project,
+        group: &Group,
+        predecessors: &[SessionTrace],
+    ) -> Result<Vec<Call>> {
+        let of_other_sessions = async {
+            let in_group: Vec<TraceId> = group.trace_ids.iter().copied().collect();
+            let latest =
+                self.store.latest_of_families(project, &first_of_each_family(group), &in_group).await?;
+            self.store.calls(project, &latest).await
+        };
+        let (mut calls, others) = tokio::try_join!(
+            self.store.last_calls(project, predecessors, SESSION_WINDOW),
+            of_other_sessions
+        )?;
+        calls.extend(others);
+        calls.sort_by_key(Call::reference);
+        calls.dedup_by_key(|call| call.reference());
+        Ok(calls)
+    }
+}
+
+/// For each session, when its traces with calls in the group began.
+struct Sessions(HashMap<String, TimeRange>);
+
+impl Sessions {
+    fn of(group: &Group) -> Self {
+        let mut ranges: HashMap<String, TimeRange> = HashMap::default();
+        for ledger in group.ledgers.iter().filter(|ledger| !ledger.calls.is_empty()) {
+            let Some(session_id) = &ledger.trace.context.session_id else { continue };
+            let start = TimeRange::at(ledger.trace.start);
+            ranges.entry(session_id.clone()).and_modify(|range| *range = range.union(start)).or_insert(start);
+        }
+        Self(ranges)
+    }
+
+    fn followers(&self, neighbours: &[SessionTrace]) -> Vec<TraceId> {
+        let later = neighbours
+            .iter()
+            .filter(|trace| self.0.get(&trace.session_id).is_some_and(|range| trace.end > range.first));
+        within_window(later).map(|trace| trace.trace_id).collect()
+    }
+
+    fn predecessors(&self, neighbours: Vec<SessionTrace>) -> Vec<SessionTrace> {
+        let is_earlier = |trace: &&SessionTrace| {
+            self.0.get(&trace.session_id).is_some_and(|range| trace.start <= range.last)
+        };
+        within_window(neighbours.iter().rev().filter(is_earlier)).cloned().collect()
+    }
+}
+
+/// Takes each session's traces until they hold a window's worth of calls.
+fn within_window<'a>(
+    traces: impl Iterator<Item = &'a SessionTrace>,
+) -> impl Iterator<Item = &'a SessionTrace> {
+    let mut calls_of: HashMap<&str, u64> = HashMap::default();
+    traces.filter(move |trace| {
+        let calls = calls_of.entry(&trace.session_id).or_default();
+        std::mem::replace(calls, *calls + trace.calls) < SESSION_WINDOW as u64
+    })
+}
+
+/// The calls that bring a family of prompts into their session, as far as this group shows.
+fn first_of_each_family(group: &Group) -> Vec<&Call> {
+    let mut seen = HashSet::default();
+    let mut first = Vec::new();
+    for ledger in &group.ledgers {
+        let session = (ledger.trace.context.session_id.as_deref()).ok_or(ledger.trace.trace_id);
+        let is_first = |call: &&Call| {
+            call.family_keys.iter().filter(|family| seen.insert((session, **family))).count() > 0
+        };
+        first.extend(ledger.calls.iter().filter(is_first));
+    }
+    first
+}
+
+fn opening_calls(group: &Group, earlier: &[Call]) -> HashSet<CallRef> {
+    let session_of: HashMap<TraceId, &str> = group
+        .calls()
+        .chain(earlier)
+        .filter_map(|call| Some((call.trace_id, call.context.session_id.as_deref()?)))
+        .collect();
+    let continues_its_session = |call: &Call| {
+        call.cache.compared_with.is_some_and(|other| {
+            other.trace_id == call.trace_id
+                || session_of
+                    .get(&other.trace_id)
+                    .is_some_and(|session| session_of.get(&call.trace_id) == Some(session))
+        })
+    };
+    group.calls().filter(|call| !continues_its_session(call)).map(Call::reference).collect()
+}

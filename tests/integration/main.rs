@@ -1,0 +1,6 @@
+//! Tests of the real binary on the real engine. They are one binary, because each more takes long to link.
+
+#![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
+
+mod lifecycle;
+mod support;

@@ -1,0 +1,94 @@
+//! Talks to a server as one project.
+
+use std::time::{Duration, Instant};
+
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde_json::Value;
+
+use super::{SpanBuilder, request};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+pub fn http_client() -> reqwest::Client {
+    #[allow(deprecated, reason = "the same provider as the server's")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // No root certificates, which are slow to load, and no proxy: every request goes to loopback.
+    reqwest::Client::builder()
+        .tls_certs_only([])
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap()
+}
+
+/// Polls until `check` gives a value.
+pub async fn eventually<T>(what: &str, check: impl AsyncFn() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check().await {
+            return value;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub url: String,
+    pub grpc_url: String,
+    pub project: String,
+    pub key: Option<String>,
+}
+
+impl Client {
+    /// Names the project in both ways, so it serves for ingest, the API and pages.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = http_client().request(method, format!("{}{path}", self.url));
+        let request =
+            request.query(&[("project", &self.project)]).header("x-spanledger-project", &self.project);
+        self.key.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// Sends an OTLP body as an exporter does: again after a 503.
+    pub async fn export(&self, path: &str, content_type: &str, body: Vec<u8>) -> Response {
+        eventually("the server to take a request", async || {
+            let request =
+                self.request(Method::POST, path).header("content-type", content_type).body(body.clone());
+            Some(request.send().await.unwrap())
+                .filter(|response| response.status() != StatusCode::SERVICE_UNAVAILABLE)
+        })
+        .await
+    }
+
+    /// Sends the spans in one request, and returns once it is acknowledged.
+    pub async fn send(&self, spans: &[SpanBuilder]) {
+        let response =
+            self.export("/v1/traces", "application/json", request(spans).to_string().into_bytes()).await;
+        assert_eq!(response.status(), StatusCode::OK, "{}", response.text().await.unwrap());
+    }
+
+    pub async fn settled(&self) {
+        eventually("the ledger to settle", async || {
+            let response = self.request(Method::GET, "/api/v1/status").send().await.unwrap();
+            (response.json::<Value>().await.unwrap()["settled"] == true).then_some(())
+        })
+        .await;
+    }
+
+    /// Waits for the ledger to settle, and expects 200.
+    pub async fn get(&self, path: &str) -> Value {
+        self.settled().await;
+        let response = self.request(Method::GET, path).send().await.unwrap();
+        assert_eq!(response.status(), StatusCode::OK, "{path}: {}", response.text().await.unwrap());
+        response.json().await.unwrap()
+    }
+
+    pub async fn trace(&self, number: u128) -> Value {
+        self.get(&format!("/api/v1/traces/{}", super::trace_id(number))).await
+    }
+
+    pub async fn session(&self, session_id: &str) -> Value {
+        self.get(&format!("/api/v1/sessions/{session_id}")).await
+    }
+}

@@ -1,0 +1,9 @@
+//! A server to test against, and spans to send it.
+
+mod client;
+mod server;
+mod spans;
+
+pub use client::{Client, eventually, http_client};
+pub use server::{BINARY, Server, project, signal};
+pub use spans::{SpanBuilder, chat, request, span, trace_id};
