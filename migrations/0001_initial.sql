@@ -35,6 +35,7 @@ SETTINGS index_granularity = 1024, min_compress_block_size = 262144;
 CREATE TABLE IF NOT EXISTS contents (
     project LowCardinality(String),
     hash FixedString(16) CODEC(NONE),
+    stored_at Int64 CODEC(ZSTD(1)),
     -- A sweep begins a new generation, and takes only content of earlier ones.
     generation UInt64 CODEC(ZSTD(1)),
     text String CODEC(ZSTD(3)),

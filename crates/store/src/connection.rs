@@ -82,7 +82,7 @@ impl Database {
     }
 
     pub async fn ping(&self) -> Result<()> {
-        within(PING_TIMEOUT, self.client.query("SELECT 1").execute()).await
+        within(PING_TIMEOUT, self.client.query("SELECT 1").fetch_all::<u8>()).await.map(drop)
     }
 
     pub async fn execute(&self, sql: Sql) -> Result<()> {
@@ -99,7 +99,8 @@ impl Database {
     }
 
     pub async fn fetch_one<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Row> {
-        within(STATEMENT_TIMEOUT, sql.into_query(&self.client).fetch_one()).await
+        // Reading to the end lets the connection be used again.
+        self.fetch_all(sql).await?.pop().ok_or_else(|| StoreError::Internal("a query gave no row".into()))
     }
 
     /// Returns once the rows are on disk.

@@ -6,10 +6,9 @@ use spanledger_model::filter::{Field, Pattern, Term};
 
 use super::patterns::{all, any, contains};
 use super::{Scope, Table};
-use crate::ingest::TRUST_IN_STORED;
+use crate::ingest::{NANOSECONDS_PER_DAY, TRUST_IN_STORED};
 use crate::sql::Sql;
 
-const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
 /// How MessagePack writes a `TextRef` up to its hash: the field `h`, and 16 bytes to come.
 const BEFORE_TEXT_HASH: &str = "unhex('a168c410')";
 /// A paged value begins with the tag of a page. See `codec::paged`.

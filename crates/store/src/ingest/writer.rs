@@ -20,6 +20,8 @@ use crate::connection::Database;
 use crate::contents::{Content, RecentContents};
 use crate::{Result, StoreError, compute};
 
+/// A text that is still in use is written again after this long, so that search can pass over those that are not.
+pub(crate) const TRUST_IN_STORED: Duration = Duration::from_secs(600);
 const REMEMBERED_HASHES: usize = 300_000;
 /// Exporters give up after 10 s, and should hear from us first.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -43,7 +45,7 @@ struct Committer {
     recent: Arc<RecentContents>,
     changed: Arc<Notify>,
     generation: Generation,
-    stored: quick_cache::unsync::Cache<ContentHash, ()>,
+    stored: quick_cache::unsync::Cache<ContentHash, Timestamp>,
     /// The generation in which `stored` was written.
     stored_in: u64,
 }
@@ -129,22 +131,22 @@ impl Committer {
     }
 
     async fn store_contents(&mut self, group: &[Prepared]) -> Result<()> {
-        let mut fresh = HashMap::default();
+        let (mut fresh, now) = (HashMap::default(), Timestamp::now());
         for prepared in group {
             for (hash, content) in &prepared.contents {
                 if self.recent.0.get(hash).is_none() {
                     self.recent.0.insert(*hash, content.clone());
                 }
-                if self.stored.get(hash).is_none() {
+                if self.stored.get(hash).is_none_or(|written| now.since(*written) >= TRUST_IN_STORED) {
                     fresh.insert(*hash, (prepared.project.clone(), content.clone()));
                 }
             }
         }
         let (hashes, generation) = (fresh.keys().copied().collect::<Vec<_>>(), self.stored_in);
         self.database
-            .insert("contents", &compute(move || content_columns(&fresh, generation)).await?)
+            .insert("contents", &compute(move || content_columns(&fresh, generation, now)).await?)
             .await?;
-        hashes.into_iter().for_each(|hash| self.stored.insert(hash, ()));
+        hashes.into_iter().for_each(|hash| self.stored.insert(hash, now));
         Ok(())
     }
 }
@@ -152,6 +154,7 @@ impl Committer {
 fn content_columns(
     contents: &HashMap<ContentHash, (Project, Content)>,
     generation: u64,
+    now: Timestamp,
 ) -> Result<RecordBatch> {
     let rows: Vec<_> = contents
         .iter()
@@ -167,6 +170,7 @@ fn content_columns(
     Columns::new(&rows)
         .text("project", |(project, ..)| project.as_str())
         .id("hash", |(_, hash, ..)| hash.0)
+        .number("stored_at", |_| now.0)
         .number("generation", |_| generation)
         .text("text", |(_, _, searched, _)| searched)
         .bytes("exact", |(.., exact)| exact)

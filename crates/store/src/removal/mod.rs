@@ -10,4 +10,4 @@ pub use retention::Retention;
 /// Derived from spans, and keyed by `project`, `start` and `trace_id`.
 const LEDGER_TABLES: [&str; 4] = ["traces", "calls", "events", "findings"];
 /// The other tables with those three columns, whose rows go with their trace.
-const FACT_TABLES: [&str; 1] = ["spans"];
+const FACT_TABLES: [&str; 3] = ["spans", "scores", "trials"];
