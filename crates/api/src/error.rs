@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 pub type ApiResult<T> = Result<T, ApiError>;
 
 /// The message names the cause and the fix, and never holds internal error text.
-#[derive(Debug, Serialize, ToSchema, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     #[serde(skip)]
@@ -67,6 +67,8 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let retry_after =
             (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "2")]);
-        (self.status, retry_after, Json(ErrorBody { error: self })).into_response()
+        // The extension lets the UI draw the error as a page.
+        (self.status, retry_after, axum::Extension(self.clone()), Json(ErrorBody { error: self }))
+            .into_response()
     }
 }

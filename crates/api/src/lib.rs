@@ -5,6 +5,7 @@
 mod erasure;
 mod error;
 mod extract;
+mod projects;
 mod sessions;
 mod status;
 mod traces;
@@ -16,6 +17,7 @@ use axum::Router;
 use axum::routing::{any, get};
 pub use error::{ApiError, ApiResult};
 pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
+pub use projects::{ProjectSummary, list_projects};
 use spanledger_ledger::Ledger;
 use spanledger_store::Store;
 use utoipa::OpenApi;
@@ -38,6 +40,7 @@ struct Description;
 pub fn router() -> Router<AppState> {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(erasure::routes())
+        .merge(projects::routes())
         .merge(sessions::routes())
         .merge(status::routes())
         .merge(traces::routes())

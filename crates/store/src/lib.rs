@@ -19,6 +19,7 @@ mod leadership;
 mod ledger;
 mod lists;
 mod migrate;
+mod projects;
 mod removal;
 mod spans;
 mod sql;

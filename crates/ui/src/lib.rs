@@ -1,8 +1,57 @@
-//! Pages, rendered on the server by Leptos.
+//! Pages, rendered on the server by Leptos. A page shows what a function of `spanledger-api` returns.
+//!
+//! # A page
+//!
+//! ```text
+//! async fn things(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+//!     let things = spanledger_api::things(&state, &page.project).await?;
+//!     let body = view! { <a href=page.link("/things").segment(id).with("tab", "raw").href()>…</a> };
+//!     Ok(page.render(Section::Sessions, "Things", &["things.css", "things.js"], body.into_any()))
+//! }
+//! ```
+//!
+//! Any `ApiError`, an extractor's too, becomes an error page. [`format`] writes numbers and [`widgets`] has the shared
+//! parts. `assets/base.css` holds the design tokens and `assets/components.css` the shared classes. A new CSS or JS
+//! file goes into the table in `shell/assets.rs`.
+//!
+//! # Invariants
+//!
+//! - All state is in the URL, and every link is made by [`Page`], so that it keeps the project.
+//! - The Content-Security-Policy forbids inline scripts and `style` attributes. Use classes and SVG attributes.
+//! - Leptos does not escape the children of `<textarea>`. Use [`widgets::text_area`].
+//!
+//! # Behaviour that markup switches on
+//!
+//! | Attribute | Effect |
+//! |---|---|
+//! | `data-swap="id id"` on a link, a GET form or an ancestor | Replaces those elements from the new URL, with no reload. Empty opts out. See [`Page::wants`]. |
+//! | `data-live="5"` on an element with an id | Replaces it from the current URL every five seconds. |
+//! | `data-load="URL"` on `<details>` | On first opening, fills its `[data-slot]` with that URL's `<main>` or [`fragment`]. |
+//! | `data-more` on a link | Puts the [`fragment`] at its URL in its place. |
+//! | `data-keep-scroll` on an element with an id | Keeps its scroll position across swaps. |
+//! | `data-row` | `j`, `k` and the arrows move over these, and Enter follows the row's first link. |
+//! | `data-key="n"` with `data-key-help="…"` | The key clicks the element, and `?` lists it. |
+//! | `data-tip="text"` | A tooltip, on hover and on focus. It may have several lines. |
+//! | `data-copy="text"`, `data-copy-from="id"`, `data-copy-url="URL"` | A button that copies. |
+//! | `data-submit` on a form control | Submits its form on change. |
+//! | `data-confirm="question"` on a form | Asks before it is sent. |
+//!
+//! A page's own module may import `swap.js`, `keys.js` and `dom.js`. `onRender` in `swap.js` runs a function now and
+//! after every swap.
+
+pub mod format;
+mod shell;
+pub mod widgets;
 
 use axum::Router;
+use axum::middleware::from_fn;
+pub use shell::{Link, Page, Section, fragment};
 use spanledger_api::AppState;
 
 pub fn router() -> Router<AppState> {
     Router::new()
+        .merge(shell::routes())
+        // Pages go above this line, so that the layer covers them.
+        .fallback(shell::no_such_page)
+        .layer(from_fn(shell::finish_response))
 }

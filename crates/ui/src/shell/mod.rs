@@ -1,0 +1,45 @@
+//! What every page shares: its context, links, layout, assets, headers and errors.
+
+mod assets;
+mod errors;
+mod layout;
+mod link;
+mod page;
+mod projects;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderValue, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use axum::routing::get;
+pub(crate) use errors::no_such_page;
+pub use layout::Section;
+pub use link::Link;
+pub use page::{Page, fragment};
+use spanledger_api::{ApiError, AppState};
+
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(crate) fn routes() -> Router<AppState> {
+    Router::new()
+        .route("/assets/{version}/{name}", get(assets::serve))
+        .route("/projects", get(projects::page))
+}
+
+/// Turns an API error into a page, and sets the headers that keep traced text harmless.
+pub(crate) async fn finish_response(request: Request, next: Next) -> Response {
+    let page = Page::for_errors(request.uri(), request.headers());
+    let mut response = next.run(request).await;
+    if let Some(error) = response.extensions_mut().remove::<ApiError>() {
+        response = errors::page(&page, &error);
+    }
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_SECURITY_POLICY));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    // Prompts are private, and a swap's partial answer must never pass for the page.
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
