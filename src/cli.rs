@@ -14,6 +14,8 @@ pub struct Cli {
 pub enum Command {
     /// Take OTLP, and serve the API and the web UI
     Serve(ServeArguments),
+    /// Send saved OTLP files to a running server
+    Import(crate::import::ImportArguments),
     /// Fetch the database engine ahead of the first start, and print its path
     FetchEngine,
     #[command(name = spanledger_store::ENGINE_SUBCOMMAND, hide = true)]

@@ -2,7 +2,9 @@
 
 mod cli;
 mod config;
+mod demo;
 mod housekeeping;
+mod import;
 mod logging;
 mod serve;
 mod settle;
@@ -29,6 +31,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     match command {
         Command::Serve(arguments) => block_on(serve::run(arguments))?,
+        Command::Import(arguments) => block_on(import::run(arguments))?,
         Command::FetchEngine => println!("{}", spanledger_store::find_or_fetch_library(None)?.display()),
         Command::RunEngine { library, data, config } => {
             spanledger_store::run_engine_child(&library, &data, &config)?

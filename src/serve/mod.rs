@@ -1,6 +1,7 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
 mod listener;
+mod salt;
 mod sink;
 
 use std::sync::Arc;
@@ -40,8 +41,14 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership);
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
 
-    let collector =
-        Collector::new(config.ingest.clone(), Arc::new(StoreSink(store.clone())), Arc::new(OpenGate));
+    let ingest = salt::with_stored_salt(config.ingest.clone(), &store).await?;
+    let collector = Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(OpenGate));
+    let mut first_page = String::from("/");
+    if arguments.demo {
+        stop.run_until_cancelled(crate::demo::load(&store, &collector)).await.transpose()?;
+        println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
+        first_page = format!("/?project={}", crate::demo::PROJECT);
+    }
     let state = AppState { store, ledger };
     let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
     let (http_url, grpc_url) = (http.url(), grpc.url());
@@ -49,7 +56,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(grpc.serve(collector.grpc_routes().into_axum_router(), stop.clone()));
 
     println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
-    println!("Spanledger is ready: {http_url}/");
+    println!("Spanledger is ready: {http_url}{first_page}");
 
     stop.cancelled().await;
     tracing::info!("shutting down");

@@ -3,6 +3,7 @@
 mod client;
 mod server;
 mod spans;
+pub mod wire;
 
 pub use client::{Client, eventually, http_client};
 pub use server::{BINARY, Server, project, signal};

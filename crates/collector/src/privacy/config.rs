@@ -26,6 +26,12 @@ impl Default for RedactionConfig {
     }
 }
 
+impl RedactionConfig {
+    pub fn lacks_salt(&self) -> bool {
+        self.salt.is_none() && (self.email || self.phone || self.card || !self.custom.is_empty())
+    }
+}
+
 /// Keeps the salt out of logs.
 impl fmt::Debug for RedactionConfig {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,0 +1,73 @@
+//! `serve --demo`: a week of synthetic traffic from three scripted apps.
+//!
+//! The traffic is a pure function of the instant at which its week ends. That instant is stored before anything is
+//! sent, so a load that is repeated or resumed sends the same spans, which count once. Usage comes from counting the
+//! prompts and simulating the providers' caches, so what the ledger diagnoses did happen.
+
+mod cache;
+mod calendar;
+mod conventions;
+mod model_call;
+mod script;
+mod session;
+mod template;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use spanledger_collector::{Collector, Encoding, decode_traces, encode_traces};
+use spanledger_model::{Project, RawSpan, Timestamp};
+use spanledger_store::Store;
+
+use self::script::App;
+use self::session::Traffic;
+
+pub const PROJECT: &str = "demo";
+const COLLECTION: &str = "demo";
+const DOCUMENT: &str = "load";
+const SEED: u64 = 7;
+const SPANS_PER_REQUEST: usize = 512;
+const WAIT_FOR_SETTLING: Duration = Duration::from_secs(20);
+
+#[derive(Serialize, Deserialize)]
+struct Load {
+    week_end: Timestamp,
+    is_complete: bool,
+}
+
+pub async fn load(store: &Store, collector: &Collector) -> anyhow::Result<()> {
+    let project: Project = PROJECT.parse()?;
+    let stored = store.document(COLLECTION, Some(&project), DOCUMENT).await?;
+    let load = stored.unwrap_or_else(|| Load { week_end: Timestamp::now(), is_complete: false });
+    if load.is_complete {
+        return Ok(());
+    }
+    store.put_document(COLLECTION, Some(&project), DOCUMENT, &load).await?;
+    let spans = tokio::task::spawn_blocking(move || generate(load.week_end)).await??;
+    tracing::info!(spans = spans.len(), "loading synthetic traffic into the project `{PROJECT}`");
+    for spans in spans.chunks(SPANS_PER_REQUEST) {
+        let decoded = decode_traces(&encode_traces(spans, Encoding::Protobuf), Encoding::Protobuf)?;
+        collector.ingest(project.clone(), decoded.spans).await.context("cannot store the demo")?;
+    }
+    if let Some(newest) = store.newest_waiting_change(Timestamp::MAX).await? {
+        // The pages fill in by themselves if this takes longer.
+        tokio::time::timeout(WAIT_FOR_SETTLING, store.settled_up_to(newest)).await.ok().transpose()?;
+    }
+    Ok(store.put_document(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)
+}
+
+fn generate(week_end: Timestamp) -> anyhow::Result<Vec<RawSpan>> {
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let mut traffic = Traffic::default();
+    for app in App::all()? {
+        for conversation in &app.conversations {
+            for _ in 0..conversation.sessions {
+                session::play(&app, conversation, week_end, random.fork(), &mut traffic);
+            }
+        }
+    }
+    cache::report_cache_use(&mut traffic);
+    traffic.spans.sort_by_key(|span| span.end);
+    Ok(traffic.spans)
+}

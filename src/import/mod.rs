@@ -1,0 +1,96 @@
+//! `spanledger import`: sends saved OTLP to a running server.
+//!
+//! Files are read as streams, so memory follows the largest request in a file and not the file. What can't be read
+//! is reported with its place while the rest goes in. Importing a file twice changes nothing.
+
+mod files;
+mod json_documents;
+mod reader;
+mod sender;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::TryStreamExt;
+use indicatif::{ProgressBar, ProgressStyle};
+use spanledger_model::Project;
+
+use self::sender::Sender;
+
+const REQUESTS_IN_FLIGHT: usize = 4;
+
+#[derive(Debug, clap::Args)]
+pub struct ImportArguments {
+    /// OTLP protobuf, JSON or JSON Lines files, plain, gzip or zstd; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The server
+    #[arg(long, env = "SPANLEDGER_URL", default_value = "http://127.0.0.1:4318")]
+    url: url::Url,
+    /// The project to import into, in place of the one that the files name. A key's project comes first
+    #[arg(long)]
+    project: Option<Project>,
+    /// An API key that may ingest
+    #[arg(long, env = "SPANLEDGER_API_KEY", hide_env_values = true)]
+    key: Option<String>,
+}
+
+/// What the reading thread and the requests tell the user.
+struct Report {
+    progress: ProgressBar,
+    spans: AtomicU64,
+    log_records: AtomicU64,
+    problems: AtomicU64,
+}
+
+impl Report {
+    /// Something was left out.
+    fn problem(&self, message: &str) {
+        self.problems.fetch_add(1, Ordering::Relaxed);
+        self.note(message);
+    }
+
+    fn note(&self, message: &str) {
+        self.progress.suspend(|| eprintln!("{message}"));
+    }
+}
+
+pub async fn run(arguments: ImportArguments) -> anyhow::Result<()> {
+    let total_bytes =
+        arguments.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left {msg}")?;
+    let report = Arc::new(Report {
+        progress: ProgressBar::new(total_bytes).with_style(style),
+        spans: AtomicU64::new(0),
+        log_records: AtomicU64::new(0),
+        problems: AtomicU64::new(0),
+    });
+    let sender = Sender::new(&arguments, Arc::clone(&report))?;
+
+    let (parcels, mut queue) = tokio::sync::mpsc::channel(1);
+    let reading = std::thread::spawn({
+        let report = Arc::clone(&report);
+        move || reader::read_files(&arguments.files, &report, &parcels)
+    });
+    let sent = futures_util::stream::poll_fn(|context| queue.poll_recv(context).map(|parcel| parcel.map(Ok)))
+        .try_for_each_concurrent(REQUESTS_IN_FLIGHT, |parcel| sender.send(parcel))
+        .await;
+    report.progress.finish_and_clear();
+
+    let [spans, log_records, problems] =
+        [&report.spans, &report.log_records, &report.problems].map(|count| count.load(Ordering::Relaxed));
+    println!("Imported {} and {}.", counted(spans, "span"), counted(log_records, "log record"));
+    sent?;
+    anyhow::ensure!(reading.join().is_ok(), "reading stopped early");
+    anyhow::ensure!(
+        problems == 0,
+        "not everything was imported: see the {} above",
+        counted(problems, "problem")
+    );
+    Ok(())
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

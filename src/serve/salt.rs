@@ -1,0 +1,24 @@
+//! The salt of redaction markers must outlive a restart, or every prompt with a marker in it would seem to change.
+
+use base64::Engine;
+use spanledger_collector::CollectorConfig;
+use spanledger_store::Store;
+
+const COLLECTION: &str = "redaction";
+const DOCUMENT: &str = "salt";
+
+pub async fn with_stored_salt(mut config: CollectorConfig, store: &Store) -> anyhow::Result<CollectorConfig> {
+    if !config.redaction.lacks_salt() {
+        return Ok(config);
+    }
+    if store.document::<String>(COLLECTION, None, DOCUMENT).await?.is_none() {
+        let mut salt = [0; 32];
+        getrandom::fill(&mut salt).map_err(anyhow::Error::msg)?;
+        store
+            .put_document(COLLECTION, None, DOCUMENT, &base64::prelude::BASE64_STANDARD.encode(salt))
+            .await?;
+    }
+    // Read again, since another server may have written its own meanwhile.
+    config.redaction.salt = store.document(COLLECTION, None, DOCUMENT).await?;
+    Ok(config)
+}
