@@ -147,6 +147,22 @@ impl Filter {
         }
     }
 
+    /// The text of the filter without a term that it needs, written as [`Self::term`] does. `None` if it has no such term.
+    pub fn without(&self, term: &str) -> Option<String> {
+        let needed = |filter: &Self| match filter.expression.clone() {
+            Some(Expression::All(parts)) => parts,
+            other => Vec::from_iter(other),
+        };
+        let (mut others, unwanted) = (needed(self), term.parse::<Self>().ok()?.expression?);
+        others.remove(others.iter().position(|part| *part == unwanted)?);
+        // The same text may also stand within a phrase or an alternative.
+        self.text.match_indices(term).find_map(|(start, _)| {
+            let (before, after) = (&self.text[..start], &self.text[start + term.len()..]);
+            let shorter: Self = format!("{before}{}", after.trim_start()).parse().ok()?;
+            (needed(&shorter) == others).then_some(shorter.text)
+        })
+    }
+
     /// The words and phrases that it looks for, without those that it rules out.
     pub fn searches(&self) -> Vec<&Pattern> {
         let (mut found, mut waiting) = (Vec::new(), Vec::from_iter(self.expression.iter()));

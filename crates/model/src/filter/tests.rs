@@ -136,6 +136,14 @@ fn any_value_can_be_written_as_a_term() {
 }
 
 #[test]
+fn only_a_needed_term_is_taken_out() {
+    let without = |text: &str| text.parse::<Filter>().unwrap().without("tool:a");
+    assert_eq!(without(r#""tool:a" tool:ab tool:a x"#).unwrap(), r#""tool:a" tool:ab x"#);
+    assert_eq!(without("tool:a").unwrap(), "");
+    assert_eq!((without("tool:a OR x"), without("-tool:a")), (None, None));
+}
+
+#[test]
 fn the_word_at_the_caret_is_found() {
     let word = |wanted, start, typed: &str| Some(WordAtCaret { wanted, start, typed: typed.into() });
     assert_eq!(word_at_caret("東京 (-mo"), word(Wanted::FieldName, 5, "mo"));
