@@ -5,7 +5,9 @@
 mod erasure;
 mod error;
 mod extract;
+pub mod lists;
 mod projects;
+mod selection;
 mod sessions;
 mod status;
 mod traces;
@@ -18,6 +20,7 @@ use axum::routing::{any, get};
 pub use error::{ApiError, ApiResult};
 pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
 pub use projects::{ProjectSummary, list_projects};
+pub use selection::SelectionParams;
 use spanledger_ledger::Ledger;
 use spanledger_store::Store;
 use utoipa::OpenApi;
@@ -41,6 +44,7 @@ pub fn router() -> Router<AppState> {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(erasure::routes())
         .merge(projects::routes())
+        .merge(lists::routes())
         .merge(sessions::routes())
         .merge(status::routes())
         .merge(traces::routes())

@@ -1,0 +1,128 @@
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use spanledger_model::Timestamp;
+use spanledger_store::Selection;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::List;
+use crate::{ApiResult, AppState, ProjectScope, QueryParams, SelectionParams};
+
+const MOST_BARS: u64 = 90;
+const BAR_SECONDS: [u64; 13] =
+    [1, 5, 15, 30, 60, 300, 600, 1800, 3600, 2 * 3600, 3 * 3600, 6 * 3600, 12 * 3600];
+const SECONDS_PER_DAY: u64 = 86_400;
+const MOST_FACET_VALUES: usize = 20;
+
+pub(super) fn routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new().routes(routes!(get_histogram)).routes(routes!(get_facets))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ListParam {
+    #[serde(default)]
+    #[param(inline)]
+    list: List,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct Histogram {
+    /// The rows of the whole list.
+    pub count: u64,
+    /// In order of time, with no gap.
+    pub bars: Vec<HistogramBar>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct HistogramBar {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub count: u64,
+    /// The part of `count` that failed.
+    pub failed: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Facet {
+    /// A field of the filter language.
+    pub field: &'static str,
+    /// The 20 commonest.
+    pub values: Vec<FacetValue>,
+    /// How many values are left out.
+    pub other_values: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FacetValue {
+    pub value: String,
+    pub count: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Facets {
+    items: Vec<Facet>,
+}
+
+fn bar_width(length: Duration) -> Duration {
+    let least = length.as_secs().div_ceil(MOST_BARS);
+    let round = BAR_SECONDS.into_iter().find(|seconds| *seconds >= least);
+    Duration::from_secs(round.unwrap_or_else(|| least.next_multiple_of(SECONDS_PER_DAY)))
+}
+
+/// Where `from` or `to` is left out, it reaches as far as the project's traces.
+pub async fn histogram(state: &AppState, list: List, selection: &Selection) -> ApiResult<Histogram> {
+    let Some(extent) = state.store.extent(&selection.project).await? else { return Ok(Histogram::default()) };
+    let first = selection.from.unwrap_or(extent.first);
+    let open_end = if selection.from.is_some() { extent.last.max(Timestamp::now()) } else { extent.last };
+    let last = selection.to.map_or(open_end, |_| selection.starts().last);
+    let width = bar_width(last.since(first));
+    let step = width.as_nanos() as i64;
+    let counted = state.store.histogram(list.into(), selection, width).await?;
+    let last = counted.last().map_or(last, |bar| last.max(bar.start));
+    let bar = |from: Timestamp| {
+        let found =
+            counted.binary_search_by_key(&from, |bar| bar.start).ok().map(|position| counted[position]);
+        let (count, failed) = found.map_or((0, 0), |bar| (bar.count, bar.failed));
+        HistogramBar { from, to: from + width, count, failed }
+    };
+    let bars = (first.0 / step..=last.0 / step).map(|number| bar(Timestamp(number * step))).collect();
+    Ok(Histogram { count: counted.iter().map(|bar| bar.count).sum(), bars })
+}
+
+pub async fn facets(state: &AppState, list: List, selection: &Selection) -> ApiResult<Vec<Facet>> {
+    let facet = |facet: spanledger_store::Facet| Facet {
+        field: facet.field,
+        other_values: facet.values.len().saturating_sub(MOST_FACET_VALUES),
+        values: (facet.values.into_iter().take(MOST_FACET_VALUES))
+            .map(|found| FacetValue { value: found.value, count: found.count })
+            .collect(),
+    };
+    Ok(state.store.facets(list.into(), selection).await?.into_iter().map(facet).collect())
+}
+
+/// The rows of a list, counted by time.
+#[utoipa::path(get, path = "/api/v1/histogram", params(ListParam, SelectionParams), responses((status = OK, body = Histogram)))]
+async fn get_histogram(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    QueryParams(ListParam { list }): QueryParams<ListParam>,
+    QueryParams(wanted): QueryParams<SelectionParams>,
+) -> ApiResult<Json<Histogram>> {
+    histogram(&state, list, &wanted.selection(&project)?).await.map(Json)
+}
+
+/// The rows of a list, counted by model, tool, service and the like.
+#[utoipa::path(get, path = "/api/v1/facets", params(ListParam, SelectionParams), responses((status = OK, body = Facets)))]
+async fn get_facets(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    QueryParams(ListParam { list }): QueryParams<ListParam>,
+    QueryParams(wanted): QueryParams<SelectionParams>,
+) -> ApiResult<Json<Facets>> {
+    Ok(Json(Facets { items: facets(&state, list, &wanted.selection(&project)?).await? }))
+}
