@@ -4,17 +4,11 @@ use std::process::Command;
 
 use reqwest::{Method, StatusCode};
 
-use crate::support::{BINARY, Server, chat, eventually, http_client, signal};
-
-fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(!output.status.success());
-    String::from_utf8_lossy(&output.stderr).into_owned()
-}
+use crate::support::{BINARY, Server, chat, eventually, http_client, refusal, signal};
 
 #[tokio::test]
 async fn acknowledged_spans_survive_a_kill_of_the_server_and_the_engine() {
-    let mut server = Server::start();
+    let mut server = Server::embedded();
     for trace in 1..=5 {
         server.client("p").send(&[chat(trace, 1, "gpt-4o", 100, 10).with("session.id", "s")]).await;
     }
@@ -29,7 +23,7 @@ async fn acknowledged_spans_survive_a_kill_of_the_server_and_the_engine() {
 
 #[tokio::test]
 async fn an_engine_that_dies_is_started_again() {
-    let server = Server::start();
+    let server = Server::embedded();
     let (client, first_engine) = (server.client("p"), server.engine_process_id());
     client.send(&[chat(1, 1, "gpt-4o", 100, 10)]).await;
     signal(first_engine, "KILL");
@@ -40,7 +34,7 @@ async fn an_engine_that_dies_is_started_again() {
 
 #[tokio::test]
 async fn a_frozen_engine_makes_the_server_unready_but_not_dead() {
-    let server = Server::start();
+    let server = Server::embedded();
     let status = async |path| server.client("p").request(Method::GET, path).send().await.unwrap().status();
     signal(server.engine_process_id(), "STOP");
     let while_frozen = (status("/healthz").await, status("/readyz").await);
@@ -51,7 +45,7 @@ async fn a_frozen_engine_makes_the_server_unready_but_not_dead() {
 
 #[tokio::test]
 async fn the_engine_answers_nobody_without_its_key() {
-    let server = Server::start();
+    let server = Server::embedded();
     let config = std::fs::read_to_string(server.data_dir().join("engine.xml")).unwrap();
     let port = config.split("<http_port>").nth(1).unwrap().split('<').next().unwrap();
     let response =
@@ -61,7 +55,7 @@ async fn the_engine_answers_nobody_without_its_key() {
 
 #[test]
 fn a_folder_in_use_or_from_a_newer_version_is_refused() {
-    let mut server = Server::start();
+    let mut server = Server::embedded();
     assert!(refusal(&mut server.command()).contains("another Spanledger server has the data folder"));
     server.stop();
     std::fs::write(server.data_dir().join("format"), "999\n").unwrap();

@@ -5,4 +5,8 @@
 mod import;
 mod lifecycle;
 mod otlp;
+mod external;
+mod lifecycle;
+mod removal;
+mod settling;
 mod support;

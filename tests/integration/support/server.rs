@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
-use super::Client;
+use super::{ClickHouse, Client};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_spanledger");
 
@@ -25,7 +25,14 @@ pub fn signal(process_id: u32, name: &str) {
     assert!(sent.unwrap().success());
 }
 
-/// Killed when dropped.
+/// Runs a command that must fail, and returns what it said.
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+/// Stopped when dropped.
 pub struct Server {
     process: Child,
     pub url: String,
@@ -45,7 +52,22 @@ impl Server {
         Self::with(config, &[], &[])
     }
 
+    /// On the embedded engine, or on ClickHouse with as many shards as `SPANLEDGER_TEST_SHARDS` says.
     pub fn with(config: &str, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
+        static EXTERNAL: LazyLock<Option<ClickHouse>> = LazyLock::new(|| {
+            Some(ClickHouse::start(std::env::var("SPANLEDGER_TEST_SHARDS").ok()?.parse().unwrap()))
+        });
+        let url = EXTERNAL.as_ref().map(ClickHouse::new_database);
+        let database = url.as_deref().map(|url| ("SPANLEDGER_CLICKHOUSE_URL", url));
+        Self::launched(config, arguments, &[database.as_slice(), environment].concat())
+    }
+
+    /// For tests of the embedded engine itself.
+    pub fn embedded() -> Self {
+        Self::launched("", &[], &[])
+    }
+
+    fn launched(config: &str, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         let folder = TempDir::with_prefix("spanledger-test-").unwrap();
         std::fs::write(folder.path().join("config.toml"), config).unwrap();
         let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
