@@ -1,0 +1,75 @@
+"""Measures reads during ingest, as the store grows. Usage: queries.py BINARY [MILLIONS_OF_SPANS...]"""
+
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from harness import Server, disk_mb, memory_mb, percentile, running, seconds, send
+from workload import SECOND, Request, agent_requests, small_requests
+
+MONTH = 30 * 86_400 * SECOND
+AGENT_SESSIONS = 208
+SAMPLES = 20
+
+
+def live_traffic(stop: threading.Event, seed: int) -> Iterator[Request]:
+    """About 1,000 spans a second."""
+    for request in small_requests(1_000_000, time.time_ns(), 1000 * SECOND, seed):
+        if stop.wait(0.5):
+            return
+        yield request
+
+
+def replay_step(server: Server, session: str) -> str:
+    call = random.choice(server.api(f"sessions/{session}")["calls"])
+    return f"/sessions/{session}?call={call['call_id']}"
+
+
+def measure(server: Server, trace_ids: list[str]) -> None:
+    def session() -> str:
+        return f"agent1x{random.randrange(AGENT_SESSIONS)}"
+
+    reads: dict[str, Callable[[], str]] = {
+        "session list": lambda: "/api/v1/sessions",
+        "trace list": lambda: "/api/v1/traces",
+        "span list": lambda: "/api/v1/spans",
+        "session list page": lambda: "/sessions",
+        "a trace": lambda: f"/api/v1/traces/{random.choice(trace_ids)}",
+        "a session": lambda: f"/api/v1/sessions/{session()}",
+        "replay page at a step": lambda: replay_step(server, session()),
+        "rare-word search": lambda: f"/api/v1/traces?q={session()}",
+        "30-day overview dashboard": lambda: "/dashboards/overview?range=30d",
+        "30-day cost dashboard": lambda: "/dashboards/cost?range=30d",
+    }
+    for name, path in reads.items():
+        samples = [seconds(partial(server.read, path())) * 1000 for _ in range(SAMPLES)]
+        print(f"  {name}: p50 {percentile(samples, 0.5):.0f} ms, p95 {percentile(samples, 0.94):.0f} ms", flush=True)
+
+
+def main(binary: str, sizes: list[float]) -> None:
+    with running(binary) as server:
+        with_content = agent_requests("flat", AGENT_SESSIONS, 3, time.time_ns() - MONTH // 2)
+        send(server.port, with_content, 8)
+        trace_ids, stored = [trace_id for request in with_content for trace_id in request.trace_ids], 0
+        for seed, spans in enumerate(int(millions * 1e6) for millions in sizes):
+            began = time.monotonic()
+            send(server.port, small_requests(spans - stored, time.time_ns() - MONTH, MONTH, seed), 8)
+            server.wait_until_settled()
+            print(f"{spans} spans, loaded at {(spans - stored) / (time.monotonic() - began):.0f} a second", flush=True)
+            stored, stop = spans, threading.Event()
+            ingest = threading.Thread(target=send, args=(server.port, live_traffic(stop, 100 + seed), 1))
+            ingest.start()
+            try:
+                time.sleep(10)
+                measure(server, trace_ids)
+            finally:
+                stop.set()
+                ingest.join()
+            print(f"  disk {disk_mb(server.folder):.0f} MB; peak memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], [float(size) for size in sys.argv[2:]] or [1, 10])
