@@ -15,7 +15,8 @@ static FORBIDDEN: LazyLock<bool> = LazyLock::new(|| {
 });
 
 /// The fields of a message part that give its structure, which a hook must not change.
-const STRUCTURE: [&str; 6] = ["type", "id", "name", "mime_type", "modality", "cache_control"];
+const STRUCTURE: [&str; 7] =
+    ["type", "id", "name", "mime_type", "modality", "cache_control", "prompt_cache_breakpoint"];
 
 /// What becomes of content: messages, tool definitions, arguments and results, queries, documents, error messages,
 /// guardrail reasons and score explanations. Names, ids, usage and your own attributes are always sent.

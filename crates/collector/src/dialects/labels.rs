@@ -95,6 +95,8 @@ const SKIPPED_PREFIXES: &[&str] = &[
     "http.request.header.",
     "http.response.header.",
     "ai.request.headers.",
+    "spanledger.context_edits",
+    "spanledger.request.settings",
     "spanledger.segments",
     "spanledger.usage.",
     "reranker.query",

@@ -14,6 +14,14 @@ pub(super) const DIALECT: Dialect =
 fn read(reading: &mut Reading) {
     reading.read_raw_usage("spanledger.usage.raw");
     reading.tool.mcp_server = reading.attributes.label(&["spanledger.mcp.server"]);
+    // Our SDK sends every breakpoint that the request had.
+    reading.facts.shows_cache_breakpoints |= reading.scope() == "spanledger-sdk";
+    let settings = reading.attributes.text(&["spanledger.request.settings"]);
+    if let Some(settings) = settings.as_deref().and_then(Json::container) {
+        reading.settings.note_members(settings.members());
+    }
+    let edits = reading.attributes.text(&["spanledger.context_edits"]);
+    reading.read_context_edits(edits.as_deref().and_then(Json::container));
     let segments = reading.attributes.text(&["spanledger.segments"]);
     let segments = segments.as_deref().and_then(Json::container).into_iter().flat_map(Json::items);
     for segment in segments.take(MAX_SEGMENT_LABELS).filter(|segment| !segment.is_cut) {

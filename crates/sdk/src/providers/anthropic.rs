@@ -69,6 +69,7 @@ fn block(block: &Value) -> Value {
 
 pub(super) fn read(body: &Value, reply: &mut Reply) {
     let position = (body["index"].as_u64().unwrap_or(0), 0);
+    reply.note_context_edits(body);
     match text(&body["type"]) {
         "message_start" => read_message(&body["message"], reply),
         "content_block_start" => reply.put(0, position, || block(&body["content_block"])),

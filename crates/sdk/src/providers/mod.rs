@@ -58,7 +58,7 @@ impl Api {
                 Self::Anthropic => anthropic::prompt(request),
                 Self::Gemini => gemini::prompt(request),
             };
-            attributes.extend(prompt.into_attributes(content));
+            attributes.extend(prompt.into_attributes(content).chain(prompt::cache_settings(settings)));
         }
         attributes
     }

@@ -73,8 +73,10 @@ pub(super) fn stored_media(modality: &str, file_id: &Value) -> Value {
 
 /// Carries a cache breakpoint over, since a cache miss can't be explained without it.
 pub(super) fn with_cache_control(mut part: Value, source: &Value) -> Value {
-    if let Some(control) = source.get("cache_control").filter(|control| !control.is_null()) {
-        part["cache_control"] = control.clone();
+    for key in ["cache_control", "prompt_cache_breakpoint"] {
+        if !source[key].is_null() {
+            part[key] = source[key].clone();
+        }
     }
     part
 }

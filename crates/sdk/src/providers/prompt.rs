@@ -88,6 +88,16 @@ pub(super) fn settings(settings: &Value) -> Vec<KeyValue> {
     integers.chain(decimals).chain(texts).chain(stops).collect()
 }
 
+/// The settings that decide whether a cached prompt can be reused, for which the conventions have no names.
+pub(super) fn cache_settings(settings: &Value) -> Option<KeyValue> {
+    let names =
+        ["tool_choice", "thinking", "thinkingConfig", "speed", "prompt_cache_key", "prompt_cache_retention"];
+    let present = names.into_iter().filter_map(|name| Some((name.to_owned(), settings.get(name)?.clone())));
+    let present: serde_json::Map<_, _> = present.collect();
+    (!present.is_empty())
+        .then(|| KeyValue::new("spanledger.request.settings", Value::Object(present).to_string()))
+}
+
 pub(super) fn string_list<'a>(key: &'static str, texts: impl Iterator<Item = &'a str>) -> Option<KeyValue> {
     let list: Vec<StringValue> = texts.map(|text| text.to_owned().into()).collect();
     (!list.is_empty()).then(|| KeyValue::new(key, opentelemetry::Value::Array(Array::String(list))))

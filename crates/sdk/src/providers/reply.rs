@@ -22,6 +22,7 @@ pub(crate) struct Reply {
     id: Option<String>,
     model: Option<String>,
     service_tier: Option<String>,
+    context_edits: Option<String>,
     usage: Value,
     choices: BTreeMap<u64, Choice>,
 }
@@ -52,6 +53,13 @@ impl Reply {
 
     pub(super) fn set_service_tier(&mut self, tier: &Value) {
         keep_latest(&mut self.service_tier, tier);
+    }
+
+    /// What the provider cleared from the prompt, without which the content would overstate what the model saw.
+    pub(super) fn note_context_edits(&mut self, body: &Value) {
+        if self.keeps_content && !super::items(&body["context_management"]["applied_edits"]).is_empty() {
+            self.context_edits = Some(body["context_management"]["applied_edits"].to_string());
+        }
     }
 
     /// Streamed counts are running totals, and an event may leave out those that have not changed.
@@ -138,6 +146,7 @@ impl Reply {
             ("gen_ai.response.id", self.id),
             ("gen_ai.response.model", self.model),
             ("openai.response.service_tier", self.service_tier),
+            ("spanledger.context_edits", self.context_edits),
         ];
         let mut attributes: Vec<_> =
             names.into_iter().filter_map(|(key, name)| Some(KeyValue::new(key, name?))).collect();
