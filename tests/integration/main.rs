@@ -2,11 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
+mod external;
 mod import;
 mod lifecycle;
 mod otlp;
-mod external;
-mod lifecycle;
 mod removal;
+mod sdk;
 mod settling;
 mod support;

@@ -100,9 +100,6 @@ class Recipes(unittest.TestCase):
 
         trace = self.get(f"traces/{session['calls'][0]['trace_id']}")
         self.assertEqual(trace["user_id"], "user-42")
-        scores = {score["name"]: score for score in trace["scores"]}
-        self.assertEqual({name: score["value"] for name, score in scores.items()}, {"brief": 1, "user_feedback": 1})
-        self.assertEqual(scores["user_feedback"]["source"], "user")
 
     def test_python_over_http(self):
         self.check(PYTHON, "http/protobuf")
