@@ -7,7 +7,8 @@ use std::time::Duration;
 use flate2::write::{DeflateEncoder, ZlibEncoder};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Span, Tracer, TracerProvider};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_http::hyper::HyperClient;
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::logs::v1::logs_service_client::LogsServiceClient;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
@@ -132,17 +133,19 @@ async fn the_stock_exporter_works_over_http_and_grpc() {
         .with_attribute(KeyValue::new("spanledger.project", client.project.clone()))
         .build();
     let export = move || {
-        let http = SpanExporter::builder().with_http().with_endpoint(url).build();
+        let http_client = HyperClient::with_default_connector(Duration::from_secs(10), None);
+        let http =
+            SpanExporter::builder().with_http().with_http_client(http_client).with_endpoint(url).build();
         [http, SpanExporter::builder().with_tonic().with_endpoint(grpc_url).build()].map(|exporter| {
             let provider = SdkTracerProvider::builder().with_resource(resource.clone());
-            let provider = provider.with_batch_exporter(exporter.unwrap()).build();
+            let provider = provider.with_simple_exporter(exporter.unwrap()).build();
             let mut span = provider.tracer("stock").start("chat");
             span.set_attributes([
                 KeyValue::new("gen_ai.operation.name", "chat"),
                 KeyValue::new("gen_ai.usage.input_tokens", 42),
             ]);
             span.end();
-            provider.shutdown_with_timeout(Duration::from_secs(60)).unwrap();
+            provider.shutdown().unwrap();
             u128::from_be_bytes(span.span_context().trace_id().to_bytes())
         })
     };
@@ -219,7 +222,8 @@ async fn bad_requests_get_their_status_and_cause() {
     for (content_type, body) in [(PROTOBUF, ""), (JSON, ""), (JSON, "{}")] {
         assert_eq!(post(&client, content_type, "", body).await.status(), 200);
     }
-    assert_eq!(client.get("/api/v1/traces").await["items"], json!([]));
+    client.send(&[call(2)]).await;
+    assert_eq!(client.trace(1).await["totals"]["spans"], 1);
 }
 
 #[tokio::test]

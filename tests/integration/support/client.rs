@@ -45,8 +45,9 @@ impl Client {
     /// Names the project in both ways, so it serves for ingest, the API and pages.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = http_client().request(method, format!("{}{path}", self.url));
-        let request =
-            request.query(&[("project", &self.project)]).header("x-spanledger-project", &self.project);
+        let request = request
+            .query(&[("project", &self.project)])
+            .header("x-spanledger-project", self.project.as_bytes());
         self.key.iter().fold(request, RequestBuilder::bearer_auth)
     }
 

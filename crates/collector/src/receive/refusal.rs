@@ -1,5 +1,7 @@
 //! Why a request was not stored, and the status that makes an exporter do the right thing about it.
 
+use std::fmt::Display;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -56,12 +58,16 @@ impl Refusal {
         matches!(self, Self::Busy | Self::Unavailable(_)).then_some(Duration::from_secs(1))
     }
 
+    /// The counters have every refusal, so the log needs only a sample: one warning a second.
     pub fn log(&self) {
-        match self {
-            Self::Busy => tracing::debug!("deferred an export: the server is busy"),
-            Self::Unavailable(reason) => tracing::warn!(%reason, "deferred an export"),
-            Self::Panicked => tracing::error!("an export made the collector panic"),
-            reason => tracing::warn!(%reason, "refused an export"),
+        static LAST_WARNING_SECOND: AtomicI64 = AtomicI64::new(0);
+        let second = jiff::Timestamp::now().as_second();
+        let reason: &dyn Display = if let Self::Unavailable(cause) = self { cause } else { self };
+        let will_be_retried = self.retry_after().is_some();
+        if LAST_WARNING_SECOND.swap(second, Ordering::Relaxed) == second {
+            tracing::debug!(%reason, will_be_retried, "refused an export");
+        } else {
+            tracing::warn!(%reason, will_be_retried, "refused an export");
         }
     }
 }
