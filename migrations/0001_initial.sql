@@ -217,6 +217,11 @@ CREATE TABLE IF NOT EXISTS calls (
     segment_cache_read_tokens Array(UInt64) CODEC(ZSTD(1)),
     segment_cache_write_tokens Array(UInt64) CODEC(ZSTD(1)),
     segment_costs Array(Int64) CODEC(ZSTD(1)),
+    -- One entry for each of `tool_calls`.
+    called_tools Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    called_mcp_servers Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    -- The tools that the reply asks for, whether or not a span shows them run.
+    requested_tools Array(LowCardinality(String)) CODEC(ZSTD(1)),
     attribute_keys Array(LowCardinality(String)) CODEC(ZSTD(1)),
     attribute_values Array(String) CODEC(ZSTD(1)),
     -- Hashes by which settling finds the calls of other traces that bear on this one. Zero is none.

@@ -18,6 +18,7 @@ mod ingest;
 mod leadership;
 mod ledger;
 mod lists;
+mod measure;
 mod migrate;
 mod projects;
 mod removal;
@@ -43,6 +44,9 @@ pub use lists::{
     ValueSource,
 };
 pub use removal::{ErasureTarget, Retention};
+pub use measure::{
+    Bucket, CarriedTool, Dimension, Figures, FindingGroup, NoticeCount, PromptVersion, Group, Grouping, Measure, MeasureQuery, Measured, Source, Unit, UsageKey, UsageReport,
+};
 pub use spans::LoadedSpans;
 
 /// A handle on the database. Clones share their connections and caches.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow_array::RecordBatch;
 use spanledger_model::{
-    Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId, TraceLedger,
+    BlockKind, Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId, TraceLedger,
 };
 
 use super::neighbours::TwinKeys;
@@ -33,6 +33,8 @@ pub(super) struct CallItem<'a> {
     pub call: &'a Call,
     /// Its own, and the counts of the spans and events up to the next call.
     pub totals: Totals,
+    /// The tool calls that `totals` counts.
+    pub tool_calls: Vec<&'a Event>,
     pub twin_keys: TwinKeys,
     pub open_since: Timestamp,
     pub prompt: Vec<u8>,
@@ -145,6 +147,14 @@ impl<'a> Stamp<'a> {
                 segments(row).map(|segment| segment.cache_write_tokens)
             })
             .numbers("segment_costs", |row| segments(row).map(|segment| nanos(segment.cost)))
+            .texts("called_tools", |row| row.item.tool_calls.iter().map(|event| event.name.as_str()))
+            .texts("called_mcp_servers", |row| {
+                row.item.tool_calls.iter().map(|event| event.mcp_server.as_deref().unwrap_or(""))
+            })
+            .texts("requested_tools", |row| {
+                let requests = row.item.call.reply.iter().filter(|block| block.kind == BlockKind::ToolCall);
+                distinct(requests.filter_map(|block| block.name.as_deref()))
+            })
             .attributes(|row| &row.item.call.attributes)
             .number("response_key", |row| row.item.twin_keys.response)
             .number("usage_key", |row| row.item.twin_keys.usage)

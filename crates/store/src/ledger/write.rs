@@ -5,7 +5,7 @@ use arrow_array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use spanledger_model::{
-    Call, CallRef, ContentHash, Context, Origin, Project, Span, Timestamp, Totals, Trace, TraceId,
+    Call, CallRef, ContentHash, Context, Event, EventKind, Origin, Project, Span, Timestamp, Totals, Trace, TraceId,
     TraceLedger,
 };
 
@@ -155,14 +155,16 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
         let maker = RowMaker { project, trace_id: trace.trace_id, session_key, context: &trace.context };
         let facets = (trace.received_at, &ledger.calls, &ledger.events, &ledger.findings);
         traces.push(maker.row((trace.start, trace.end), 0, trace, &facets, ledger)?);
-        for (call, totals) in ledger.calls.iter().chain(stand_in).zip(shares(ledger, spans_of(ledger))) {
+        let shares = shares(ledger, spans_of(ledger)).into_iter().zip(tool_calls_by_owner(ledger));
+        for (call, (totals, tool_calls)) in ledger.calls.iter().chain(stand_in).zip(shares) {
             let compared_start = call.cache.compared_with.map_or(Timestamp::MIN, |earlier| earlier.start);
             let open_since =
                 if opening_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
             let prompt = prompt::write(&call.prompt, &mut pages)?;
+            let tools: Vec<_> = tool_calls.iter().map(|event| (&event.name, &event.mcp_server)).collect();
             let outside_detail =
-                (totals, open_since, serde_bytes::ByteBuf::from(prompt.clone()), &call.attributes);
-            let item = CallItem { call, totals, twin_keys: TwinKeys::of(project, call), open_since, prompt };
+                (totals, tools, open_since, serde_bytes::ByteBuf::from(prompt.clone()), &call.attributes);
+            let item = CallItem { call, totals, tool_calls, twin_keys: TwinKeys::of(project, call), open_since, prompt };
             let maker = RowMaker { context: &call.context, ..maker };
             calls.push(maker.row(
                 (call.start, call.end),
@@ -261,14 +263,26 @@ fn shares(ledger: &TraceLedger, spans: &[&Span]) -> Vec<Totals> {
     if shares.is_empty() {
         return vec![ledger.trace.totals];
     }
-    let owner = |start: Timestamp| ledger.calls.partition_point(|call| call.start <= start).saturating_sub(1);
     for span in spans.iter().take(ledger.trace.totals.spans as usize) {
-        shares[owner(span.start)].spans += 1;
+        shares[owner(ledger, span.start)].spans += 1;
     }
     for event in &ledger.events {
-        shares[owner(event.start)] += event.totals();
+        shares[owner(ledger, event.start)] += event.totals();
     }
     shares
+}
+
+fn owner(ledger: &TraceLedger, start: Timestamp) -> usize {
+    ledger.calls.partition_point(|call| call.start <= start).saturating_sub(1)
+}
+
+/// The tool calls of each of [`shares`].
+fn tool_calls_by_owner(ledger: &TraceLedger) -> Vec<Vec<&Event>> {
+    let mut tool_calls = vec![Vec::new(); ledger.calls.len().max(1)];
+    for event in ledger.events.iter().filter(|event| event.kind == EventKind::ToolCall) {
+        tool_calls[owner(ledger, event.start)].push(event);
+    }
+    tool_calls
 }
 
 /// Settling stores no content, so a call's prompt uses only the pages that its spans brought.

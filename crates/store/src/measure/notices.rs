@@ -1,0 +1,60 @@
+//! How many calls each gap in the telemetry affects.
+
+use serde::Deserialize;
+use spanledger_model::{Notice, Timestamp};
+
+use super::relation::Relation;
+use super::{Source, present};
+use crate::sql::Sql;
+use crate::{Result, Selection, Store};
+
+const MOST_ROWS: usize = 1000;
+const MOST_SERVICES: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct NoticeCount {
+    pub notice: Notice,
+    /// [`Notice::Unpriced`] is counted for each model.
+    pub model: Option<String>,
+    pub calls: u64,
+    pub tokens: u64,
+    /// In order of name, and at most twenty.
+    pub services: Vec<String>,
+    pub last_seen: Timestamp,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct NoticeRow {
+    notice: String,
+    unpriced_model: String,
+    calls: u64,
+    tokens: u64,
+    services: Vec<String>,
+    last: i64,
+}
+
+impl Store {
+    /// The commonest first, and at most a thousand.
+    pub async fn notice_counts(&self, selection: &Selection) -> Result<Vec<NoticeCount>> {
+        let relation = Relation::new(Source::Calls, None);
+        let sql = Sql::new(format!(
+            "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice = 'unpriced', model, ''), 'String') AS unpriced_model,
+                    sum(model_calls) AS calls, sum(input_tokens + output_tokens) AS tokens,
+                    arraySort(groupUniqArrayIf({MOST_SERVICES})(service, service != '')) AS services, max(start) AS last"
+        ))
+        .append(relation.rows(selection))
+        .then(format!("GROUP BY notice, unpriced_model ORDER BY calls DESC, notice, unpriced_model LIMIT {MOST_ROWS}"));
+        let rows: Vec<NoticeRow> = self.database.fetch_all(sql).await?;
+        let read = |row: NoticeRow| {
+            Some(NoticeCount {
+                notice: row.notice.parse().ok()?,
+                model: present(row.unpriced_model),
+                calls: row.calls,
+                tokens: row.tokens,
+                services: row.services,
+                last_seen: Timestamp(row.last),
+            })
+        };
+        Ok(rows.into_iter().filter_map(read).collect())
+    }
+}

@@ -1,0 +1,157 @@
+//! The one query behind dashboards and alerts.
+
+use std::collections::BTreeMap;
+
+use spanledger_model::{Project, Timestamp};
+
+use super::relation::{GroupRow, Relation};
+use super::{Bucket, Dimension, Measure, Source};
+use crate::sql::Sql;
+use crate::{Result, Selection, Store, StoreError, TimeRange};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MeasureQuery {
+    pub source: Source,
+    /// Groups are ranked by the first.
+    pub measures: Vec<Measure>,
+    pub bucket: Option<Bucket>,
+    pub dimension: Option<Dimension>,
+    /// The most groups to return.
+    pub limit: usize,
+    /// Returns only the groups with these keys. The empty key stands for an absent value.
+    pub keys: Option<Vec<String>>,
+}
+
+impl MeasureQuery {
+    /// The totals alone.
+    pub fn new(source: Source, measures: impl IntoIterator<Item = Measure>) -> Self {
+        let measures = measures.into_iter().collect();
+        Self { source, measures, bucket: None, dimension: None, limit: 0, keys: None }
+    }
+
+    pub fn by(self, dimension: Dimension, limit: usize) -> Self {
+        Self { dimension: Some(dimension), limit, ..self }
+    }
+
+    fn is_valid(&self) -> bool {
+        let dimension = self.dimension.as_ref();
+        !self.measures.is_empty()
+            && dimension.is_none_or(|dimension| self.source.has(dimension))
+            && self.measures.iter().all(|measure| measure.applies(self.source, dimension))
+    }
+
+    fn sql(&self, selection: &Selection) -> Sql {
+        let mut relation = Relation::new(self.source, self.dimension.as_ref());
+        let figures = Measure::as_floats(&self.measures, &mut relation);
+        let mut grouped = relation.grouped(selection, self.bucket, &figures);
+        if self.dimension.is_none() {
+            return grouped;
+        }
+        if let Some(keys) = &self.keys {
+            grouped = grouped.then("HAVING all_keys OR has(?, group_key)").bind_all(keys);
+        }
+        // The whole comes first, and one group too many shows that there are more.
+        let kept = self.limit + 2;
+        let weight = "if(all_times, ifNotFinite(figures[1], -inf), -inf)";
+        if self.bucket.is_none() {
+            return grouped.then(format!("ORDER BY all_keys DESC, {weight} DESC, group_key LIMIT {kept}"));
+        }
+        Sql::new(format!(
+            "SELECT * EXCEPT weight FROM (SELECT *, max({weight}) OVER (PARTITION BY all_keys, group_key) AS weight FROM ("
+        ))
+        .append(grouped)
+        .then(format!(
+            ")) QUALIFY dense_rank() OVER (ORDER BY all_keys DESC, weight DESC, group_key) <= {kept}
+             ORDER BY all_keys DESC, weight DESC, group_key"
+        ))
+    }
+}
+
+/// The values of some measures.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Figures(Vec<(Measure, f64)>);
+
+impl Figures {
+    pub(super) fn new(measures: &[Measure], values: &[f64]) -> Self {
+        Self(measures.iter().copied().zip(values.iter().copied()).collect())
+    }
+
+    /// [`Measure::FirstSeen`] or [`Measure::LastSeen`], to the millisecond.
+    pub fn time(&self, measure: Measure) -> Option<Timestamp> {
+        self.get(measure).map(|seconds| Timestamp((seconds * 1e3).round() as i64 * 1_000_000))
+    }
+
+    /// `None` where it is unknown, as a rate or a percentile of nothing is. A sum or count of nothing is zero.
+    pub fn get(&self, measure: Measure) -> Option<f64> {
+        let value = self.0.iter().find(|(held, _)| *held == measure).map(|(_, value)| *value);
+        let counts = measure.is_additive() || matches!(measure, Measure::Traces | Measure::Sessions | Measure::Users);
+        value.filter(|value| value.is_finite()).or(counts.then_some(0.0))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Group {
+    /// `None` for an absent value, and for the whole.
+    pub key: Option<String>,
+    pub figures: Figures,
+    /// By the start of the bucket. One with no rows is left out.
+    pub over_time: BTreeMap<Timestamp, Figures>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measured {
+    pub whole: Group,
+    /// The largest first.
+    pub groups: Vec<Group>,
+    /// The limit left some groups out. `whole` still holds them.
+    pub has_more: bool,
+}
+
+impl Store {
+    /// Check a user's choice with [`Source::has`] and [`Measure::applies`] first. For the period before, ask again
+    /// with that selection: the two share no rows.
+    pub async fn measure(&self, selection: &Selection, query: &MeasureQuery) -> Result<Measured> {
+        if !query.is_valid() {
+            return Err(StoreError::Internal(format!("these do not go together: {query:?}")));
+        }
+        let rows: Vec<GroupRow<f64>> = self.database.fetch_all(query.sql(selection)).await?;
+        let mut measured = Measured::default();
+        for rows in rows.chunk_by(|left, right| (left.all_keys, &left.group_key) == (right.all_keys, &right.group_key)) {
+            let group = group_of(rows, &query.measures);
+            if rows[0].all_keys {
+                measured.whole = group;
+            } else {
+                measured.groups.push(group);
+            }
+        }
+        measured.has_more = measured.groups.len() > query.limit;
+        measured.groups.truncate(query.limit);
+        Ok(measured)
+    }
+
+    /// From the start of the project's first call or trace to that of its last. `None` for an empty project.
+    pub async fn activity(&self, project: &Project) -> Result<Option<TimeRange>> {
+        // Without FINAL, each end is one step down the index. A row that has moved can only widen the answer.
+        let ends = [("traces", "ASC"), ("calls", "DESC"), ("events", "DESC")].map(|(table, order)| {
+            Sql::new(format!("(SELECT start FROM {table} WHERE project = ? ORDER BY project {order}, start {order} LIMIT 1)"))
+                .bind(project)
+        });
+        let starts: Vec<i64> = self.database.fetch_all(Sql::join(ends, "UNION ALL")).await?;
+        Ok(TimeRange::around(starts.into_iter().map(Timestamp)))
+    }
+}
+
+/// `rows` have one key.
+fn group_of(rows: &[GroupRow<f64>], measures: &[Measure]) -> Group {
+    let key = super::present(rows[0].group_key.clone());
+    let mut group = Group { key, ..Group::default() };
+    for row in rows {
+        let figures = Figures::new(measures, &row.figures);
+        if row.all_times {
+            group.figures = figures;
+        } else {
+            group.over_time.insert(Timestamp(row.group_time), figures);
+        }
+    }
+    group
+}

@@ -1,0 +1,77 @@
+//! The tools that each agent carries, against those that it uses.
+
+use serde::Deserialize;
+use spanledger_model::{Money, Timestamp};
+
+use super::relation::Relation;
+use super::{Source, present};
+use crate::sql::Sql;
+use crate::{Result, Selection, Store, TimeRange};
+
+const MOST_TOOLS: usize = 10_000;
+
+/// A tool that an agent had in its prompts.
+#[derive(Clone, Debug)]
+pub struct CarriedTool {
+    pub service: Option<String>,
+    pub agent: Option<String>,
+    pub tool: String,
+    pub sessions: u64,
+    pub users: u64,
+    /// Of its definition. `None` when no call that carried it has a price.
+    pub cost: Option<Money>,
+    pub seen: TimeRange,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct ToolRow {
+    owner: String,
+    carrier: String,
+    tool: String,
+    sessions: u64,
+    users: u64,
+    definition_cost: i64,
+    priced_calls: u64,
+    first: i64,
+    last: i64,
+}
+
+impl Store {
+    /// The tools with no sign of use by the agent that carried them: no span, no request in a reply, no result in a
+    /// prompt. The dearest first, and at most ten thousand.
+    pub async fn tools_never_used(&self, selection: &Selection) -> Result<Vec<CarriedTool>> {
+        let of_kind = |column: &str, kind: &str| {
+            format!("arrayFilter((item, kind) -> kind = '{kind}', {column}, segment_kinds)")
+        };
+        let (carried, results) = (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
+        let costs = of_kind("segment_costs", "tool_definitions");
+        // An agent has few lists of tools, so its calls are added up by list before any list is taken apart.
+        let sql = Sql::new(format!(
+            "SELECT CAST(service, 'String') AS owner, CAST(agent, 'String') AS carrier, tool,
+                    uniqMerge(list_sessions) AS sessions, uniqMerge(list_users) AS users, sum(tool_cost) AS definition_cost,
+                    toUInt64(sum(priced)) AS priced_calls, min(list_first) AS first, max(list_last) AS last
+             FROM (SELECT *, groupUniqArrayArray(used) OVER (PARTITION BY service, agent) AS used_by_agent FROM (
+                SELECT service, agent, {carried} AS carried, sumForEach({costs}) AS costs,
+                       groupUniqArrayArray(arrayConcat(called_tools, requested_tools, {results})) AS used,
+                       uniqState(session_key) AS list_sessions, uniqState(nullIf(user_id, '')) AS list_users,
+                       sum(model_calls - unpriced_calls) AS priced, min(start) AS list_first, max(start) AS list_last"
+        ))
+        .append(Relation::new(Source::Calls, None).rows(selection))
+        .then(format!(
+            "GROUP BY service, agent, carried)) ARRAY JOIN carried AS tool, costs AS tool_cost
+             WHERE tool != '' AND NOT has(used_by_agent, tool)
+             GROUP BY service, agent, tool ORDER BY definition_cost DESC, tool LIMIT {MOST_TOOLS}"
+        ));
+        let rows: Vec<ToolRow> = self.database.fetch_all(sql).await?;
+        let read = |row: ToolRow| CarriedTool {
+            service: present(row.owner),
+            agent: present(row.carrier),
+            tool: row.tool,
+            sessions: row.sessions,
+            users: row.users,
+            cost: (row.priced_calls > 0).then_some(Money(row.definition_cost)),
+            seen: TimeRange { first: Timestamp(row.first), last: Timestamp(row.last) },
+        };
+        Ok(rows.into_iter().map(read).collect())
+    }
+}
