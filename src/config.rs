@@ -14,8 +14,15 @@ use crate::logging::LogConfig;
 
 const ENVIRONMENT_PREFIX: &str = "SPANLEDGER_";
 /// The keys outside any table. Other variables with our prefix and no `__` belong to commands and clients.
-const TOP_LEVEL_KEYS: [&str; 6] =
-    ["data_dir", "listen", "grpc_listen", "clickhouse_url", "engine_library", "engine_memory_mib"];
+const TOP_LEVEL_KEYS: [&str; 7] = [
+    "data_dir",
+    "listen",
+    "grpc_listen",
+    "clickhouse_url",
+    "engine_library",
+    "engine_memory_mib",
+    "dashboards_dir",
+];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +33,7 @@ pub struct Config {
     pub clickhouse_url: Option<String>,
     pub engine_library: Option<PathBuf>,
     pub engine_memory_mib: u32,
+    pub dashboards_dir: Option<PathBuf>,
     pub log: LogConfig,
     pub ingest: CollectorConfig,
     pub retention: RetentionConfig,
@@ -45,6 +53,7 @@ impl Default for Config {
             clickhouse_url: None,
             engine_library: None,
             engine_memory_mib: 1000,
+            dashboards_dir: None,
             log: LogConfig::default(),
             ingest: CollectorConfig::default(),
             retention: RetentionConfig::default(),
@@ -89,6 +98,19 @@ impl Config {
 
     pub fn resolve(&self, path: &Path) -> PathBuf {
         self.folder.join(path)
+    }
+
+    pub fn dashboards_dir(&self) -> anyhow::Result<Option<PathBuf>> {
+        let Some(folder) = self.dashboards_dir.as_deref().map(|path| self.resolve(path)) else {
+            return Ok(None);
+        };
+        std::fs::read_dir(&folder).with_context(|| {
+            format!(
+                "`dashboards_dir` is {}, which cannot be listed. Name a folder of .toml files",
+                folder.display()
+            )
+        })?;
+        Ok(Some(folder))
     }
 
     pub fn ledger(&self) -> anyhow::Result<Ledger> {

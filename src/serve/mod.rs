@@ -27,6 +27,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     crate::logging::start(&config.log)?;
     let ledger = Arc::new(config.ledger()?);
+    let dashboards_dir = config.dashboards_dir()?.map(Into::into);
     let storage = Storage::open(&config).await?;
     let http = Listener::bind(arguments.listen.unwrap_or(config.listen), "--listen").await?;
     let grpc = Listener::bind(arguments.grpc_listen.unwrap_or(config.grpc_listen), "--grpc-listen").await?;
@@ -49,7 +50,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
-    let state = AppState { store, ledger };
+    let state = AppState { store, ledger, dashboards_dir };
     let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
     let (http_url, grpc_url) = (http.url(), grpc.url());
     tasks.spawn(http.serve(pages.merge(collector.http_router()), stop.clone()));

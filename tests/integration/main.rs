@@ -10,3 +10,4 @@ mod removal;
 mod sdk;
 mod settling;
 mod support;
+mod usage;

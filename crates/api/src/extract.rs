@@ -5,8 +5,9 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use spanledger_model::Project;
+use spanledger_store::Selection;
 
-use crate::{ApiError, ApiResult};
+use crate::{ApiError, ApiResult, AppState, SelectionParams};
 
 /// The project that a request may read or change. Every handler that touches a project's data takes it from here.
 pub struct ProjectScope(pub Project);
@@ -23,6 +24,20 @@ impl<S: Send + Sync> FromRequestParts<S> for ProjectScope {
         let QueryParams(ProjectParameter { project }) = QueryParams::from_request_parts(parts, state).await?;
         let Some(name) = project.filter(|name| !name.is_empty()) else { return Ok(Self(Project::default())) };
         name.parse().map(Self).map_err(|error| ApiError::bad_request(format!("Bad `project`: {error}.")))
+    }
+}
+
+/// The project, with the filter and the time of [`SelectionParams`].
+pub struct Selected(pub Selection);
+
+impl FromRequestParts<AppState> for Selected {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &AppState) -> ApiResult<Self> {
+        let ProjectScope(project) = ProjectScope::from_request_parts(parts, state).await?;
+        let QueryParams::<SelectionParams>(parameters) =
+            QueryParams::from_request_parts(parts, state).await?;
+        parameters.selection(&project).map(Self)
     }
 }
 

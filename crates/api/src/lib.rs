@@ -2,15 +2,20 @@
 //!
 //! The types in [`wire`] are the public contract, and stay apart from the stored ones.
 
+pub mod dashboards;
 mod erasure;
 mod error;
 mod extract;
+pub mod findings;
 pub mod lists;
+pub mod notices;
 mod projects;
+pub mod prompts;
 mod selection;
 mod sessions;
 mod status;
 mod traces;
+pub mod usage;
 pub mod wire;
 
 use std::sync::Arc;
@@ -18,7 +23,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::{any, get};
 pub use error::{ApiError, ApiResult};
-pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
+pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 pub use projects::{ProjectSummary, list_projects};
 pub use selection::SelectionParams;
 use spanledger_ledger::Ledger;
@@ -31,6 +36,8 @@ use utoipa_axum::router::OpenApiRouter;
 pub struct AppState {
     pub store: Store,
     pub ledger: Arc<Ledger>,
+    /// The folder of the user's own dashboard files.
+    pub dashboards_dir: Option<Arc<std::path::Path>>,
 }
 
 #[derive(OpenApi)]
@@ -42,12 +49,17 @@ struct Description;
 
 pub fn router() -> Router<AppState> {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
+        .merge(dashboards::routes())
         .merge(erasure::routes())
         .merge(projects::routes())
         .merge(lists::routes())
+        .merge(findings::routes())
+        .merge(notices::routes())
+        .merge(prompts::routes())
         .merge(sessions::routes())
         .merge(status::routes())
         .merge(traces::routes())
+        .merge(usage::routes())
         .split_for_parts();
     routes
         .route("/api/v1/openapi.json", get(async move || axum::Json(description)))

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
-use spanledger_model::{Finding, Totals, TraceId};
+use spanledger_model::{Totals, TraceId};
 use spanledger_store::Prompts;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -39,7 +39,7 @@ async fn session(
     }
     let mut calls: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.calls).collect();
     calls.sort_by_key(|call| call.reference());
-    let findings = Finding::merge(ledgers.iter().flat_map(|ledger| ledger.findings.iter().cloned()));
+    let findings = crate::findings::session_findings(&state, &project, &ledgers).await?;
     Ok(Json(SessionDetail {
         session_id,
         user_id: ledgers.iter().find_map(|ledger| ledger.trace.context.user_id.clone()),

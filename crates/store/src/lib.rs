@@ -43,10 +43,11 @@ pub use lists::{
     Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, PageRequest, Sort, Summary,
     ValueSource,
 };
-pub use removal::{ErasureTarget, Retention};
 pub use measure::{
-    Bucket, CarriedTool, Dimension, Figures, FindingGroup, NoticeCount, PromptVersion, Group, Grouping, Measure, MeasureQuery, Measured, Source, Unit, UsageKey, UsageReport,
+    Bucket, CarriedTool, Dimension, Figures, FindingGroup, Group, Grouping, Measure, MeasureQuery, Measured,
+    NoticeCount, PromptVersion, Source, Unit, UsageKey, UsageReport,
 };
+pub use removal::{ErasureTarget, Retention};
 pub use spans::LoadedSpans;
 
 /// A handle on the database. Clones share their connections and caches.

@@ -52,6 +52,8 @@ documented_names! {
         Agent,
         /// A tool that was called
         Tool,
+        /// A tool whose definition was in a prompt
+        ToolDefinition,
         /// The MCP server of a tool that was called
         Mcp,
         /// The name or the version of a prompt template
@@ -66,6 +68,8 @@ documented_names! {
         Guardrail,
         /// A kind of waste or trouble that was found
         Finding,
+        /// What a finding is about
+        Subject,
         /// What the prompt cache did for a call
         Cache,
         /// A kind of segment in a prompt

@@ -80,6 +80,10 @@ fn field_condition(table: Table, field: Field, pattern: &Pattern) -> Option<Sql>
         (Field::PromptVersion, Calls) => one("prompt_version"),
         (Field::Cache, Calls) => Some(all([Sql::new("model_calls = 1"), one("cache_outcome")?])),
         (Field::Segment, Calls) => several("segment_kinds"),
+        (Field::ToolDefinition, Calls) => {
+            several("arrayFilter((label, kind) -> kind = 'tool_definitions', segment_labels, segment_kinds)")
+        }
+        (Field::Subject, Findings) => one("subject"),
         (Field::Mcp, Events) => one("mcp_server"),
         (Field::Error, Events) => Some(contains("message", pattern)),
         _ => None,

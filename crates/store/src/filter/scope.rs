@@ -3,7 +3,7 @@
 use spanledger_model::filter::{Expression, Field, Mark, Measure, Term};
 use spanledger_model::{Filter, Project, Timestamp};
 
-use super::Table::{self, Calls, Events, Spans, Traces};
+use super::Table::{self, Calls, Events, Findings, Spans, Traces};
 use super::columns::{compare, measure_column, own_condition, rows_with, score_condition};
 use super::patterns::{all, any};
 use crate::TimeRange;
@@ -94,7 +94,7 @@ impl Scope<'_> {
             Term::Has(Mark::Score) => scores(Sql::new("1")),
             _ => {
                 let rows = |table| Some(self.rows_of_traces(table, self.matching_rows(table, term)?));
-                let Some(rows) = [Traces, Spans, Calls, Events].into_iter().find_map(rows) else {
+                let Some(rows) = [Traces, Spans, Calls, Events, Findings].into_iter().find_map(rows) else {
                     return Sql::new("0");
                 };
                 rows

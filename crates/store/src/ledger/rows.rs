@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use arrow_array::RecordBatch;
 use spanledger_model::{
-    BlockKind, Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId, TraceLedger,
+    BlockKind, Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId,
+    TraceLedger,
 };
 
 use super::neighbours::TwinKeys;

@@ -5,8 +5,8 @@ use arrow_array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use spanledger_model::{
-    Call, CallRef, ContentHash, Context, Event, EventKind, Origin, Project, Span, Timestamp, Totals, Trace, TraceId,
-    TraceLedger,
+    Call, CallRef, ContentHash, Context, Event, EventKind, Origin, Project, Span, Timestamp, Totals, Trace,
+    TraceId, TraceLedger,
 };
 
 use super::neighbours::TwinKeys;
@@ -164,7 +164,14 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
             let tools: Vec<_> = tool_calls.iter().map(|event| (&event.name, &event.mcp_server)).collect();
             let outside_detail =
                 (totals, tools, open_since, serde_bytes::ByteBuf::from(prompt.clone()), &call.attributes);
-            let item = CallItem { call, totals, tool_calls, twin_keys: TwinKeys::of(project, call), open_since, prompt };
+            let item = CallItem {
+                call,
+                totals,
+                tool_calls,
+                twin_keys: TwinKeys::of(project, call),
+                open_since,
+                prompt,
+            };
             let maker = RowMaker { context: &call.context, ..maker };
             calls.push(maker.row(
                 (call.start, call.end),

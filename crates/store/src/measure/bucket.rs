@@ -48,7 +48,7 @@ impl Bucket {
     /// The start of the bucket that holds `time`.
     pub fn start_of(self, time: Timestamp) -> Timestamp {
         if self == Self::Month {
-            let day_of_month = time.to_jiff().to_zoned(jiff::tz::TimeZone::UTC).day().unsigned_abs();
+            let day_of_month = jiff::tz::Offset::UTC.to_datetime(time.to_jiff()).day().unsigned_abs();
             return Self::Day.start_of(time) - Self::Day.length() * u32::from(day_of_month - 1);
         }
         Timestamp((time.0 - (time.0 + self.shift()) % self.nanoseconds()).max(0))
@@ -70,7 +70,9 @@ impl Bucket {
     pub(super) fn sql(self) -> String {
         if self == Self::Month {
             let day = Self::Day.nanoseconds();
-            return format!("toInt64(toUInt16(toStartOfMonth(toDate(toUInt16(intDiv(start, {day})))))) * {day}");
+            return format!(
+                "toInt64(toUInt16(toStartOfMonth(toDate(toUInt16(intDiv(start, {day})))))) * {day}"
+            );
         }
         format!("greatest(start - (start + {}) % toInt64({}), 0)", self.shift(), self.nanoseconds())
     }

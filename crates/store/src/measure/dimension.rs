@@ -49,7 +49,9 @@ impl Source {
     pub fn dimensions(self) -> Vec<Dimension> {
         use Dimension::*;
         let own: &[Dimension] = match self {
-            Self::Calls => &[Model, Provider, Tool, McpServer, Segment, PromptVersion, PromptName, CacheOutcome],
+            Self::Calls => {
+                &[Model, Provider, Tool, McpServer, Segment, PromptVersion, PromptName, CacheOutcome]
+            }
             Self::ToolCalls => &[Tool, McpServer, Message],
             Self::Retries => &[Name, Kind, Message],
             Self::GuardrailHits => &[Guardrail, Verdict, Message],
@@ -60,7 +62,8 @@ impl Source {
     }
 
     pub fn has(self, dimension: &Dimension) -> bool {
-        matches!((self, dimension), (Self::Calls, Dimension::Attribute(_))) || self.dimensions().contains(dimension)
+        matches!((self, dimension), (Self::Calls, Dimension::Attribute(_)))
+            || self.dimensions().contains(dimension)
     }
 }
 
@@ -133,7 +136,9 @@ impl FromStr for Dimension {
 
     fn from_str(text: &str) -> Result<Self, strum::ParseError> {
         let prefixes = ["attr.", "attribute.", "attributes.", "attr:", "attribute:"];
-        if let Some(key) = prefixes.iter().find_map(|prefix| text.strip_prefix(prefix).filter(|key| !key.is_empty())) {
+        if let Some(key) =
+            prefixes.iter().find_map(|prefix| text.strip_prefix(prefix).filter(|key| !key.is_empty()))
+        {
             return Ok(Self::Attribute(key.to_owned()));
         }
         let spelled = text.to_ascii_lowercase().replace(['-', ' '], "_");
@@ -148,7 +153,8 @@ impl FromStr for Dimension {
             "cache" => "cache_outcome",
             name => name,
         };
-        let mut known = <Source as strum::VariantArray>::VARIANTS.iter().flat_map(|source| source.dimensions());
+        let mut known =
+            <Source as strum::VariantArray>::VARIANTS.iter().flat_map(|source| source.dimensions());
         known.find(|dimension| <&str>::from(dimension) == name).ok_or(strum::ParseError::VariantNotFound)
     }
 }

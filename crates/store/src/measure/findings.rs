@@ -60,7 +60,9 @@ impl Store {
         if !kinds.is_empty() {
             sql = sql.then("AND kind IN ?").bind_all(kinds.iter().map(<&str>::from));
         }
-        let sql = sql.then("GROUP BY kind, subject, service, agent ORDER BY total DESC, sessions DESC, example LIMIT ?");
+        let sql = sql.then(
+            "GROUP BY kind, subject, service, agent ORDER BY total DESC, sessions DESC, example LIMIT ?",
+        );
         let groups: Vec<GroupRow> = self.database.fetch_all(sql.bind(limit)).await?;
         let mut examples = self.examples(selection, &groups).await?;
         let mut found = Vec::new();

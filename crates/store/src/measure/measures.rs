@@ -5,12 +5,23 @@ use super::{Dimension, Source};
 
 /// A percentile is within 1% of a real value.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[strum(serialize_all = "snake_case")]
 pub enum Measure {
     Cost,
     AvoidableCost,
+    /// Of the cost.
+    AvoidableShare,
     CostPerCall,
     CostPerSession,
     ModelCalls,
@@ -56,7 +67,7 @@ pub enum Measure {
     LastSeen,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Unit {
     Usd,
@@ -75,13 +86,13 @@ impl Measure {
             Cost | AvoidableCost | CostPerCall | CostPerSession | CacheLostCost | WastedCost => Unit::Usd,
             Tokens | InputTokens | InputTokensPerCall | OutputTokens | ReasoningTokens | CacheReadTokens
             | CacheWriteTokens | CacheLostTokens => Unit::Tokens,
-            CacheHitRate | ErrorRate | FailureRate => Unit::Ratio,
+            AvoidableShare | CacheHitRate | ErrorRate | FailureRate => Unit::Ratio,
             LatencyP50 | LatencyP95 | LatencyP99 | TimeToFirstTokenP50 | TimeToFirstTokenP95 | TotalTime => {
                 Unit::Milliseconds
             }
             FirstSeen | LastSeen => Unit::UnixSeconds,
-            ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans | Count | Failures
-            | Traces | Sessions | Users => Unit::Count,
+            ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans | Count
+            | Failures | Traces | Sessions | Users => Unit::Count,
         }
     }
 
@@ -91,7 +102,9 @@ impl Measure {
         match self.unit() {
             Unit::Ratio | Unit::UnixSeconds => false,
             Unit::Milliseconds => self == TotalTime,
-            _ => !matches!(self, CostPerCall | CostPerSession | InputTokensPerCall | Traces | Sessions | Users),
+            _ => {
+                !matches!(self, CostPerCall | CostPerSession | InputTokensPerCall | Traces | Sessions | Users)
+            }
         }
     }
 
@@ -108,8 +121,8 @@ impl Measure {
             TotalTime => of_events,
             Cost => matches!(source, Source::Calls | Source::Retries | Source::Errors),
             LatencyP50 | LatencyP95 | LatencyP99 => of_events || (source == Source::Calls && !is_split),
-            CostPerSession | ToolCalls | Tokens | InputTokens | OutputTokens | ReasoningTokens | CacheReadTokens
-            | CacheWriteTokens | CacheHitRate => source == Source::Calls,
+            CostPerSession | ToolCalls | Tokens | InputTokens | OutputTokens | ReasoningTokens
+            | CacheReadTokens | CacheWriteTokens | CacheHitRate => source == Source::Calls,
             _ => source == Source::Calls && !is_split,
         }
     }
@@ -124,6 +137,7 @@ impl Measure {
         match self {
             Cost => format!("{} / 1e9", relation.sum("cost")),
             AvoidableCost => format!("{} / 1e9", relation.sum("avoidable")),
+            AvoidableShare => "sum(avoidable) / sum(cost)".into(),
             CacheLostCost => format!("{} / 1e9", relation.sum("cache_lost")),
             WastedCost => "sum(wasted) / 1e9".into(),
             CostPerCall => "sum(cost) / 1e9 / (sum(model_calls) - sum(unpriced_calls))".into(),
@@ -148,10 +162,9 @@ impl Measure {
             Users => "uniqIf(user_id, user_id != '')".into(),
             FirstSeen => "if(count() = 0, nan, intDiv(min(start), 1000000) / 1e3)".into(),
             LastSeen => "if(count() = 0, nan, intDiv(max(start), 1000000) / 1e3)".into(),
-            ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans | InputTokens
-            | OutputTokens | ReasoningTokens | CacheReadTokens | CacheWriteTokens | CacheLostTokens => {
-                relation.sum(self.into())
-            }
+            ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans
+            | InputTokens | OutputTokens | ReasoningTokens | CacheReadTokens | CacheWriteTokens
+            | CacheLostTokens => relation.sum(self.into()),
         }
     }
 }

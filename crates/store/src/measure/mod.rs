@@ -16,11 +16,11 @@ mod usage;
 
 pub use bucket::Bucket;
 pub use dimension::{Dimension, Source};
-pub use measures::{Measure, Unit};
-pub use query::{Figures, Group, MeasureQuery, Measured};
 pub use findings::FindingGroup;
+pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
 pub use prompts::PromptVersion;
+pub use query::{Figures, Group, MeasureQuery, Measured};
 pub use tools::CarriedTool;
 pub use usage::{Grouping, UsageKey, UsageReport};
 

@@ -84,7 +84,8 @@ impl Figures {
     /// `None` where it is unknown, as a rate or a percentile of nothing is. A sum or count of nothing is zero.
     pub fn get(&self, measure: Measure) -> Option<f64> {
         let value = self.0.iter().find(|(held, _)| *held == measure).map(|(_, value)| *value);
-        let counts = measure.is_additive() || matches!(measure, Measure::Traces | Measure::Sessions | Measure::Users);
+        let counts =
+            measure.is_additive() || matches!(measure, Measure::Traces | Measure::Sessions | Measure::Users);
         value.filter(|value| value.is_finite()).or(counts.then_some(0.0))
     }
 }
@@ -116,7 +117,9 @@ impl Store {
         }
         let rows: Vec<GroupRow<f64>> = self.database.fetch_all(query.sql(selection)).await?;
         let mut measured = Measured::default();
-        for rows in rows.chunk_by(|left, right| (left.all_keys, &left.group_key) == (right.all_keys, &right.group_key)) {
+        for rows in rows
+            .chunk_by(|left, right| (left.all_keys, &left.group_key) == (right.all_keys, &right.group_key))
+        {
             let group = group_of(rows, &query.measures);
             if rows[0].all_keys {
                 measured.whole = group;

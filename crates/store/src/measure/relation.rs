@@ -61,8 +61,9 @@ impl<'a> Relation<'a> {
             Some(_) => "toBool(grouping(label)) AS all_keys, CAST(label, 'String') AS group_key",
             None => "true AS all_keys, '' AS group_key",
         };
-        let select = Sql::new(format!("SELECT {time_columns}, {key_columns}, [{}] AS figures", figures.join(", ")))
-            .append(self.rows(selection));
+        let select =
+            Sql::new(format!("SELECT {time_columns}, {key_columns}, [{}] AS figures", figures.join(", ")))
+                .append(self.rows(selection));
         let slot = bucket.map(|bucket| Sql::new(format!("{} AS slot", bucket.sql())));
         let keys: Vec<Sql> = slot.into_iter().chain(key.map(|key| key.then("AS label"))).collect();
         if keys.is_empty() {
@@ -74,8 +75,13 @@ impl<'a> Relation<'a> {
     /// `FROM … WHERE …`, once the aggregates have been made.
     pub fn rows(&self, selection: &Selection) -> Sql {
         let table = self.source.table();
-        Sql::new(format!("FROM {} FINAL {} WHERE {} AND", table.name(), self.array_join(), self.source.condition()))
-            .append(selection.condition(table))
+        Sql::new(format!(
+            "FROM {} FINAL {} WHERE {} AND",
+            table.name(),
+            self.array_join(),
+            self.source.condition()
+        ))
+        .append(selection.condition(table))
     }
 
     fn array_join(&self) -> String {
@@ -86,7 +92,10 @@ impl<'a> Relation<'a> {
             _ => tool_keys("segment_mcp_servers", "called_mcp_servers"),
         };
         let with_tool_calls = *dimension != Dimension::Segment;
-        let shares = self.shared_columns.iter().map(|column| format!(", {} AS share_of_{column}", shares(column, with_tool_calls)));
+        let shares = self
+            .shared_columns
+            .iter()
+            .map(|column| format!(", {} AS share_of_{column}", shares(column, with_tool_calls)));
         format!("ARRAY JOIN {keys} AS share_key {}", shares.collect::<String>())
     }
 }

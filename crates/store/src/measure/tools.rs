@@ -43,7 +43,8 @@ impl Store {
         let of_kind = |column: &str, kind: &str| {
             format!("arrayFilter((item, kind) -> kind = '{kind}', {column}, segment_kinds)")
         };
-        let (carried, results) = (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
+        let (carried, results) =
+            (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
         let costs = of_kind("segment_costs", "tool_definitions");
         // An agent has few lists of tools, so its calls are added up by list before any list is taken apart.
         let sql = Sql::new(format!(

@@ -52,7 +52,12 @@ pub struct UsageReport {
 
 impl Store {
     /// Keeps the `limit` dearest keys, and folds the others into one more row.
-    pub async fn usage(&self, selection: &Selection, grouping: Option<&Grouping>, limit: usize) -> Result<UsageReport> {
+    pub async fn usage(
+        &self,
+        selection: &Selection,
+        grouping: Option<&Grouping>,
+        limit: usize,
+    ) -> Result<UsageReport> {
         let (bucket, dimension) = match grouping {
             Some(Grouping::Time(bucket)) => (Some(*bucket), None),
             Some(Grouping::By(dimension)) => (None, Some(dimension)),
