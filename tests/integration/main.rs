@@ -5,6 +5,7 @@
 mod external;
 mod import;
 mod lifecycle;
+mod lists;
 mod otlp;
 mod removal;
 mod sdk;

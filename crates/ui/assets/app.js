@@ -1,8 +1,11 @@
 /** What every page loads: times in the viewer's zone, copying, menus, forms and the theme. */
 
 import { all, element, on, toast } from "./dom.js";
+import "./filter-box.js";
 import "./keys.js";
+import "./place.js";
 import { onRender } from "./swap.js";
+import "./time-picker.js";
 import "./tooltips.js";
 
 /** @type {Intl.DateTimeFormatOptions} */

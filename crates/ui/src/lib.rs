@@ -39,8 +39,11 @@
 //! A page's own module may import `swap.js`, `keys.js` and `dom.js`. `onRender` in `swap.js` runs a function now and
 //! after every swap.
 
+pub mod filter_box;
 pub mod format;
+mod lists;
 mod shell;
+pub mod time_picker;
 pub mod widgets;
 
 use axum::Router;
@@ -50,6 +53,7 @@ use spanledger_api::AppState;
 
 pub fn router() -> Router<AppState> {
     Router::new()
+        .merge(lists::routes())
         .merge(shell::routes())
         // Pages go above this line, so that the layer covers them.
         .fallback(shell::no_such_page)

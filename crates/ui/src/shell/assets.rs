@@ -16,10 +16,16 @@ const ASSETS: &[(&str, &str)] = embed![
     "app.js",
     "base.css",
     "components.css",
+    "controls.css",
     "dom.js",
+    "filter-box.js",
     "icon.svg",
     "keys.js",
+    "lists.css",
+    "lists.js",
+    "place.js",
     "swap.js",
+    "time-picker.js",
     "tooltips.js",
 ];
 

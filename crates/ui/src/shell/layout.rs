@@ -32,7 +32,7 @@ pub(super) fn document(
     own_assets: &[&str],
     body: AnyView,
 ) -> AnyView {
-    let files = ["base.css", "components.css", "app.js"].iter().chain(own_assets);
+    let files = ["base.css", "components.css", "controls.css", "app.js"].iter().chain(own_assets);
     let files: Vec<AnyView> = files.map(|name| asset_tag(name)).collect();
     let head = view! {
         <head>

@@ -1,0 +1,83 @@
+/** Loads a list's histogram and facets, and narrows the time to the bars that are dragged over. */
+
+import { all, element, on } from "./dom.js";
+import { onRender, swap } from "./swap.js";
+
+const PANELS = ["histogram", "facets"];
+const LIVE_REFRESH_MS = 10_000;
+const barTime = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+/** @type {{ url: string, at: number, request: AbortController } | undefined} */
+let latest;
+/** @type {HTMLElement | undefined} */
+let dragStart;
+let shownCursor = new URLSearchParams(location.search).get("cursor");
+
+/** @param {HTMLElement} bar */
+function linkOf(bar) {
+  return new URL(bar.getAttribute("href") ?? "", location.href);
+}
+
+/** @param {Document} page */
+function showOverview(page) {
+  for (const id of PANELS) document.getElementById(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
+  for (const time of all("#histogram time")) time.textContent = barTime.format(new Date(time.getAttribute("datetime") ?? ""));
+  for (const bar of all(".bars a")) {
+    bar.dataset.tip = `${barTime.format(new Date(linkOf(bar).searchParams.get("from") ?? ""))}\n${bar.ariaLabel}`;
+  }
+}
+
+async function loadOverview() {
+  const histogram = document.getElementById("histogram");
+  const url = new URL(location.href);
+  url.searchParams.delete("cursor");
+  url.searchParams.set("part", "overview");
+  const isStale = url.searchParams.has("live") && Date.now() - (latest?.at ?? 0) > LIVE_REFRESH_MS;
+  const isNew = latest?.url !== url.href || !histogram?.hasChildNodes();
+  if (!histogram || !(isNew || isStale)) return;
+  latest?.request.abort();
+  const request = new AbortController();
+  const asked = (latest = { url: url.href, at: Infinity, request });
+  if (!histogram.hasChildNodes()) histogram.append(element("span", "muted", "Counting…"));
+  if (isNew) for (const id of PANELS) document.getElementById(id)?.setAttribute("aria-busy", "true");
+  const text = await fetch(url, { signal: request.signal })
+    .then((response) => (response.ok ? response.text() : ""))
+    .catch(() => "");
+  if (request.signal.aborted) return;
+  asked.at = Date.now();
+  for (const id of PANELS) document.getElementById(id)?.removeAttribute("aria-busy");
+  showOverview(new DOMParser().parseFromString(text, "text/html"));
+  if (!text) histogram.append(element("span", "muted", "The rows could not be counted. Narrow the time, or reload."));
+}
+
+onRender(() => {
+  void loadOverview();
+  const cursor = new URLSearchParams(location.search).get("cursor");
+  if (cursor !== shownCursor) scrollTo(0, 0);
+  shownCursor = cursor;
+});
+
+/** @param {HTMLElement | undefined} end */
+function markDragged(end) {
+  const bars = all(".bars a");
+  const ends = [dragStart, end].map((bar) => (bar ? bars.indexOf(bar) : -1));
+  const dragged = ends.includes(-1) ? [] : bars.slice(Math.min(...ends), Math.max(...ends) + 1);
+  for (const bar of bars) bar.classList.toggle("dragged", dragged.includes(bar));
+}
+
+on("mousedown", ".bars a", (bar, event) => {
+  if (event.button === 0) dragStart = bar;
+});
+
+on("mouseover", ".bars a", markDragged);
+
+addEventListener("mouseup", () => {
+  const [first, ...others] = all(".bars .dragged");
+  const last = others.at(-1);
+  dragStart = undefined;
+  markDragged(undefined);
+  if (!first || !last) return;
+  const url = linkOf(first);
+  url.searchParams.set("to", linkOf(last).searchParams.get("to") ?? "");
+  void swap(url.href, ["controls", "rows"]);
+});

@@ -1,0 +1,49 @@
+use axum::extract::State;
+use axum::response::Redirect;
+use spanledger_api::lists::{self, Jump};
+use spanledger_api::{ApiResult, AppState, list_projects};
+use spanledger_model::Filter;
+use spanledger_model::filter::{Expression, Term};
+
+use crate::{Link, Page};
+
+/// The sessions of the project, or of the only one with traces when the URL names none.
+pub(super) async fn home(State(state): State<AppState>, page: Page) -> ApiResult<Redirect> {
+    let mut sessions = page.link("/sessions");
+    if page.parameter("project").is_none() {
+        let mut projects = list_projects(&state).await?;
+        projects.retain(|project| project.last_trace_time.is_some());
+        if let [only] = projects.as_slice()
+            && only.name != page.project
+        {
+            sessions = sessions.with("project", &only.name);
+        }
+    }
+    Ok(Redirect::to(&sessions.href()))
+}
+
+/// What an id names, or else the traces that match.
+pub(super) async fn search(State(state): State<AppState>, page: Page) -> ApiResult<Redirect> {
+    let text = page.parameter("q").unwrap_or_default();
+    let target = jump(&state, &page, text).await?.unwrap_or_else(|| page.link("/traces").with("q", text));
+    Ok(Redirect::to(&target.href()))
+}
+
+/// In a list's own box a plain word is always a search, even if some user has it for an id.
+pub(super) fn looks_like_an_id(text: &str) -> bool {
+    let text = text.trim();
+    let names_a_field =
+        |filter: Filter| !matches!(filter.expression(), Some(Expression::Term(Term::Search(_))));
+    text.contains(|letter: char| letter.is_ascii_digit() || "-_@:".contains(letter))
+        && !text.contains(|letter: char| letter.is_whitespace() || letter == '"')
+        && !text.parse().is_ok_and(names_a_field)
+}
+
+pub(super) async fn jump(state: &AppState, page: &Page, id: &str) -> ApiResult<Option<Link>> {
+    Ok(lists::jump(state, &page.project, id).await?.map(|jump| match jump {
+        Jump::Trace { trace_id } => page.trace(trace_id),
+        Jump::Session { session_id } => page.session(session_id),
+        Jump::Response { session_id, call_id, .. } => page.session(session_id).with("span", call_id),
+        Jump::User { user_id } => page.link("/sessions").with("q", Filter::term("user", &user_id)),
+    }))
+}

@@ -1,0 +1,162 @@
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use leptos::prelude::*;
+use spanledger_api::lists::{self, List, Listed, PageParams};
+use spanledger_api::{ApiResult, AppState, SelectionParams};
+use spanledger_model::{Filter, FilterError};
+use spanledger_store::{Selection, TimeRange};
+
+use super::{LISTS, entrances, first_span, names, overview, rows, saved, table};
+use crate::filter_box::filter_box;
+use crate::time_picker::{at_any_time, time_picker};
+use crate::{Page, widgets};
+
+const ASSETS: [&str; 2] = ["lists.css", "lists.js"];
+const LIVE_SECONDS: u32 = 2;
+
+pub(super) struct ListRequest {
+    pub state: AppState,
+    pub page: Page,
+    pub list: List,
+    pub wanted: SelectionParams,
+    pub paging: PageParams,
+    pub origin: first_span::Origin,
+}
+
+pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
+    let ListRequest { state, page, list, wanted, .. } = &request;
+    if page.parameter("part") == Some("overview") {
+        return overview::fragment(state, page, *list, &wanted.selection(&page.project)?).await;
+    }
+    let text = page.parameter("q").unwrap_or_default();
+    if entrances::looks_like_an_id(text)
+        && let Some(target) = entrances::jump(state, page, text).await?
+    {
+        return Ok(Redirect::to(&target.href()).into_response());
+    }
+    if let Err(mistake) = text.parse::<Filter>() {
+        let advice =
+            widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
+        let body = frame(page, *list, controls(&request, Some(&mistake)).await?, advice);
+        return Ok((StatusCode::BAD_REQUEST, render(&request, body)).into_response());
+    }
+    let selection = wanted.selection(&page.project)?;
+    let (controls, listed) = tokio::try_join!(controls(&request, None), listed_rows(&request, &selection))?;
+    let Listed { items, next_cursor } = listed;
+    let shown = if !items.is_empty() {
+        table::table(page, *list, &request.paging, items, next_cursor)
+    } else if let Some(extent) = state.store.extent(&page.project).await? {
+        nothing_found(page, *list, &selection, extent)
+    } else {
+        return Ok(render(&request, first_span::guide(state, page, &request.origin).await?));
+    };
+    Ok(render(&request, frame(page, *list, controls, results(page, shown))))
+}
+
+fn render(request: &ListRequest, body: AnyView) -> Response {
+    let names = names(request.list);
+    request.page.render(names.section, names.title, &ASSETS, body)
+}
+
+async fn listed_rows(request: &ListRequest, selection: &Selection) -> ApiResult<Listed<AnyView>> {
+    fn viewed<Row>(listed: Listed<Row>, view: impl Fn(Row) -> AnyView) -> Listed<AnyView> {
+        Listed { items: listed.items.into_iter().map(view).collect(), next_cursor: listed.next_cursor }
+    }
+    let ListRequest { state, page, paging, .. } = request;
+    let writer = rows::RowWriter::new(page, &selection.filter);
+    Ok(match request.list {
+        List::Sessions => {
+            viewed(lists::sessions(state, selection, paging).await?, |row| writer.session(&row))
+        }
+        List::Traces => viewed(lists::traces(state, selection, paging).await?, |row| writer.trace(&row)),
+        List::Spans => viewed(lists::spans(state, selection, paging).await?, |row| writer.span(&row)),
+    })
+}
+
+fn frame(page: &Page, list: List, controls: AnyView, below: AnyView) -> AnyView {
+    view! {
+        <div id="list" data-swap="controls rows" data-project=page.project.to_string() data-title=names(list).title>
+            <h1 class="visually-hidden">{names(list).title}</h1>
+            {controls}
+            {below}
+        </div>
+    }
+    .into_any()
+}
+
+async fn controls(request: &ListRequest, mistake: Option<&FilterError>) -> ApiResult<AnyView> {
+    let ListRequest { state, page, list, .. } = request;
+    let saved = if page.wants("controls") || page.wants("list") {
+        lists::saved_filters(state, &page.project).await?
+    } else {
+        Vec::new()
+    };
+    let same_selection = |path: &str| {
+        let kept = ["q", "range", "from", "to", "sort", "order", "live"].into_iter();
+        kept.fold(page.link(path), |link, name| link.with_some(name, page.parameter(name)))
+    };
+    let other_lists =
+        LISTS.map(|other| (names(other).title.to_owned(), same_selection(names(other).path), other == *list));
+    Ok(view! {
+        <div id="controls">
+            {widgets::choices("switch", "List", other_lists)}
+            {filter_box(page, mistake)}
+            {saved::menu(page, *list, &saved)}
+            {time_picker(page, "all")}
+            {live_switch(page)}
+        </div>
+    }
+    .into_any())
+}
+
+fn is_live(page: &Page) -> bool {
+    page.parameter("live").is_some() && page.parameter("cursor").is_none()
+}
+
+fn live_switch(page: &Page) -> AnyView {
+    let target = match is_live(page) {
+        true => page.here().without("live"),
+        false => page.here().without("cursor").without("to").with("live", 1),
+    };
+    view! {
+        <a class="button" id="live" href=target.href() aria-current=is_live(page).then_some("true") data-key="l" data-key-help="Follow new rows, or stop">
+            "Live"
+        </a>
+    }
+    .into_any()
+}
+
+fn results(page: &Page, shown: AnyView) -> AnyView {
+    view! {
+        <div class="list-body">
+            <aside id="facets" aria-label="Facets"></aside>
+            <div id="histogram" class="card"></div>
+            <div id="rows" class="card" data-live=is_live(page).then_some(LIVE_SECONDS)>{shown}</div>
+        </div>
+    }
+    .into_any()
+}
+
+/// Says where the data is, so that an old recording never looks like an empty project.
+fn nothing_found(page: &Page, list: List, selection: &Selection, extent: TimeRange) -> AnyView {
+    let is_timed = selection.from.or(selection.to).is_some();
+    let ways_out = [
+        is_timed.then(|| widgets::link("button", &at_any_time(page.here()), "Look at all time")),
+        (!selection.filter.is_empty()).then(|| {
+            widgets::link("button", &page.here().without("q").without("cursor"), "Clear the filter")
+        }),
+        page.parameter("cursor")
+            .map(|_| widgets::link("button", &page.here().without("cursor"), "First page")),
+    ];
+    let has_search = !selection.filter.searches().is_empty();
+    let hint =
+        has_search.then(|| widgets::prose(" A search finds whole words; `refund*` finds `refunded` too."));
+    view! {
+        <div class="empty">
+            <h2>{format!("No {} match", names(list).many)}</h2>
+            <p>"This project has traces from " {widgets::time(extent.first)} " to " {widgets::time(extent.last)} "." {hint}</p>
+            <div class="row">{Vec::from(ways_out)}</div>
+        </div>
+    }
+    .into_any()
+}
