@@ -6,13 +6,12 @@ use spanledger_model::{Call, FindingKind, Span, TextSource, TraceLedger};
 
 use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
 use crate::findings::{Explainer, Explanation};
-use crate::prices::{Catalog, Pricer};
+use crate::prices::{BUILT_IN_LIST, Catalog, Pricer};
 use crate::segments::Splitter;
 use crate::stable_hash::StableHash;
 use crate::timeline::Timeline;
 
-/// Raise this when the same spans would give another result, as with a new built-in price list. History is then
-/// settled again.
+/// Raise this when the same spans would give another result. History is then settled again.
 pub const LEDGER_RULES_VERSION: u32 = 1;
 
 #[derive(Debug)]
@@ -32,7 +31,7 @@ impl Ledger {
         // Where the list lies changes no price.
         config.prices.list_file = None;
         let fingerprint = StableHash::of(serde_json::to_vec(&config).unwrap_or_default())
-            .and(price_list_json.unwrap_or(""))
+            .and(price_list_json.unwrap_or(BUILT_IN_LIST))
             .and_number(LEDGER_RULES_VERSION.into())
             .finish();
         Ok(Self { catalog, findings: config.findings, fingerprint })

@@ -8,6 +8,8 @@ mod ledger;
 mod models;
 mod notices;
 mod prices;
+#[cfg(test)]
+mod scenario;
 mod secrets;
 mod segments;
 mod stable_hash;

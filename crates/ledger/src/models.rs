@@ -18,6 +18,8 @@ pub(crate) enum Family {
     Gpt(Version),
     Gemini(Version),
     DeepSeek,
+    /// Gemma, Qwen and Mistral.
+    OpenWeights,
     #[default]
     Other,
 }
@@ -37,6 +39,8 @@ pub(crate) enum Tokenizer {
     Claude,
     /// From Claude 4.7 on, the same text makes about 30% more tokens.
     FinerClaude,
+    /// Gemini, Gemma, Qwen and Mistral give each digit a token.
+    DigitByDigit,
     Unpublished,
 }
 
@@ -80,7 +84,16 @@ impl Family {
         if name.contains("gpt-35") || name.contains("text-embedding-3") || name.contains("embedding-ada") {
             return Self::Gpt((3, 5));
         }
-        let other = if name.contains("deepseek") { Self::DeepSeek } else { Self::Other };
+        let others = [
+            ("deepseek", Self::DeepSeek),
+            ("gemma", Self::OpenWeights),
+            ("qwen", Self::OpenWeights),
+            ("stral", Self::OpenWeights),
+        ];
+        let other = others
+            .into_iter()
+            .find(|(word, _)| name.contains(word))
+            .map_or(Self::Other, |(_, family)| family);
         let gpt = version_after("gpt-").filter(|version| version.0 > 0).map(Self::Gpt);
         gpt.or_else(|| version_after("gemini").map(Self::Gemini)).unwrap_or(other)
     }
@@ -91,6 +104,7 @@ impl Family {
             Self::Claude(..) => Tokenizer::Claude,
             Self::Gpt(version) if version < (4, 1) => Tokenizer::Cl100k,
             Self::Gpt(version) if version < (6, 0) => Tokenizer::O200k,
+            Self::Gemini(_) | Self::OpenWeights => Tokenizer::DigitByDigit,
             _ => Tokenizer::Unpublished,
         }
     }
@@ -114,7 +128,7 @@ impl Family {
             Self::Gpt(_) => automatic(1024, 10 * MINUTE, HOUR),
             Self::Gemini(version) => automatic(if version < (3, 0) { 2048 } else { 4096 }, HOUR, 24 * HOUR),
             Self::DeepSeek => automatic(0, 24 * HOUR, 7 * 24 * HOUR),
-            Self::Other => CachePolicy::default(),
+            Self::OpenWeights | Self::Other => CachePolicy::default(),
         }
     }
 }
@@ -148,8 +162,8 @@ mod tests {
             ("gpt-5-2025-08-07", Tokenizer::O200k, 1024),
             ("openai/o4-mini", Tokenizer::O200k, 1024),
             ("gpt-6.1-sol", Tokenizer::Unpublished, 1024),
-            ("gemini-2.5-flash", Tokenizer::Unpublished, 2048),
-            ("gemini-3.5-flash", Tokenizer::Unpublished, 4096),
+            ("gemini-2.5-flash", Tokenizer::DigitByDigit, 2048),
+            ("gemini-3.5-flash", Tokenizer::DigitByDigit, 4096),
             ("test-model", Tokenizer::Unpublished, 0),
         ] {
             let family = Family::of(name);

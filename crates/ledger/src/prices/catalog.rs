@@ -1,6 +1,7 @@
 //! Finds the prices that a model's name stands for.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use genai_prices::Calculator;
 
@@ -12,6 +13,11 @@ use crate::models::Family;
 /// Other hosts serve these two APIs, so as a provider's name they say little.
 const API_FLAVOURS: [&str; 2] = ["openai", "anthropic"];
 const GEMINI_CONTEXT_WINDOW: u64 = 1_048_576;
+
+pub(crate) const BUILT_IN_LIST: &str = include_str!("../../data/prices.json");
+
+static BUILT_IN: LazyLock<Calculator> =
+    LazyLock::new(|| Calculator::from_json(BUILT_IN_LIST).expect("the tests read the built-in list"));
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
@@ -66,7 +72,7 @@ impl Catalog {
     }
 
     pub(super) fn list(&self) -> &Calculator {
-        self.loaded_list.as_ref().unwrap_or_else(|| Calculator::bundled())
+        self.loaded_list.as_ref().unwrap_or_else(|| &BUILT_IN)
     }
 
     /// The response's name decides if it has a price, else the request's.

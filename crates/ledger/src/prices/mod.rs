@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use bill::Rates;
 pub(crate) use bill::{Bill, cost_of_tokens, input_buckets};
-pub(crate) use catalog::{Catalog, Model};
+pub(crate) use catalog::{BUILT_IN_LIST, Catalog, Model};
 use foldhash::HashMap;
 use spanledger_model::{Billing, Call, CostSource, EventKind, Money, Notice, TraceLedger, Usage};
 

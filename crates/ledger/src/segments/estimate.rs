@@ -9,7 +9,7 @@ use spanledger_model::{Block, BlockKind, ContentHash, TextSource};
 
 use super::layout::{Piece, latest_user_message};
 use crate::models::Tokenizer;
-use crate::tokens::{count_cl100k_tokens, count_tokens, share_of_wide_tokens};
+use crate::tokens::{Makeup, count_cl100k_tokens, count_tokens};
 
 /// The script of a block is read only if it makes at least one part in this many of its prompt.
 const NOTABLE_PART: u64 = 200;
@@ -56,7 +56,7 @@ pub(super) struct Estimator<'a> {
     texts: &'a dyn TextSource,
     /// The flag is set for counts by `cl100k_base`.
     counts: HashMap<(PieceKey, bool), Option<u32>>,
-    wide_shares: HashMap<PieceKey, f64>,
+    makeups: HashMap<PieceKey, Makeup>,
     rendered_tools: HashMap<ContentHash, Option<u32>>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Estimator<'a> {
         Self {
             texts,
             counts: HashMap::default(),
-            wide_shares: HashMap::default(),
+            makeups: HashMap::default(),
             rendered_tools: HashMap::default(),
         }
     }
@@ -97,8 +97,16 @@ impl<'a> Estimator<'a> {
                         .filter(|_| block.kind == BlockKind::Text)
                         .map(|block| (block.text.hash, None));
                     let sample = if is_notable { Some((block.text.hash, piece.bytes)) } else { sample };
-                    let share = sample.map_or(0.0, |key| self.wide_share(key));
-                    narrow.times(tokens * (1.0 - share)) + wide.times(tokens * share)
+                    let makeup = sample.map(|key| self.makeup(key)).unwrap_or_default();
+                    let bytes = piece.bytes.map_or(block.text.bytes, |(start, end)| end - start);
+                    let digits = if is_notable {
+                        (makeup.split_digits * f64::from(bytes)).min(tokens * 2.0)
+                    } else {
+                        0.0
+                    };
+                    narrow.times(tokens * (1.0 - makeup.wide))
+                        + wide.times(tokens * makeup.wide)
+                        + split_digit(tokenizer).times(digits)
                 }
             };
             // Most providers drop the reasoning of earlier turns.
@@ -123,11 +131,8 @@ impl<'a> Estimator<'a> {
         counted.map_or(f64::from(block.text.tokens) * share, f64::from)
     }
 
-    fn wide_share(&mut self, key: PieceKey) -> f64 {
-        *self
-            .wide_shares
-            .entry(key)
-            .or_insert_with(|| with_text(self.texts, key, share_of_wide_tokens).unwrap_or(0.0))
+    fn makeup(&mut self, key: PieceKey) -> Makeup {
+        *self.makeups.entry(key).or_insert_with(|| with_text(self.texts, key, Makeup::of).unwrap_or_default())
     }
 
     /// OpenAI shows the model a terser form of a definition than its JSON.
@@ -176,7 +181,17 @@ fn factors(tokenizer: Tokenizer) -> Option<(Estimate, Estimate)> {
         Tokenizer::O200k | Tokenizer::Cl100k => None,
         Tokenizer::Claude => Some((Estimate::new(1.0, 1.12, 1.3), Estimate::new(1.0, 1.55, 2.0))),
         Tokenizer::FinerClaude => Some((Estimate::new(1.0, 1.45, 1.7), Estimate::new(1.0, 1.7, 2.2))),
+        Tokenizer::DigitByDigit => Some((Estimate::new(0.98, 1.02, 1.2), Estimate::new(0.8, 1.0, 1.6))),
         Tokenizer::Unpublished => Some((Estimate::new(0.98, 1.02, 1.25), Estimate::new(0.8, 1.3, 2.2))),
+    }
+}
+
+/// How much counts of what a text would gain with a token for each digit.
+fn split_digit(tokenizer: Tokenizer) -> Estimate {
+    match tokenizer {
+        Tokenizer::DigitByDigit => Estimate::new(0.0, 1.0, 1.0),
+        Tokenizer::Unpublished => Estimate::new(0.0, 0.0, 1.0),
+        _ => Estimate::default(),
     }
 }
 
@@ -184,9 +199,9 @@ fn factors(tokenizer: Tokenizer) -> Option<(Estimate, Estimate)> {
 fn framing(block: &Block) -> Estimate {
     match block.kind {
         BlockKind::ToolDefinition => Estimate::default(),
-        BlockKind::ToolCall => Estimate::new(0.0, 8.0, 30.0),
-        BlockKind::ToolResult => Estimate::new(0.0, 5.0, 20.0),
+        BlockKind::ToolCall => Estimate::new(0.0, 8.0, 16.0),
+        BlockKind::ToolResult => Estimate::new(0.0, 5.0, 8.0),
         _ if block.continues_message => Estimate::default(),
-        _ => Estimate::new(0.0, 4.0, 6.0),
+        _ => Estimate::new(0.0, 4.0, 5.0),
     }
 }

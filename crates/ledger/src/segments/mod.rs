@@ -3,6 +3,8 @@
 //! A call's segments add up to its input tokens, and with its output cost to its cost, exactly. No step depends on a
 //! text being there: without texts, a prompt is still split by role, from the counts taken at ingest.
 
+#[cfg(test)]
+mod accuracy;
 mod estimate;
 mod identity;
 mod layout;

@@ -35,14 +35,26 @@ pub(crate) fn count_cl100k_tokens(text: &str) -> u32 {
     })
 }
 
-/// About what share of a text's tokens is in scripts other than Latin, on which tokenizers differ most.
-pub(crate) fn share_of_wide_tokens(text: &str) -> f64 {
-    if text.is_ascii() {
-        return 0.0;
+/// What a text holds of the things on which tokenizers differ most.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Makeup {
+    /// The share of its tokens that is in scripts other than Latin.
+    pub(crate) wide: f64,
+    /// The tokens that it would gain, for each byte, if every digit were one.
+    pub(crate) split_digits: f64,
+}
+
+impl Makeup {
+    pub(crate) fn of(text: &str) -> Self {
+        // In `o200k_base` a token holds about four bytes in any script, and up to three digits.
+        let is_wide = |letter: &char| *letter >= '\u{370}';
+        let wide: usize =
+            if text.is_ascii() { 0 } else { text.chars().filter(is_wide).map(char::len_utf8).sum() };
+        let numbers = text.as_bytes().split(|byte| !byte.is_ascii_digit());
+        let gained: usize = numbers.map(|digits| digits.len() - digits.len().div_ceil(3)).sum();
+        let bytes = text.len().max(1) as f64;
+        Self { wide: wide as f64 / bytes, split_digits: gained as f64 / bytes }
     }
-    // In `o200k_base` a token holds about four bytes in any script.
-    let wide: usize = text.chars().filter(|letter| *letter >= '\u{370}').map(char::len_utf8).sum();
-    wide as f64 / text.len() as f64
 }
 
 fn sum_outside_base64(text: &str, mut count: impl FnMut(&str) -> usize) -> u32 {
