@@ -52,7 +52,10 @@ async fn a_session_hits_then_misses_for_a_reason_in_any_order_of_arrival() {
     let mut spans = vec![turn("s", 1, &messages, 2000, 0)];
     for (second, time, read) in [(10, "10:02:11", 2000), (20, "10:02:46", 0), (900, "10:02:46", 0)] {
         messages[0] = says("system", &format!("Time: {time}\n{}", rules()));
-        messages.extend([says("assistant", &format!("Answer {second}")), says("user", &format!("And {second}?"))]);
+        messages.extend([
+            says("assistant", &format!("Answer {second}")),
+            says("user", &format!("And {second}?")),
+        ]);
         spans.push(turn("s", second, &messages, 2000 + 20 * spans.len() as u64, read));
     }
     for client in in_every_order(&spans).await {
@@ -72,8 +75,11 @@ async fn a_miss_is_found_across_sessions_in_any_order_of_arrival() {
         let messages = [says("system", &format!("Request {request}\n{}", rules())), says("user", session)];
         turn(session, second, &messages, 2000, read)
     };
-    let spans =
-        [opening("a", 1, "0b9f6c1e77aa", 0), opening("b", 10, "5d2c8a901b3e", 0), opening("c", 20, "5d2c8a901b3e", 1990)];
+    let spans = [
+        opening("a", 1, "0b9f6c1e77aa", 0),
+        opening("b", 10, "5d2c8a901b3e", 0),
+        opening("c", 20, "5d2c8a901b3e", 1990),
+    ];
     for client in in_every_order(&spans).await {
         for (session, outcome, findings) in [("a", "cold", 0), ("b", "prefix_changed", 1), ("c", "hit", 0)] {
             let session = client.session(session).await;
@@ -95,7 +101,8 @@ async fn findings_join_across_traces_with_the_cost_of_every_call_that_carried_th
     for client in in_every_order(&spans).await {
         let session = client.session("s").await;
         let mut kinds = each(&session["findings"], "/kind");
-        let oversized = &session["findings"][kinds.iter().position(|kind| *kind == "oversized_tool_result").unwrap()];
+        let oversized =
+            &session["findings"][kinds.iter().position(|kind| *kind == "oversized_tool_result").unwrap()];
         kinds.sort_unstable();
         assert_eq!(kinds, ["oversized_tool_result", "repeated_tool_call", "secret_in_context"]);
         // It was written twice at $3.75 a million, and read once at $0.30.
@@ -106,11 +113,14 @@ async fn findings_join_across_traces_with_the_cost_of_every_call_that_carried_th
 
 #[tokio::test]
 async fn labels_and_retrieved_passages_become_segments_that_add_up() {
-    let (passage, profile) = ("Tents may be returned within thirty days if unused.", "She lives in Oslo and walks a lot.");
-    let messages = [says("system", &format!("Be brief. {profile}")), says("user", &format!("{passage}\nMay I?"))];
+    let (passage, profile) =
+        ("Tents may be returned within thirty days if unused.", "She lives in Oslo and walks a lot.");
+    let messages =
+        [says("system", &format!("Be brief. {profile}")), says("user", &format!("{passage}\nMay I?"))];
     let client = project();
     let spans = [
-        span(1, 1).with("spanledger.segments", json!([{"kind": "memory", "label": "profile", "text": profile}])),
+        span(1, 1)
+            .with("spanledger.segments", json!([{"kind": "memory", "label": "profile", "text": profile}])),
         (span(1, 2).under(1).with("openinference.span.kind", "RETRIEVER"))
             .with("retrieval.documents.0.document.id", "returns")
             .with("retrieval.documents.0.document.content", passage),
@@ -120,16 +130,26 @@ async fn labels_and_retrieved_passages_become_segments_that_add_up() {
     let segments = &client.trace(1).await["calls"][0]["segments"];
     assert_eq!(each(segments, "/kind"), ["system", "memory", "retrieved", "user_input"]);
     assert_eq!((&segments[1]["label"], &segments[2]["label"]), (&json!("profile"), &json!("returns")));
-    assert_eq!(segments.as_array().unwrap().iter().map(|segment| segment["tokens"].as_u64().unwrap()).sum::<u64>(), 37);
+    assert_eq!(
+        segments.as_array().unwrap().iter().map(|segment| segment["tokens"].as_u64().unwrap()).sum::<u64>(),
+        37
+    );
 }
 
 #[tokio::test]
 async fn a_change_of_configuration_reprices_history_and_mutes_findings() {
     let mut server = Server::start();
-    let cut_off = chat(1, 1, "prod-chat", 1000, 100).with("gen_ai.response.finish_reasons", json!(["length"]));
-    server.client("app").send(&[cut_off.with("session.id", "s"), chat(1, 2, "mine", 1000, 100).under(1)]).await;
+    let cut_off =
+        chat(1, 1, "prod-chat", 1000, 100).with("gen_ai.response.finish_reasons", json!(["length"]));
+    server
+        .client("app")
+        .send(&[cut_off.with("session.id", "s"), chat(1, 2, "mine", 1000, 100).under(1)])
+        .await;
     let before = server.client("app").session("s").await;
-    assert_eq!((&before["totals"]["unpriced_calls"], &before["calls"][0]["cost_usd"]), (&json!(2), &Value::Null));
+    assert_eq!(
+        (&before["totals"]["unpriced_calls"], &before["calls"][0]["cost_usd"]),
+        (&json!(2), &Value::Null)
+    );
     assert_eq!(each(&before["findings"], "/kind"), ["output_truncated"]);
 
     server.stop();
@@ -151,7 +171,8 @@ async fn a_change_of_configuration_reprices_history_and_mutes_findings() {
     );
     server.start_again();
     let client = server.client("app");
-    let repriced = async || Some(client.session("s").await).filter(|session| session["totals"]["unpriced_calls"] == 0);
+    let repriced =
+        async || Some(client.session("s").await).filter(|session| session["totals"]["unpriced_calls"] == 0);
     let after = crate::support::eventually("history is repriced", repriced).await;
     assert_eq!((&after["totals"]["cost_usd"], &after["findings"]), (&json!(0.0065), &json!([])));
 }

@@ -1,12 +1,13 @@
 //! Builds spans for tests, and settles them as the server does.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use spanledger_model::{
     Block, BlockKind, Call, ContentHash, Failure, Finding, ModelFacts, Project, Role, Span, SpanId, SpanKind,
-    TextRef, Timestamp, ToolFacts, TraceId, TraceLedger, Usage,
+    TextRef, TextSource, Timestamp, ToolFacts, TraceId, TraceLedger, Usage,
 };
 
 use crate::{Ledger, LedgerConfig, count_tokens, find_calls};
@@ -15,16 +16,38 @@ pub(crate) const CLAUDE: &str = "claude-sonnet-4-5";
 pub(crate) const GPT: &str = "gpt-4o";
 
 thread_local! {
-    static TEXTS: std::cell::RefCell<HashMap<ContentHash, Arc<str>>> = Default::default();
+    static TEXTS: RefCell<HashMap<ContentHash, Arc<str>>> = Default::default();
 }
 
 struct Texts {
     keeps_content: bool,
 }
 
-impl spanledger_model::TextSource for Texts {
+impl TextSource for Texts {
     fn text(&self, hash: ContentHash) -> Option<Arc<str>> {
         TEXTS.with_borrow(|texts| texts.get(&hash).filter(|_| self.keeps_content).cloned())
+    }
+}
+
+/// Has only the texts that were asked for in an earlier round, as when they must come from the database.
+#[derive(Default)]
+struct FetchedTexts {
+    asked: RefCell<HashSet<ContentHash>>,
+    fetched: HashSet<ContentHash>,
+}
+
+impl TextSource for FetchedTexts {
+    fn text(&self, hash: ContentHash) -> Option<Arc<str>> {
+        self.asked.borrow_mut().insert(hash);
+        Texts { keeps_content: self.fetched.contains(&hash) }.text(hash)
+    }
+}
+
+fn in_three_rounds(mut step: impl FnMut(&dyn TextSource)) {
+    let mut texts = FetchedTexts::default();
+    for _ in 0..3 {
+        step(&texts);
+        texts.fetched.extend(texts.asked.take());
     }
 }
 
@@ -201,7 +224,8 @@ pub(crate) fn split(ledger: &Ledger, span: Span) -> Call {
     ledgers.remove(0).calls.remove(0)
 }
 
-/// Also checks that the parts add up, and that a second run, another order and a pass for each trace change nothing.
+/// Also checks that the parts add up, and that a second run, another order, a pass for each trace and
+/// texts that must be fetched change nothing.
 pub(crate) fn settle_with(ledger: &Ledger, spans: &[Span], keeps_content: bool) -> Settled {
     let texts = Texts { keeps_content };
     let run = |mut ledgers: Vec<TraceLedger>, spans: &[Span], earlier: &[Call]| {
@@ -220,6 +244,12 @@ pub(crate) fn settle_with(ledger: &Ledger, spans: &[Span], keeps_content: bool) 
         let own: Vec<Span> =
             spans.iter().filter(|span| span.trace_id == together.trace.trace_id).cloned().collect();
         assert_eq!(&run(find_calls(&own), &own, &calls)[0], together);
+    }
+    if keeps_content {
+        let mut again = ledgers.clone();
+        in_three_rounds(|texts| ledger.split_prompts(&mut again, spans, texts));
+        in_three_rounds(|texts| ledger.explain(&mut again, spans, &[], texts));
+        assert_eq!(again, ledgers);
     }
     calls.iter().for_each(assert_adds_up);
     Settled { calls, findings: Finding::merge(ledgers.into_iter().flat_map(|ledger| ledger.findings)) }

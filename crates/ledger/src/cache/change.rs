@@ -23,8 +23,8 @@ pub(super) fn locate(entry: &Entry, comparison: &Comparison, comparer: &Comparer
     let mut volatile = None;
     if block.text.hash != earlier_block.text.hash
         && ![block.kind, earlier_block.kind].contains(&BlockKind::Media)
-        && let Some(after) = comparer.texts.text(block.text.hash)
-        && let Some(before) = comparer.texts.text(earlier_block.text.hash)
+        && let Some((after, before)) =
+            comparer.texts.text(block.text.hash).zip(comparer.texts.text(earlier_block.text.hash))
     {
         offset = common_prefix_length(&after, &before);
         change.character = Some(after[..offset].chars().count() as u32);

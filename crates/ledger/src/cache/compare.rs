@@ -165,8 +165,8 @@ impl<'x> Comparer<'x> {
         if !is_text || (block.role, block.kind) != (earlier.role, earlier.kind) {
             return Likeness::default();
         }
-        let measure =
-            || Some(measure(&self.texts.text(block.text.hash)?, &self.texts.text(earlier.text.hash)?));
+        let both = || self.texts.text(block.text.hash).zip(self.texts.text(earlier.text.hash));
+        let measure = || both().map(|(text, earlier)| measure(&text, &earlier));
         let measured = *self.likenesses.entry((block.text.hash, earlier.text.hash)).or_insert_with(measure);
         measured.unwrap_or_else(|| {
             // Without the texts, instructions of about the same length are taken to be versions of one.

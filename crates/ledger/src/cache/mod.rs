@@ -24,6 +24,8 @@ use crate::wording::{grouped, rough_duration};
 
 /// Caches work in steps of up to 128 tokens, and the end of a prompt is never read.
 const ROUNDING_TOKENS: u64 = 160;
+/// How many blocks a breakpoint searches back for an entry.
+const BREAKPOINT_REACH: usize = 20;
 /// A change of these voids the cache though no text differs.
 const VOIDING_SETTINGS: [&str; 6] =
     ["tool_choice", "thinking", "reasoning", "reasoning_effort", "response_format", "prompt_cache_key"];
@@ -290,6 +292,9 @@ fn explain_unknown(entry: &Entry, comparison: &Comparison, policy: CachePolicy) 
     let reason = match comparison.relation {
         _ if entry.shape().hidden_tokens > 0 => {
             "A part of the prompt that was not recorded may have changed."
+        }
+        _ if policy.is_explicit && entry.call.prompt.len() >= comparison.parted_at + BREAKPOINT_REACH => {
+            "So many blocks were added that the last breakpoint may not reach back to it. Set one in between."
         }
         Relation::Branches if policy.is_explicit => {
             "There may be no cache breakpoint where the shared part ends."

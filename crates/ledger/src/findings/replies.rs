@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use jsonschema::Validator;
 use regex::Regex;
 use serde_json::Value;
-use spanledger_model::{Block, BlockKind, Call, ContentHash, Finding, FindingKind, Notice, TextSource};
+use spanledger_model::{
+    Block, BlockKind, Call, ContentHash, Finding, FindingKind, Money, Notice, TextSource,
+};
 
 use super::report::Report;
 use super::tool_results::ToolSpans;
@@ -56,9 +58,7 @@ impl<'x> ReplyJudge<'x> {
                 message,
                 fix: fix.to_owned(),
                 tool: Some(tool.to_owned()),
-                wasted: call
-                    .output_cost
-                    .map(|cost| spanledger_model::Money(cost.0 / tool_calls.len() as i64)),
+                wasted: call.output_cost.map(|cost| Money(cost.0 / tool_calls.len() as i64)),
                 ..Finding::default()
             };
             if let Some(waste) = report.add_on(call, finding) {

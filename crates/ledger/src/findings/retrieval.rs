@@ -108,12 +108,11 @@ impl Answer {
         if !has(BlockKind::Text) || has(BlockKind::ToolCall) {
             return None;
         }
-        let mut text = String::new();
-        for block in calls.iter().flat_map(|call| &call.reply).filter(|block| block.kind != BlockKind::Media)
-        {
-            text.push_str(&texts.text(block.text.hash).filter(|_| !block.cut)?);
-            text.push('\n');
-        }
+        let blocks = calls.iter().flat_map(|call| &call.reply).filter(|block| block.kind != BlockKind::Media);
+        // All are asked for before any is missed, so that the caller can fetch them at once.
+        let replies: Vec<_> =
+            blocks.map(|block| texts.text(block.text.hash).filter(|_| !block.cut)).collect();
+        let text = replies.into_iter().collect::<Option<Vec<_>>>()?.join("\n");
         let terms = terms(&text);
         (!terms.is_empty()).then_some(Self { text, terms })
     }

@@ -59,6 +59,12 @@ fn a_healthy_session_has_none() {
 }
 
 #[test]
+fn cleared_results_are_no_repeat() {
+    let polls = ["1", "2"].map(|id| exchange(id, "read", PATH, "[Old tool result cleared]"));
+    check(&[chat(1, 0, GPT, &polls.concat())], "");
+}
+
+#[test]
 fn a_repeated_call_costs_what_every_later_prompt_paid_for_it() {
     let file = prose(2, 1000);
     let spans = session(&[&[(PATH, &file)], &[(r#"{"lines": 9, "path": "a"}"#, &file)], &[]]);

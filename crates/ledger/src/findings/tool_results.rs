@@ -22,6 +22,8 @@ use crate::wording::{grouped, shortened};
 
 /// A second try after an error is a retry. The third makes a loop.
 const ERROR_LOOP_CALLS: usize = 3;
+const MAX_PLACEHOLDER_TOKENS: u32 = 24;
+const PLACEHOLDER_WORDS: [&str; 5] = ["cleared", "omitted", "removed", "elided", "truncated"];
 
 static ERROR_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     let opening = r"^[^a-z]{0,4}(?:<tool_use_error|[a-z_.]*(?:error|exception)[:\x20\]]|traceback|fatal|failed|an error)";
@@ -121,6 +123,9 @@ impl<'x> ToolJudge<'x> {
             |exchange| (exchange.tool, exchange.result.hash),
             |exchange| exchange.arguments,
         ) {
+            if self.is_placeholder(alike[0].result) {
+                continue;
+            }
             let events: Vec<&Event> =
                 alike.iter().filter_map(|exchange| spans.of_exchange(exchange)).collect();
             let failed = events.iter().any(|event| event.failed) || self.reads_as_error(alike[0].result);
@@ -145,8 +150,15 @@ impl<'x> ToolJudge<'x> {
         let outcome = |event: &'_ Event| {
             (event.failed, event.output.filter(|_| !event.failed).map(|output| output.hash))
         };
-        let key =
-            |event: &Event| (event.agent_span_id, event.name.clone(), event.message.clone(), outcome(event));
+        let key = |event: &Event| {
+            (
+                event.agent_span_id,
+                event.agent.clone(),
+                event.name.clone(),
+                event.message.clone(),
+                outcome(event),
+            )
+        };
         for alike in self.repeats(known, key, |event| event.input) {
             let (first, last) = (alike[0], alike[alike.len() - 1]);
             let failed = first.failed || first.output.is_some_and(|output| self.reads_as_error(output));
@@ -194,6 +206,12 @@ impl<'x> ToolJudge<'x> {
             value.sort_all_objects();
             StableHash::of(value.to_string()).finish()
         })
+    }
+
+    /// Results that the app cleared are all alike, whatever they were.
+    fn is_placeholder(&self, result: TextRef) -> bool {
+        let text = (result.tokens <= MAX_PLACEHOLDER_TOKENS).then(|| self.texts.text(result.hash)).flatten();
+        text.is_some_and(|text| PLACEHOLDER_WORDS.iter().any(|word| text.contains(word)))
     }
 
     fn reads_as_error(&mut self, result: TextRef) -> bool {

@@ -181,7 +181,7 @@ fn factors(tokenizer: Tokenizer) -> Option<(Estimate, Estimate)> {
         Tokenizer::O200k | Tokenizer::Cl100k => None,
         Tokenizer::Claude => Some((Estimate::new(1.0, 1.12, 1.3), Estimate::new(1.0, 1.55, 2.0))),
         Tokenizer::FinerClaude => Some((Estimate::new(1.0, 1.45, 1.7), Estimate::new(1.0, 1.7, 2.2))),
-        Tokenizer::DigitByDigit => Some((Estimate::new(0.98, 1.02, 1.2), Estimate::new(0.8, 1.0, 1.6))),
+        Tokenizer::DigitByDigit => Some((Estimate::new(0.98, 1.02, 1.2), Estimate::new(0.75, 0.9, 1.6))),
         Tokenizer::Unpublished => Some((Estimate::new(0.98, 1.02, 1.25), Estimate::new(0.8, 1.3, 2.2))),
     }
 }

@@ -1,7 +1,7 @@
 //! What calls from one prompt template have in common: their prompt version and their family keys.
 
 use foldhash::HashMap;
-use spanledger_model::{Block, BlockKind, Call, ContentHash, SegmentKind, TextSource};
+use spanledger_model::{Block, BlockKind, Call, ContentHash, Role, SegmentKind, TextSource};
 
 use super::layout::Piece;
 use super::provider_edits::is_instruction;
@@ -65,7 +65,7 @@ impl<'a> Identifier<'a> {
 
     /// One chunk of the largest text before the first answer, chosen so that a small edit seldom changes it.
     fn sample(&mut self, prompt: &[Block]) -> Option<u64> {
-        let opening = prompt.iter().take_while(|block| block.role != spanledger_model::Role::Assistant);
+        let opening = prompt.iter().take_while(|block| block.role != Role::Assistant);
         let largest =
             opening.filter(|block| block.kind == BlockKind::Text).max_by_key(|block| block.text.tokens)?;
         let hash = largest.text.hash;

@@ -26,8 +26,8 @@ pub(crate) use reconcile::Gap;
 use reconcile::{Reconciler, Share};
 use retrieved::Passages;
 use spanledger_model::{
-    Call, Money, Notice, Segment, SegmentKind, SegmentLabel, SegmentPart, Span, SpanId, TextSource, TraceId,
-    TraceLedger,
+    Call, Money, Notice, Segment, SegmentKind, SegmentLabel, SegmentPart, Span, SpanId, SpanKind, TextSource,
+    TraceId, TraceLedger,
 };
 
 use crate::notices::set_notice;
@@ -50,9 +50,7 @@ pub(crate) struct Splitter<'a> {
 impl<'a> Splitter<'a> {
     pub(crate) fn new(pricer: Pricer<'a>, all_spans: &'a [Span], texts: &'a dyn TextSource) -> Self {
         let matters = |span: &&Span| {
-            !span.segment_labels.is_empty()
-                || !span.documents.is_empty()
-                || span.kind == spanledger_model::SpanKind::Retrieval
+            !span.segment_labels.is_empty() || !span.documents.is_empty() || span.kind == SpanKind::Retrieval
         };
         let mut spans: HashMap<TraceId, Vec<&Span>> =
             all_spans.iter().filter(matters).map(|span| (span.trace_id, Vec::new())).collect();
