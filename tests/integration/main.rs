@@ -7,6 +7,7 @@ mod import;
 mod lifecycle;
 mod lists;
 mod otlp;
+mod privacy;
 mod removal;
 mod sdk;
 mod settling;
