@@ -4,27 +4,29 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use serde_json::json;
 use spanledger_model::{Timestamp, Value};
 
 use super::session::Traffic;
-
-const MINIMUM_TOKENS: u32 = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CacheKind {
     /// Anthropic's: it stores the prefixes that end at a breakpoint, and bills for writing them.
     Breakpoints { minimum_tokens: u32 },
-    /// OpenAI's: it stores every prefix, and reads in steps of 128 tokens.
-    Automatic { lifetime: Duration },
+    /// OpenAI's and Google's: it stores every prefix, and reads in steps of 128 tokens.
+    Automatic { minimum_tokens: u32, lifetime: Duration },
 }
 
 impl CacheKind {
     pub fn of(model: &str) -> Option<Self> {
         match model {
-            "claude-sonnet-4-5" => Some(Self::Breakpoints { minimum_tokens: MINIMUM_TOKENS }),
+            "claude-sonnet-4-5" => Some(Self::Breakpoints { minimum_tokens: 1024 }),
             "claude-opus-4-5" | "claude-haiku-4-5" => Some(Self::Breakpoints { minimum_tokens: 4096 }),
-            "gpt-5.1" => Some(Self::Automatic { lifetime: Duration::from_hours(24) }),
-            "gpt-5-mini" => Some(Self::Automatic { lifetime: Duration::from_mins(10) }),
+            "gpt-5.1" => Some(Self::Automatic { minimum_tokens: 1024, lifetime: Duration::from_hours(24) }),
+            "gpt-5-mini" => Some(Self::Automatic { minimum_tokens: 1024, lifetime: Duration::from_mins(10) }),
+            "gemini-2.5-flash" => {
+                Some(Self::Automatic { minimum_tokens: 2048, lifetime: Duration::from_hours(1) })
+            }
             _ => None,
         }
     }
@@ -66,7 +68,7 @@ pub fn report_cache_use(traffic: &mut Traffic) {
         let found = prefixes.iter().rfind(is_live).map_or(0, |prefix| prefix.tokens);
         let (minimum_tokens, lifetime, step) = match *kind {
             CacheKind::Breakpoints { minimum_tokens } => (minimum_tokens, Duration::from_mins(5), 1),
-            CacheKind::Automatic { lifetime } => (MINIMUM_TOKENS, lifetime, 128),
+            CacheKind::Automatic { minimum_tokens, lifetime } => (minimum_tokens, lifetime, 128),
         };
         let is_automatic = matches!(kind, CacheKind::Automatic { .. });
         let mut stored = 0;
@@ -80,7 +82,10 @@ pub fn report_cache_use(traffic: &mut Traffic) {
             |key: &str, tokens: u32| span.attributes.push((key.into(), Value::Int(tokens.into())));
         report("gen_ai.usage.cache_read.input_tokens", found / step * step);
         if !is_automatic {
-            report("gen_ai.usage.cache_creation.input_tokens", stored.saturating_sub(found));
+            let written = stored.saturating_sub(found);
+            report("gen_ai.usage.cache_creation.input_tokens", written);
+            let raw = json!({"cache_creation": {"ephemeral_5m_input_tokens": written, "ephemeral_1h_input_tokens": 0}});
+            span.attributes.push(("spanledger.usage.raw".into(), Value::String(raw.to_string())));
         }
     }
 }

@@ -49,6 +49,7 @@ pub async fn load(store: &Store, collector: &Collector) -> anyhow::Result<()> {
     for spans in spans.chunks(SPANS_PER_REQUEST) {
         let decoded = decode_traces(&encode_traces(spans, Encoding::Protobuf), Encoding::Protobuf)?;
         collector.ingest(project.clone(), decoded.spans).await.context("cannot store the demo")?;
+        tracing::debug!(spans = spans.len(), "stored a part of the demo");
     }
     if let Some(newest) = store.newest_waiting_change(Timestamp::MAX).await? {
         // The pages fill in by themselves if this takes longer.

@@ -182,6 +182,7 @@ impl<'a> Session<'a> {
         Some(Part::text(&pasted))
     }
 
+    /// Puts a summary in place of all but the last turn.
     fn compact_if_long(&mut self, thread: &mut Thread, parent: SpanId) {
         let Some(compaction) =
             self.app.compaction.as_ref().filter(|rule| thread.tokens() > rule.above_tokens)
@@ -189,12 +190,15 @@ impl<'a> Session<'a> {
             return;
         };
         let summary = self.templates.fill(&compaction.summary);
+        let last_turn = thread.messages.iter().rposition(|message| message.role == "user").unwrap_or(0)
+            ..thread.messages.len();
         thread.messages.push(Message::new("user", [Part::text(&compaction.request)]));
         self.call_model(thread, &Step::default(), Message::new("assistant", [Part::text(&summary)]), parent);
-        thread.messages = vec![
-            Message::new("user", [Part::text(&summary)]),
-            Message::new("assistant", [Part::text("Understood.")]),
-        ];
+        thread.messages.truncate(last_turn.end);
+        let acknowledgement = Message::new("assistant", [Part::text("Understood.")]);
+        thread
+            .messages
+            .splice(..last_turn.start, [Message::new("user", [Part::text(&summary)]), acknowledgement]);
     }
 
     /// Returns what the agent said last.
