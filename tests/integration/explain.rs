@@ -141,10 +141,7 @@ async fn a_change_of_configuration_reprices_history_and_mutes_findings() {
     let mut server = Server::start();
     let cut_off =
         chat(1, 1, "prod-chat", 1000, 100).with("gen_ai.response.finish_reasons", json!(["length"]));
-    server
-        .client("app")
-        .send(&[cut_off.with("session.id", "s"), chat(1, 2, "mine", 1000, 100).under(1)])
-        .await;
+    server.client("app").send(&[cut_off.with("session.id", "s"), chat(1, 2, "mine", 1000, 100)]).await;
     let before = server.client("app").session("s").await;
     assert_eq!(
         (&before["totals"]["unpriced_calls"], &before["calls"][0]["cost_usd"]),
