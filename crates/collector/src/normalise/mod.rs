@@ -1,6 +1,8 @@
 //! From spans and log records as they were received to spans in our own terms.
 
 mod log_ids;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
