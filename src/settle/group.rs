@@ -40,10 +40,15 @@ impl Settler {
     ) -> Result<Group> {
         let mut group = Group::default();
         let mut wanted = trace_ids;
+        let mut has_changed = new_starts.is_some();
         while !wanted.is_empty() {
             let mut related = self.add_traces(project, &mut group, &wanted, new_starts).await?;
             group = compute(move || Group { ledgers: find_calls(&group.spans.spans), ..group }).await?;
             related.extend(self.store.twin_traces(project, &group.calls().collect::<Vec<_>>()).await?);
+            // Only around the changed traces, or a run of failures would draw in ever more.
+            if std::mem::take(&mut has_changed) {
+                related.extend(self.store.attempt_traces(project, &group.ledgers).await?);
+            }
             wanted = related
                 .into_iter()
                 .filter(|id| !group.trace_ids.contains(id) && !taken.contains(id))

@@ -8,6 +8,36 @@ const MAX_KEY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 256;
 const MAX_LABELS: usize = 256;
 
+/// The lists below apply to keys under these names and to keys with no dot. An app's own keys are all labels.
+const LIBRARY_FAMILIES: &[&str] = &[
+    "llm",
+    "gen_ai",
+    "ai",
+    "input",
+    "output",
+    "embedding",
+    "retrieval",
+    "reranker",
+    "tool",
+    "tool_call",
+    "anthropic",
+    "langfuse",
+    "langsmith",
+    "litellm",
+    "logfire",
+    "mastra",
+    "traceloop",
+    "pydantic_ai",
+    "spanledger",
+    "function",
+    "metadata",
+    "event",
+    "error",
+    "exception",
+    "process",
+    "http",
+    "jsonrpc",
+];
 /// A key that ends in one of these words holds content, or a value that never repeats.
 const SKIPPED_LAST_WORDS: &[&str] = &[
     "args",
@@ -134,11 +164,17 @@ pub(crate) fn sort_labels(labels: &mut Vec<(String, String)>) {
 }
 
 fn is_label_key(key: &str) -> bool {
+    let (Some((family, _)), Some((_, last_word))) = (key.split_once('.'), key.rsplit_once('.')) else {
+        return is_library_label(key, key);
+    };
+    key.len() <= MAX_KEY_BYTES && (!LIBRARY_FAMILIES.contains(&family) || is_library_label(key, last_word))
+}
+
+fn is_library_label(key: &str, last_word: &str) -> bool {
     let is_indexed = key.as_bytes().windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_digit());
-    let last_word = key.rsplit('.').next().unwrap_or_default();
     !is_indexed
         && key.len() <= MAX_KEY_BYTES
-        && (!SKIPPED_LAST_WORDS.contains(&last_word) || key.ends_with("finish_reason"))
+        && !SKIPPED_LAST_WORDS.contains(&last_word)
         && !SKIPPED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
         && (!SKIPPED_ENDINGS.iter().any(|ending| key.ends_with(ending)) || key.ends_with("max_tokens"))
 }

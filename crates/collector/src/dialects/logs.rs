@@ -59,9 +59,15 @@ pub(crate) fn read_log(reading: &mut Reading) -> Option<Place> {
     Some(Place::Pointed)
 }
 
+/// Such records count as a scope of their own, so that they pair with the spans that their library writes too.
+fn stand_for_span(reading: &mut Reading, family: &str) {
+    reading.span.origin = Origin::LogEvent;
+    reading.span.scope = format!("{} ({family})", reading.span.scope).trim_start().to_owned();
+}
+
 fn read_agent_event(reading: &mut Reading, agent: Agent, event: &str, in_trace: bool) -> Option<Place> {
     reading.span.kind = coding_agents::kind_of_event(reading, agent, event)?;
-    reading.span.origin = Origin::LogEvent;
+    stand_for_span(reading, "usage events");
     common::read_identity(reading);
     coding_agents::read_event(reading, agent, event);
     if in_trace {
@@ -94,7 +100,8 @@ fn read_details(reading: &mut Reading, body: Option<&AttributeIndex>, in_trace: 
     if in_trace {
         return Some(Place::Pointed);
     }
-    (reading.span.origin, reading.facts.coverage) = (Origin::LogEvent, Coverage::Part);
+    stand_for_span(reading, "GenAI events");
+    reading.facts.coverage = Coverage::Part;
     (reading.counts.input.is_some() && !reading.has_no_bill).then_some(Place::Alone)
 }
 

@@ -69,6 +69,7 @@ fn read(reading: &mut Reading) {
     if !(reading.is_model() && reading.attributes.has("gen_ai.output.messages")) {
         reading.read_output(reading.attributes.text(&["output.value"]));
     }
+    read_model_name(reading);
     read_tripwire(reading);
 }
 
@@ -79,9 +80,16 @@ fn read_bill(reading: &mut Reading) {
     let (attributes, facts) = (&reading.attributes, &mut reading.facts);
     fill(&mut facts.request_model, attributes.label(&["llm.request.model_name"]));
     fill(&mut facts.response_model, attributes.label(&["llm.response.model_name"]));
-    // Without a response this is the name that was asked for.
-    let model = attributes.label(&["llm.model_name", "embedding.model_name"]);
-    match reading.counts.input.is_some() && !attributes.has("gen_ai.response.model") {
+}
+
+/// This is the name that answered where the library saw one, and else the name that was asked for.
+fn read_model_name(reading: &mut Reading) {
+    let model = reading.attributes.label(&["llm.model_name", "embedding.model_name"]);
+    let facts = &mut reading.facts;
+    match reading.counts.input.is_some()
+        && model != facts.request_model
+        && !reading.attributes.has("gen_ai.response.model")
+    {
         true => fill(&mut facts.response_model, model),
         false => fill(&mut facts.request_model, model),
     }

@@ -1,5 +1,6 @@
 //! The failures that no later attempt made good.
 
+use foldhash::HashMap;
 use spanledger_model::{Event, EventKind, Failure, SpanKind};
 
 use super::Found;
@@ -53,25 +54,28 @@ pub(super) fn errors(
     let is_open = |node: Node| has_failed(node) && !retried[node] && !is_plumbing(node);
     let explained_below = forest.any_below(|node| is_open(node) || blocked[node]);
 
+    let models: HashMap<Node, Option<&str>> =
+        requests.iter().map(|request| (request.first(), request.model())).collect();
     let mut listed = vec![false; forest.nodes().len()];
     let mut found = Vec::new();
     for node in forest.nodes().filter(|node| is_open(*node) && !blocked[*node] && !explained_below[*node]) {
         let nodes = groups[node].map_or_else(|| vec![node], <[Node]>::to_vec);
         if !std::mem::replace(&mut listed[nodes[0]], true) {
-            found.push(Found { event: describe(forest, &nodes), nodes });
+            let model = models.get(&nodes[0]).copied().flatten();
+            found.push(Found { event: describe(forest, &nodes, model), nodes });
         }
     }
     found
 }
 
-fn describe(forest: &Forest, nodes: &[Node]) -> Event {
+fn describe(forest: &Forest, nodes: &[Node], model: Option<&str>) -> Event {
     let main = &forest[nodes[0]];
     let causes = nodes.iter().filter_map(|node| cause(forest[*node].failure.as_ref()?));
     Event {
         start: main.start,
         end: main.end.max(main.start),
         kind: EventKind::Error,
-        name: main.tool.as_ref().map_or(&main.name, |tool| &tool.name).clone(),
+        name: model.unwrap_or(main.tool.as_ref().map_or(&main.name, |tool| &tool.name)).to_owned(),
         message: causes.max_by_key(String::len),
         failed: true,
         ..Event::default()

@@ -1,5 +1,6 @@
 //! The four ledger tables: reading them by trace or session, and what settling needs of them.
 
+mod attempts;
 mod neighbours;
 pub(crate) mod read;
 mod rows;

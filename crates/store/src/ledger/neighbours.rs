@@ -31,7 +31,8 @@ impl TwinKeys {
         let (input, output) = (call.usage.input_tokens.unwrap_or(0), call.usage.output_tokens.unwrap_or(0));
         Self {
             response: call.facts.response_id.as_deref().map_or(0, |id| Self::response_key(project, id)),
-            usage: input.rotate_left(32) ^ output,
+            // Gemini CLI's spans and log records agree in their input alone.
+            usage: if input > 0 { input } else { output },
             scopes: stable_key(project, &call.scopes.iter().map(String::as_bytes).collect::<Vec<_>>()),
         }
     }

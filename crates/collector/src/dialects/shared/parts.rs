@@ -164,6 +164,10 @@ impl<'w, 't> MessageWriter<'w, 't> {
             Some(Category::ToolCall) => self.tool_call_in(part),
             Some(Category::ToolResult) => self.tool_result_in(part),
             Some(Category::Medium) => return self.medium_in(part),
+            // The Vercel AI SDK's markers, which no provider is sent.
+            None if kind == "custom" || kind == "step-start" => {
+                return self.text_as.kind != BlockKind::ToolResult;
+            }
             None => return false,
         }
         true

@@ -157,8 +157,11 @@ fn check_content(differences: &mut Differences, outcome: &Outcome, call: &Call, 
         };
         differences.compare_within(name, characters as f64, expected, tolerance);
     }
-    if !call.is_embedding {
-        differences.compare("has a reply", call.reply.iter().any(|block| block.text.bytes > 0), true);
+    // Anthropic's SDK records no reply of a stream.
+    if !call.is_embedding
+        && (call.scopes.len() > 1 || !call.facts.from_provider_sdk || truth["streamed"] != true)
+    {
+        differences.compare("has a reply", !call.reply.is_empty(), true);
     }
 }
 
