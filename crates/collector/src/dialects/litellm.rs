@@ -17,8 +17,10 @@ fn recognises(reading: &Reading) -> bool {
         || [RAW_REQUEST, "litellm_request"].contains(&reading.raw.name.as_str())
 }
 
-fn is_cache_hit(reading: &Reading) -> bool {
+/// An answer from LiteLLM's own cache, or a stored response fetched again, repeats the usage of a billed request.
+fn is_free(reading: &Reading) -> bool {
     reading.attributes.flag(&["litellm.cache_hit"]) == Some(true)
+        || reading.attributes.str("gen_ai.operation.name").is_some_and(|name| name.ends_with("_management"))
 }
 
 fn kind(reading: &Reading) -> Option<SpanKind> {
@@ -33,7 +35,7 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
     // The call types are its function names, such as `acompletion` and `anthropic_messages`.
     let call_type = attributes.str("llm.request.type").or(attributes.str("litellm.call_type"));
     match call_type.or(attributes.str("gen_ai.operation.name"))? {
-        _ if is_cache_hit(reading) => Some(SpanKind::Other),
+        _ if is_free(reading) => Some(SpanKind::Other),
         call_type if call_type.contains("embed") => Some(SpanKind::Embedding),
         "call_mcp_tool" | "execute_tool" => Some(SpanKind::Tool),
         call_type
@@ -53,8 +55,8 @@ fn raw_field<'a>(reading: &Reading<'a, '_>, name: &str) -> Option<&'a str> {
 }
 
 fn read(reading: &mut Reading) {
-    // An answer from LiteLLM's own cache repeats the usage of the request that was billed.
-    reading.has_no_bill = is_cache_hit(reading);
+    reading.has_no_bill = is_free(reading);
+    reading.read_metadata("litellm.metadata.");
     let attributes = &reading.attributes;
     let user = attributes.label(&["llm.user", "litellm.end_user.id", "metadata.user_api_key_end_user_id"]);
     fill(&mut reading.span.context.user_id, user);
@@ -62,6 +64,8 @@ fn read(reading: &mut Reading) {
         &mut reading.span.context.session_id,
         attributes.label(&["litellm.session_id", "litellm.session.id"]),
     );
+    fill(&mut reading.tool.mcp_server, attributes.label(&["litellm.mcp.server.name"]));
+    fill(&mut reading.facts.streamed, attributes.flag(&["litellm.request.streaming"]));
     if reading.raw.name == RAW_REQUEST {
         reading.facts.coverage = Coverage::Part;
         reading.facts.response_id = raw_field(reading, "id").and_then(label);
@@ -85,6 +89,7 @@ fn read_guardrail(reading: &mut Reading) {
     let masked = attributes.str("masked_entity_count").and_then(Json::container);
     let has_masked =
         masked.is_some_and(|counts| counts.members().any(|(_, count)| count.number() > Some(0.0)));
+    let has_masked = has_masked || attributes.number(&["litellm.guardrail.masked_entity_count"]) > Some(0.0);
     check.verdict = if has_masked { Some("modify".to_owned()) } else { status };
     check.reason =
         attributes.text(&["guardrail_response", "litellm.guardrail.response"]).as_deref().map(message);

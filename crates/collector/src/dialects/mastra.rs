@@ -16,7 +16,7 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
     match reading.attributes.str("mastra.span.type")? {
         "agent_run" => Some(SpanKind::Agent),
         "model_inference" => Some(SpanKind::Model),
-        "tool_call" | "mcp_tool_call" => Some(SpanKind::Tool),
+        "tool_call" | "mcp_tool_call" | "provider_tool_call" => Some(SpanKind::Tool),
         "model_step" | "model_chunk" | "processor_run" => Some(SpanKind::Other),
         _ => None,
     }

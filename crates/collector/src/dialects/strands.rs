@@ -27,6 +27,10 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
 fn read(reading: &mut Reading) {
     // An agent's span holds the totals of its whole life, earlier turns included.
     reading.has_no_bill = !reading.is_model();
+    // The tools are listed once, on the agent, and the ledger lends them to its calls.
+    if reading.span.kind == SpanKind::Agent {
+        reading.read_tool_definitions(&["gen_ai.tool.definitions"]);
+    }
     // Milliseconds, where the convention has seconds.
     reading.first_token_after(reading.attributes.number(&["gen_ai.server.time_to_first_token"]));
     if reading.attributes.str("gen_ai.tool.status") == Some("error") {

@@ -28,7 +28,9 @@ pub(super) fn build(forest: &Forest, request: &Request, inheritance: &Inheritanc
     let mut witnesses: Vec<&Span> =
         prompt_lender(forest, first).into_iter().chain(spans.iter().copied()).collect();
     witnesses.sort_by_key(|span| !shows_cache_breakpoints(span));
-    let prompts: Vec<&[Block]> = witnesses.iter().map(|span| &span.prompt[..]).collect();
+    let agent = inheritance.agent(first).filter(|_| !request.is_embedding);
+    let prompts: Vec<&[Block]> =
+        witnesses.iter().copied().chain(agent).map(|span| &span.prompt[..]).collect();
     let prompt = fullest_prompt(&prompts);
     facts.shows_cache_breakpoints =
         witnesses.iter().any(|span| shows_cache_breakpoints(span) && span.prompt.last() == prompt.last());
@@ -47,7 +49,7 @@ pub(super) fn build(forest: &Forest, request: &Request, inheritance: &Inheritanc
         prompt,
         span_ids: request.spans.iter().map(|node| drawn_as(&forest[*node])).collect(),
         scopes,
-        agent_span_id: inheritance.agent_span_id(first),
+        agent_span_id: inheritance.agent(first).map(|agent| agent.span_id),
         is_embedding: request.is_embedding,
         context: inheritance.context(&request.spans, trace),
         provider: facts.provider.clone(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use spanledger_model::{Context, Event, Origin, SpanId, SpanKind};
+use spanledger_model::{Context, Event, Origin, Span, SpanKind};
 
 use super::Found;
 use super::forest::{Forest, Node};
@@ -92,8 +92,9 @@ impl<'a> Inheritance<'a> {
         attributes.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
-    pub fn agent_span_id(&self, node: Node) -> Option<SpanId> {
-        self.agents[node].map(|agent| self.forest[agent].span_id)
+    /// The nearest agent span above it.
+    pub fn agent(&self, node: Node) -> Option<&Span> {
+        self.agents[node].map(|agent| &self.forest[agent])
     }
 
     /// Completes an event with its trace, its spans and its agent.
@@ -106,7 +107,7 @@ impl<'a> Inheritance<'a> {
             trace_id: self.forest[main].trace_id,
             span_ids: spans.map(|span| span.span_id).collect(),
             agent: namers.find_map(|node| self.forest[node].context.agent.clone()),
-            agent_span_id: self.agent_span_id(main),
+            agent_span_id: self.agent(main).map(|agent| agent.span_id),
             ..event
         }
     }

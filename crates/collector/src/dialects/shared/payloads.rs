@@ -20,7 +20,10 @@ impl Reading<'_, '_> {
             SpanKind::Model => self.read_request(text),
             SpanKind::Embedding => self.read_embedded(text),
             SpanKind::Tool => {
-                let arguments = Json::container(text).and_then(call_arguments).map(Json::text);
+                let json = Json::container(text);
+                let arguments =
+                    json.and_then(|json| call_arguments(json).or_else(|| only_part(json)?.get("arguments")));
+                let arguments = arguments.map(Json::text);
                 self.span.input = Some(self.texts.add(&arguments.unwrap_or_else(|| Json::unquoted(text))));
             }
             _ => self.span.input = self.texts.gist(text, Role::User),
@@ -77,6 +80,9 @@ impl Reading<'_, '_> {
     /// Takes the result out of its framework's wrapping, so that it hashes as it does in the next prompt.
     fn read_tool_result(&mut self, text: &str) {
         let unwrapped = Json::container(text).and_then(|json| {
+            if let Some(part) = only_part(json) {
+                return Some(part);
+            }
             let json = only_member(json, &["output"]).filter(|inner| inner.is_object()).unwrap_or(json);
             let (message, role) = unwrap_message(json);
             if role == Some(Role::Tool) {
@@ -163,6 +169,12 @@ impl Texts<'_> {
 
 fn last_text(blocks: &[Block], role: Role) -> Option<TextRef> {
     blocks.iter().rfind(|block| block.role == role && block.kind == BlockKind::Text).map(|block| block.text)
+}
+
+/// Strands records a tool's call and its result each as a list of one message with one part.
+fn only_part(json: Json<'_>) -> Option<Json<'_>> {
+    let part = json.first()?.get("parts")?.first()?;
+    part.get("type")?.text().starts_with("tool_call").then_some(part)
 }
 
 fn only_member<'a>(json: Json<'a>, keys: &[&str]) -> Option<Json<'a>> {

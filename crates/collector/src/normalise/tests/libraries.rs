@@ -3,7 +3,7 @@
 use serde_json::json;
 use spanledger_model::{Notice, RawSpan};
 
-use super::build::{billed, counts, run, span};
+use super::build::{billed, counts, run, span, tool};
 use super::recordings::recordings;
 use super::settle;
 
@@ -138,6 +138,29 @@ fn a_strands_turn_that_failed_does_not_bill_the_earlier_turns() {
         run([agent, span(2, json!({"g.operation.name": "chat"})).under(1).failing("Throttled")]).bill(),
         (0, 0)
     );
+}
+
+#[test]
+fn strands_with_the_latest_conventions_lends_its_tools_and_unwraps_results() {
+    const DETAILS: &str = "gen_ai.client.inference.operation.details";
+    let message = |role: &str, part: serde_json::Value| json!([{"role": role, "parts": [part]}]).to_string();
+    let agent =
+        span(1, json!({"g.operation.name": "invoke_agent", "g.tool.definitions": r#"[{"name": "t"}]"#}));
+    let question = json!({"g.input.messages": message("user", json!({"type": "text", "content": "Hi"}))});
+    let call = json!({"g.input.messages": message("tool", json!({"type": "tool_call", "name": "t", "arguments": {"a": 1}}))});
+    let result = json!({"g.output.messages": message("tool", json!({"type": "tool_call_response", "response": [{"text": "Done"}]}))});
+    let spans = [
+        agent,
+        billed(2, 100).under(1).event(DETAILS, question),
+        tool(3, "t").under(1).event(DETAILS, call).event(DETAILS, result),
+    ];
+    let outcome = run(spans.map(|raw| raw.by("strands.telemetry.tracer")));
+    assert_eq!(
+        outcome.show(&outcome.only_call().prompt),
+        [r#"system tool_definition t: {"name":"t"}"#, "user text: Hi"]
+    );
+    let tool = &outcome.spans[2];
+    assert_eq!([tool.input, tool.output].map(|text| outcome.text(text.unwrap())), [r#"{"a":1}"#, "Done"]);
 }
 
 #[test]
