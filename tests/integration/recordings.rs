@@ -9,7 +9,6 @@ use crate::support::{Client, project};
 
 struct Recording {
     name: String,
-    client: Client,
     /// File names and bodies.
     requests: Vec<(String, Vec<u8>)>,
     expected: Value,
@@ -24,35 +23,32 @@ fn recordings() -> Vec<Recording> {
             |path: &Path| (name_of(path), zstd::decode_all(&std::fs::read(path).unwrap()[..]).unwrap());
         let mut files: BTreeMap<String, Vec<u8>> = entries(folder).map(|path| unpack(&path)).collect();
         let expected = serde_json::from_slice(&files.remove("expected.json.zst").unwrap()).unwrap();
-        Recording {
-            name: name_of(folder),
-            client: project(),
-            requests: files.into_iter().collect(),
-            expected,
-        }
+        Recording { name: name_of(folder), requests: files.into_iter().collect(), expected }
     };
     folders.filter(|path| path.is_dir()).map(|folder| load(&folder)).collect()
 }
 
-/// Lets the ledger settle after each round, so that later requests meet what is stored already.
+/// Lets the ledger settle after each round, so that later requests meet what is stored already. The recordings
+/// share a project, which is many times faster, so they are checked by trace and not by session.
 async fn send_and_check(recordings: &[Recording]) {
     assert!(recordings.len() >= 36);
+    let client = project();
     for round in 0..recordings.iter().map(|recording| recording.requests.len()).max().unwrap() {
         for recording in recordings {
             let Some((file, body)) = recording.requests.get(round) else { continue };
             let path = if file.contains(".logs.") { "/v1/logs" } else { "/v1/traces" };
             let content_type =
                 if file.contains(".json") { "application/json" } else { "application/x-protobuf" };
-            assert!(recording.client.export(path, content_type, body.clone()).await.status().is_success());
+            assert!(client.export(path, content_type, body.clone()).await.status().is_success());
         }
-        recordings[0].client.settled().await;
+        client.settled().await;
     }
     for recording in recordings {
-        check(recording).await;
+        check(&client, recording).await;
     }
 }
 
-async fn check(Recording { name, client, expected, .. }: &Recording) {
+async fn check(client: &Client, Recording { name, expected, .. }: &Recording) {
     let truths = |key: &str| expected[key].as_array().unwrap();
     let everything =
         ["calls", "tool_calls", "guardrail_hits", "failed_attempts"].into_iter().flat_map(truths);
