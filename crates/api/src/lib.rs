@@ -11,6 +11,7 @@ pub mod lists;
 pub mod notices;
 mod projects;
 pub mod prompts;
+pub mod replay;
 mod selection;
 mod sessions;
 mod status;
@@ -56,6 +57,7 @@ pub fn router() -> Router<AppState> {
         .merge(findings::routes())
         .merge(notices::routes())
         .merge(prompts::routes())
+        .merge(replay::routes())
         .merge(sessions::routes())
         .merge(status::routes())
         .merge(traces::routes())

@@ -1,13 +1,13 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
-use spanledger_model::{Totals, TraceId};
-use spanledger_store::Prompts;
+use spanledger_model::{Timestamp, TraceId};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::{ApiError, ApiResult, AppState, PathParams, ProjectScope, wire};
+use crate::replay::{SegmentTotal, Session, segment_totals};
+use crate::{ApiResult, AppState, PathParams, ProjectScope, wire};
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(session))
@@ -18,7 +18,13 @@ struct SessionDetail {
     session_id: String,
     user_id: Option<String>,
     trace_ids: Vec<TraceId>,
+    start_time: Timestamp,
+    duration_ms: f64,
+    /// More spans are expected.
+    is_running: bool,
     totals: wire::Totals,
+    /// The input of all its calls, by kind.
+    segments: Vec<SegmentTotal>,
     calls: Vec<wire::Call>,
     events: Vec<wire::Event>,
     findings: Vec<wire::Finding>,
@@ -31,22 +37,18 @@ async fn session(
     ProjectScope(project): ProjectScope,
     PathParams(session_id): PathParams<String>,
 ) -> ApiResult<Json<SessionDetail>> {
-    let ledgers = state.store.session(&project, &session_id, Prompts::Skip).await?;
-    if ledgers.is_empty() {
-        return Err(ApiError::not_found(format!(
-            "Project `{project}` has no session `{session_id}`. Check the id and `project`."
-        )));
-    }
-    let mut calls: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.calls).collect();
-    calls.sort_by_key(|call| call.reference());
-    let findings = crate::findings::session_findings(&state, &project, &ledgers).await?;
+    let session = Session::load(&state, &project, &session_id).await?;
     Ok(Json(SessionDetail {
         session_id,
-        user_id: ledgers.iter().find_map(|ledger| ledger.trace.context.user_id.clone()),
-        trace_ids: ledgers.iter().map(|ledger| ledger.trace.trace_id).collect(),
-        totals: ledgers.iter().map(|ledger| ledger.trace.totals).sum::<Totals>().into(),
-        calls: calls.into_iter().map(Into::into).collect(),
-        events: ledgers.iter().flat_map(|ledger| &ledger.events).map(Into::into).collect(),
-        findings: findings.iter().map(Into::into).collect(),
+        user_id: session.user_id().map(str::to_owned),
+        trace_ids: session.traces.iter().map(|trace| trace.trace_id).collect(),
+        start_time: session.start(),
+        duration_ms: wire::milliseconds(session.end().since(session.start())),
+        is_running: session.is_running(),
+        totals: session.totals.into(),
+        segments: segment_totals(&session.calls),
+        calls: session.calls.iter().map(Into::into).collect(),
+        events: session.events.iter().map(Into::into).collect(),
+        findings: session.findings.iter().map(Into::into).collect(),
     }))
 }

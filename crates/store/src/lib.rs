@@ -24,6 +24,7 @@ mod projects;
 mod removal;
 mod spans;
 mod sql;
+mod text_search;
 
 use std::sync::Arc;
 
@@ -49,6 +50,7 @@ pub use measure::{
 };
 pub use removal::{ErasureTarget, Retention};
 pub use spans::LoadedSpans;
+pub use text_search::Occurrence;
 
 /// A handle on the database. Clones share their connections and caches.
 #[derive(Clone)]

@@ -66,7 +66,8 @@ function showHelp() {
 function usesKey(target, key) {
   if (isField(target) || target.closest("dialog")) return true;
   if (key === " " || key === "Enter") return target.matches("button, summary, input") || (key === "Enter" && target.matches("a"));
-  return /^(Arrow|Home|End)/.test(key) && target.matches("input[type=range], [data-scrolls], [data-scrolls] *");
+  if (target.matches("input[type=range]")) return /^(Arrow|Home|End)/.test(key);
+  return /^(ArrowUp|ArrowDown|Home|End)/.test(key) && target.closest("[data-scrolls]") !== null;
 }
 
 document.addEventListener("keydown", (event) => {

@@ -6,7 +6,7 @@ const OFFLINE = "The server does not answer. Check that it runs, then try again.
 
 /** @type {Array<() => void>} */
 const renderers = [];
-/** @type {{ request: AbortController, ids: string[] } | undefined} */
+/** @type {{ request: AbortController, ids: string[], url: string } | undefined} */
 let pending;
 let shownUrl = currentUrl();
 
@@ -73,7 +73,7 @@ export async function swap(url, wanted, entry = "push") {
   pending?.request.abort();
   const ids = [...new Set([...wanted, ...(pending?.ids ?? [])])];
   const request = new AbortController();
-  pending = { request, ids };
+  pending = { request, ids, url };
   for (const id of ids) document.getElementById(id)?.setAttribute("aria-busy", "true");
   try {
     const answer = await fetchPage(url, ids, request.signal);
@@ -104,12 +104,37 @@ function panelsOf(source) {
   return source.closest("[data-swap]")?.getAttribute("data-swap")?.split(" ").filter(Boolean) ?? [];
 }
 
+/**
+ * The current URL with some parameters taken from `source`, whose others may be out of date.
+ * @param {URL} source
+ * @param {string[]} names
+ */
+export function withParameters(source, names) {
+  const url = new URL(pending?.url ?? location.href, location.href);
+  for (const name of names) {
+    const value = source.searchParams.get(name);
+    if (value === null) url.searchParams.delete(name);
+    else url.searchParams.set(name, value);
+  }
+  return url.href;
+}
+
+/**
+ * @param {HTMLElement} source
+ * @param {URL} url
+ */
+function destination(source, url) {
+  const names = source.closest("[data-sets], [data-swap]")?.getAttribute("data-sets");
+  return names ? withParameters(url, names.split(" ")) : url.href;
+}
+
 on("click", "a[href]", (link, event) => {
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   const url = new URL(link.getAttribute("href") ?? "", location.href);
   if (link.hasAttribute("data-more")) {
     event.preventDefault();
-    if (!link.ariaBusy) void load(url.href, link, (content) => link.replaceWith(...content));
+    const replaced = link.closest(link.dataset.more || "a");
+    if (!link.ariaBusy) void load(url.href, link, (content) => replaced?.replaceWith(...content));
     return;
   }
   const ids = panelsOf(link);
@@ -117,7 +142,7 @@ on("click", "a[href]", (link, event) => {
   const isSamePage = url.origin === location.origin && url.pathname === location.pathname;
   if (ids.length === 0 || !(isSamePage || link.hasAttribute("data-swap"))) return;
   event.preventDefault();
-  void swap(url.href, ids);
+  void swap(destination(link, url), ids);
 });
 
 on("submit", "form", (form, event) => {
@@ -127,7 +152,7 @@ on("submit", "form", (form, event) => {
   const url = new URL(form.getAttribute("action") ?? location.pathname, location.href);
   const fields = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
   url.search = new URLSearchParams(fields.map(([name, value]) => [name, String(value)])).toString();
-  void swap(url.href, ids);
+  void swap(destination(form, url), ids);
 });
 
 addEventListener("popstate", () => {
@@ -178,8 +203,11 @@ async function refreshLivePanels(seconds) {
   if (ids.length > 0 && !document.hidden && !pending) {
     // A failure leaves the page as it is until the next turn.
     const answer = await fetchPage(url, ids).catch(() => undefined);
-    const stillDue = due().map((panel) => panel.id).filter((id) => ids.includes(id));
-    if (answer?.isComplete && url === location.href && !pending) replace(answer.page, stillDue);
+    /** @param {HTMLElement} panel */
+    const isStale = ({ id, dataset: { version } }) =>
+      ids.includes(id) && (!version || version !== answer?.page.getElementById(id)?.dataset.version);
+    const stale = due().filter(isStale).map((panel) => panel.id);
+    if (answer?.isComplete && url === location.href && !pending && stale.length > 0) replace(answer.page, stale);
   }
   setTimeout(() => void refreshLivePanels(seconds + 1), 1000);
 }

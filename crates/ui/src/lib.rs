@@ -25,9 +25,10 @@
 //! | Attribute | Effect |
 //! |---|---|
 //! | `data-swap="id id"` on a link, a GET form or an ancestor | Replaces those elements from the new URL, with no reload. Empty opts out. See [`Page::wants`]. |
-//! | `data-live="5"` on an element with an id | Replaces it from the current URL every five seconds. |
+//! | `data-sets="name name"` beside `data-swap` | Takes only these parameters from the link or form, and the rest from the current URL. |
+//! | `data-live="5"` on an element with an id | Replaces it from the current URL every five seconds, unless its `data-version` is the same. |
 //! | `data-load="URL"` on `<details>` | On first opening, fills its `[data-slot]` with that URL's `<main>` or [`fragment`]. |
-//! | `data-more` on a link | Puts the [`fragment`] at its URL in its place. |
+//! | `data-more` on a link | Puts the [`fragment`] at its URL in its place, or in that of the ancestor that its value selects. |
 //! | `data-keep-scroll` on an element with an id | Keeps its scroll position across swaps. |
 //! | `data-row` | `j`, `k` and the arrows move over these, and Enter follows the row's first link. |
 //! | `data-key="n"` with `data-key-help="…"` | The key clicks the element, and `?` lists it. |
@@ -39,11 +40,15 @@
 //! A page's own module may import `swap.js`, `keys.js` and `dom.js`. `onRender` in `swap.js` runs a function now and
 //! after every swap.
 
+mod compare;
+mod content;
 pub mod filter_box;
 pub mod format;
 mod lists;
+mod replay;
 mod shell;
 pub mod time_picker;
+mod trace;
 pub mod widgets;
 
 use axum::Router;
@@ -54,7 +59,11 @@ use spanledger_api::AppState;
 pub fn router() -> Router<AppState> {
     Router::new()
         .merge(lists::routes())
+        .merge(compare::routes())
+        .merge(content::routes())
+        .merge(replay::routes())
         .merge(shell::routes())
+        .merge(trace::routes())
         // Pages go above this line, so that the layer covers them.
         .fallback(shell::no_such_page)
         .layer(from_fn(shell::finish_response))

@@ -1,6 +1,7 @@
 //! Small parts that several pages use. Their classes are in `assets/components.css`.
 
 use leptos::prelude::*;
+use spanledger_api::replay::Paging;
 use spanledger_model::{Money, SegmentKind, Timestamp};
 
 use crate::{Link, format};
@@ -29,6 +30,58 @@ impl Tone {
 /// An element with a class and a text.
 pub fn span(class: impl Into<String>, text: impl Into<String>) -> AnyView {
     view! { <span class=class.into()>{text.into()}</span> }.into_any()
+}
+
+pub fn div(class: impl Into<String>, children: impl IntoIterator<Item = AnyView>) -> AnyView {
+    element_around(class.into(), children.into_iter().collect())
+}
+
+/// Apart from [`div`], so that the view is compiled once.
+fn element_around(class: String, children: Vec<AnyView>) -> AnyView {
+    view! { <div class=class>{children}</div> }.into_any()
+}
+
+/// The title of a card or panel.
+pub fn title(text: impl Into<String>) -> AnyView {
+    view! { <h2 class="clip">{text.into()}</h2> }.into_any()
+}
+
+/// A heading within a card or panel.
+pub fn heading(text: impl Into<String>) -> AnyView {
+    view! { <h3 class="eyebrow">{text.into()}</h3> }.into_any()
+}
+
+pub fn strong(text: impl Into<String>) -> AnyView {
+    view! { <strong>{text.into()}</strong> }.into_any()
+}
+
+/// See [`prose`].
+pub fn paragraph(text: &str) -> AnyView {
+    view! { <p>{prose(text)}</p> }.into_any()
+}
+
+/// Links to the other pages of a list, which set `parameter`. `None` where there is one page.
+pub fn pager(paging: Paging, noun: &str, here: &Link, parameter: &str) -> Option<AnyView> {
+    let Paging { page, pages, total, .. } = paging;
+    let targets = [("First", 1), ("Previous", page - 1), ("Next", page + 1), ("Last", pages)];
+    let links = targets.into_iter().filter(|(_, target)| *target != page && (1..=pages).contains(target));
+    let links =
+        links.map(|(label, target)| link("button small", &here.clone().with(parameter, target), label));
+    let [first, last, total] =
+        [paging.range().start + 1, paging.range().end, total].map(|number| format::count(number as u64));
+    let position = span("muted", format!("{first}–{last} of {total} {noun}"));
+    (pages > 1).then(|| div("pager", [position].into_iter().chain(links)))
+}
+
+/// A box that sets `find`, to search within the page's own subject.
+pub fn find_form(here: &Link, prompt: &'static str, phrase: &str) -> AnyView {
+    view! {
+        <form class="find push" role="search" aria-label=prompt data-sets="find page">
+            {here.hidden_fields()}
+            <input id="find" type="search" name="find" value=phrase.to_owned() placeholder=prompt aria-label=prompt autocomplete="off" maxlength="2000" data-key="f" data-key-help=prompt/>
+        </form>
+    }
+    .into_any()
 }
 
 pub fn link(class: &'static str, target: &Link, text: impl Into<String>) -> AnyView {

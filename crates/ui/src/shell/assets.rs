@@ -15,7 +15,9 @@ macro_rules! embed {
 const ASSETS: &[(&str, &str)] = embed![
     "app.js",
     "base.css",
+    "compare.css",
     "components.css",
+    "content.css",
     "controls.css",
     "dom.js",
     "filter-box.js",
@@ -24,9 +26,15 @@ const ASSETS: &[(&str, &str)] = embed![
     "lists.css",
     "lists.js",
     "place.js",
+    "replay.css",
+    "replay.js",
+    "select.js",
     "swap.js",
     "time-picker.js",
     "tooltips.js",
+    "trace.css",
+    "trace.js",
+    "workbench.css",
 ];
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {

@@ -42,6 +42,11 @@ impl Link {
         self
     }
 
+    /// The same parameters at another page.
+    pub fn with_path_of(self, other: Self) -> Self {
+        Self { path: other.path, ..self }
+    }
+
     pub fn href(&self) -> String {
         self.to_string()
     }

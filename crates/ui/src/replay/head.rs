@@ -1,0 +1,129 @@
+//! Whose session it is, and its totals.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+use spanledger_api::replay::Session;
+use spanledger_model::{Filter, Money, Timestamp, Totals};
+
+use super::Replay;
+use crate::format;
+use crate::widgets::{self, Tone, div, span};
+
+/// A user who pauses between turns for less than this finds the page still following.
+const WATCHED_AFTER_LAST_SPAN: Duration = Duration::from_secs(15 * 60);
+
+/// A label, a value, and a tooltip.
+pub(super) struct Figure(pub &'static str, pub String, pub Option<String>);
+
+impl Figure {
+    pub fn view(self) -> AnyView {
+        let Self(label, value, tip) = self;
+        view! { <div class="figure" data-figure=label data-tip=tip><dt>{label}</dt><dd>{value}</dd></div> }
+            .into_any()
+    }
+}
+
+/// The totals of a session or a trace.
+pub(crate) fn figures(totals: &Totals) -> AnyView {
+    let leaves_out = |calls: u64, lacking: &str| {
+        (calls > 0)
+            .then(|| format!("Leaves out {} with no {lacking}", format::plural(calls, "call", "calls")))
+    };
+    let tokens = |known| format::total_tokens(known, totals.calls_without_usage);
+    let cache = format!(
+        "{} tokens read, {} written",
+        format::count(totals.cache_read_tokens),
+        format::count(totals.cache_write_tokens)
+    );
+    let figures = [
+        Figure(
+            "Cost",
+            format::total_cost(totals.cost, totals.unpriced_calls),
+            leaves_out(totals.unpriced_calls, "price"),
+        ),
+        Figure("Calls", format::count(totals.model_calls), None),
+        Figure("Input", tokens(totals.input_tokens), leaves_out(totals.calls_without_usage, "usage")),
+        Figure("Output", tokens(totals.output_tokens), leaves_out(totals.calls_without_usage, "usage")),
+        Figure(
+            "Cache hits",
+            format::percent(totals.cache_hit_rate()),
+            totals.cache_hit_rate().map(|_| cache),
+        ),
+    ];
+    view! { <dl class="figures">{Vec::from(figures.map(Figure::view))}</dl> }.into_any()
+}
+
+/// Changes whenever the chart or the pane would.
+pub(super) fn version(replay: &Replay) -> String {
+    let (session, totals) = (replay.session, replay.session.totals);
+    format!(
+        "{}-{}-{}-{:?}",
+        totals.spans,
+        totals.cost.0,
+        totals.avoidable.0,
+        seconds_between_refreshes(session)
+    )
+}
+
+fn seconds_between_refreshes(session: &Session) -> Option<u32> {
+    let is_watched =
+        session.traces.iter().any(|trace| trace.received_at + WATCHED_AFTER_LAST_SPAN > Timestamp::now());
+    is_watched.then(|| if session.is_running() { 2 } else { 5 })
+}
+
+pub(super) fn head(replay: &Replay) -> AnyView {
+    let session = replay.session;
+    let avoidable = (session.totals.avoidable > Money::ZERO).then(|| {
+        let target = replay.page.here().without("find").with("view", "findings");
+        view! {
+            <a class="avoidable" href=target.href() data-swap="pane chart" data-sets="view find">
+                {span("", "Avoidable")} <strong>{format::money(session.totals.avoidable)}</strong>
+            </a>
+        }
+        .into_any()
+    });
+    view! {
+        <header id="session-head" class="workbench-head" data-live=seconds_between_refreshes(session) data-version=version(replay)>
+            {div("identity", [title(replay), facts(replay)])} {figures(&session.totals)} {avoidable}
+        </header>
+    }
+    .into_any()
+}
+
+fn title(replay: &Replay) -> AnyView {
+    let (session, totals) = (replay.session, replay.session.totals);
+    let counted =
+        |count, tone, one, many| (count > 0).then(|| widgets::badge(tone, format::plural(count, one, many)));
+    let parts = [
+        Some(view! { <h1 class="clip">{span("muted", "Session ")}{session.id.clone()}</h1> }.into_any()),
+        session.is_running().then(|| widgets::badge(Tone::Good, "running")),
+        counted(totals.errors, Tone::Bad, "error", "errors"),
+        counted(totals.retries, Tone::Warn, "retry", "retries"),
+        counted(totals.guardrail_hits, Tone::Accent, "guardrail hit", "guardrail hits"),
+        Some(widgets::copy_button("Copy id", &session.id)),
+        Some(widgets::link(
+            "button quiet small",
+            &replay.page.link("/compare").with("a", &session.id),
+            "Compare",
+        )),
+    ];
+    div("row", parts.into_iter().flatten())
+}
+
+fn facts(replay: &Replay) -> AnyView {
+    let (session, context) = (replay.session, &replay.session.traces[0].context);
+    let user = session.user_id().map(|user| {
+        widgets::link("clip", &replay.page.link("/sessions").with("q", Filter::term("user", user)), user)
+    });
+    let app = [&context.service, &context.release, &context.environment]
+        .into_iter()
+        .flatten()
+        .map(|name| span("clip", name));
+    let extent = [
+        widgets::time(session.start()),
+        span("", format::duration(session.end().since(session.start()))),
+        span("", format::plural(session.traces.len() as u64, "turn", "turns")),
+    ];
+    div("dotted", user.into_iter().chain(app).chain(extent))
+}

@@ -1,0 +1,167 @@
+//! The replay of a session: its figures, a chart of its context, a pane that lists what happened, and an inspector.
+//!
+//! Selecting a step swaps only the inspector, so each panel is built only when the request wants it.
+
+mod chart;
+mod findings;
+mod head;
+mod inspector;
+mod search;
+mod selection;
+mod tools;
+mod transcript;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use chart::Unit;
+pub(crate) use chart::comparison_chart;
+use head::Figure;
+pub(crate) use head::figures;
+use leptos::prelude::*;
+use selection::Selection;
+use serde::Deserialize;
+use spanledger_api::replay::{Session, SessionSearch, search_session};
+use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
+use spanledger_model::{SegmentKind, SpanId, TraceId};
+
+use crate::content::Style;
+use crate::widgets::{self, div};
+use crate::{Page, Section, format};
+
+pub(crate) fn routes() -> Router<AppState> {
+    Router::new().route("/sessions/{session_id}", get(replay_page))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Pane {
+    #[default]
+    Transcript,
+    Tools,
+    Findings,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ReplayQuery {
+    span: Option<SpanId>,
+    trace: Option<TraceId>,
+    /// Counted from one. It tells apart events that share a span.
+    event: Option<usize>,
+    /// Selects the latest call.
+    follow: bool,
+    unit: Unit,
+    view: Pane,
+    find: String,
+    page: Option<usize>,
+    tool_page: Option<usize>,
+    tab: inspector::Tab,
+    /// Opens the text of one kind of segment, or with `label` of one segment.
+    segment: Option<SegmentKind>,
+    label: Option<String>,
+    /// Opens the text of the whole prompt.
+    whole: bool,
+    part_page: Option<usize>,
+    style: Option<Style>,
+}
+
+/// What every panel is drawn from.
+struct Replay<'a> {
+    state: &'a AppState,
+    page: &'a Page,
+    query: &'a ReplayQuery,
+    session: &'a Session,
+    selection: Selection<'a>,
+}
+
+async fn replay_page(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(id): PathParams<String>,
+    QueryParams(query): QueryParams<ReplayQuery>,
+) -> ApiResult<Response> {
+    let loaded = if page.wants("pane") {
+        Session::load(&state, &page.project, &id).await
+    } else {
+        Session::load_alone(&state, &page.project, &id).await
+    };
+    let session = match (loaded, id.parse::<TraceId>()) {
+        (Err(missing), Ok(trace_id)) if missing.status == StatusCode::NOT_FOUND => {
+            let trace = Session::of_trace(&state, &page.project, trace_id).await?;
+            if trace.id == id {
+                return Err(missing);
+            }
+            let target = page.here().with_path_of(page.session(&trace.id));
+            // A span that is neither a call nor an event leads to its trace's first call.
+            return Ok(Redirect::temporary(&target.with("trace", trace_id).href()).into_response());
+        }
+        (loaded, _) => loaded?,
+    };
+    let selection = Selection::new(&page, &session, &query);
+    let replay = Replay { state: &state, page: &page, query: &query, session: &session, selection };
+    let mut search = None;
+    if !query.find.is_empty() && (page.wants("pane") || page.wants("chart")) {
+        search = Some(search_session(&state, &session, &query.find).await?);
+    }
+    let (pane, inspector) = tokio::try_join!(pane(&replay, search.as_ref()), inspector::inspector(&replay))?;
+    let chart = page.wants("chart").then(|| chart::chart(&replay, search.as_ref()));
+    let panels = [Some(head::head(&replay)), chart, Some(div("split", pane.into_iter().chain(inspector)))];
+    let title = format!("Session {}", format::excerpt(&session.id, 40));
+    let assets = ["content.css", "workbench.css", "replay.css", "replay.js"];
+    Ok(page.render(Section::Sessions, &title, &assets, div("workbench replay", panels.into_iter().flatten())))
+}
+
+async fn pane(replay: &Replay<'_>, search: Option<&SessionSearch>) -> ApiResult<Option<AnyView>> {
+    if !replay.page.wants("pane") {
+        return Ok(None);
+    }
+    let (name, body) = match (search, replay.query.view) {
+        (Some(search), _) => ("search", search::results(replay, search)),
+        (None, Pane::Transcript) => ("transcript", transcript::transcript(replay).await?),
+        (None, Pane::Tools) => ("tools", tools::table(replay).await?),
+        (None, Pane::Findings) => ("findings", findings::list(replay)),
+    };
+    let pane = view! {
+        <section id="pane" class="card panel" aria-label="Session">
+            {pane_head(replay)}
+            <div id=name class="panel-body" data-keep-scroll="">{body}</div>
+        </section>
+    };
+    Ok(Some(pane.into_any()))
+}
+
+fn pane_head(replay: &Replay) -> AnyView {
+    let (query, here) = (replay.query, replay.page.here().without("find"));
+    let findings = match replay.session.findings.len() {
+        0 => "Findings".to_owned(),
+        count => format!("Findings ({count})"),
+    };
+    let views = [
+        (Pane::Transcript, "Transcript".into(), ""),
+        (Pane::Tools, "Tool calls".into(), "tools"),
+        (Pane::Findings, findings, "findings"),
+    ];
+    let tabs = views.map(|(view, label, value)| {
+        (label, here.clone().with("view", value), view == query.view && query.find.is_empty())
+    });
+    view! {
+        <div class="panel-head" data-swap="pane chart" data-sets="view find">
+            {widgets::choices("tabs", "Views", tabs)}
+            {widgets::find_form(&here, "Did the model ever see…?", &query.find)}
+        </div>
+    }
+    .into_any()
+}
+
+fn pane_pager(
+    replay: &Replay,
+    paging: spanledger_api::replay::Paging,
+    noun: &str,
+    parameter: &'static str,
+) -> Option<AnyView> {
+    let pager = widgets::pager(paging, noun, &replay.page.here(), parameter)?;
+    Some(view! { <div data-swap="pane" data-sets=parameter>{pager}</div> }.into_any())
+}

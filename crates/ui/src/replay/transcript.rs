@@ -1,0 +1,196 @@
+//! The conversation, with each call, tool, retry and guardrail hit where it happened.
+
+use std::collections::HashMap;
+
+use leptos::prelude::*;
+use spanledger_api::replay::{
+    self, PromptPart, STEPS_PER_PAGE, Step, SubAgent, ToolUse, TranscriptEntry, TranscriptItem,
+};
+use spanledger_api::{ApiResult, wire};
+use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role};
+
+use super::Replay;
+use super::chart::broke_cache;
+use crate::content::{self, Style};
+use crate::format;
+use crate::widgets::{self, Tone, div, span};
+
+struct Rows<'a> {
+    replay: &'a Replay<'a>,
+    /// Each finding, at the first step of its evidence.
+    findings: HashMap<Step, Vec<FindingKind>>,
+}
+
+pub(super) async fn transcript(replay: &Replay<'_>) -> ApiResult<AnyView> {
+    let place = replay.session.steps.iter().position(|step| *step == replay.selection.step).unwrap_or(0);
+    let page = replay.query.page.unwrap_or(place / STEPS_PER_PAGE + 1);
+    let transcript = replay::transcript(replay.state, replay.session, Some(page)).await?;
+
+    let mut rows = Rows { replay, findings: HashMap::new() };
+    for finding in replay
+        .session
+        .findings
+        .iter()
+        .filter(|finding| !matches!(finding.kind, FindingKind::CacheMiss | FindingKind::UnusedTools))
+    {
+        if let Some(step) =
+            finding.span_ids.iter().find_map(|span_id| replay.selection.step_of_span(*span_id))
+        {
+            rows.findings.entry(step).or_default().push(finding.kind);
+        }
+    }
+    let pager = || super::pane_pager(replay, transcript.paging, "steps", "page");
+    let groups = transcript
+        .entries
+        .chunk_by(|first, next| first.sub_agent.is_some() && first.sub_agent == next.sub_agent);
+    let body = groups.map(|entries| match entries[0].sub_agent {
+        Some(position) => rows.sub_agent(&transcript.sub_agents[position], entries),
+        None => rows.entry(&entries[0]),
+    });
+    Ok(div("transcript", pager().into_iter().chain(body).chain(pager())))
+}
+
+impl Rows<'_> {
+    fn entry(&self, entry: &TranscriptEntry) -> AnyView {
+        match (&entry.item, entry.step) {
+            (TranscriptItem::Turn { number, name, start_time, cost_usd, unpriced_calls }, _) => {
+                let trace = widgets::link(
+                    "clip",
+                    &self.replay.page.trace(entry.trace_id),
+                    format!("Turn {number} · {name}"),
+                );
+                let cost = span("push", format::total_cost(*cost_usd, *unpriced_calls));
+                div("turn", [trace, widgets::clock(*start_time), cost])
+            }
+            (TranscriptItem::Message { part }, _) => self.message(part),
+            (TranscriptItem::Call { number, reply, .. }, _) => self.call(number - 1, reply),
+            (TranscriptItem::Tool { tool }, _) => self.tool(tool),
+            (TranscriptItem::Event { .. }, Step::Event(index)) => {
+                let (tone, label, text) = describe_event(&self.replay.session.events[index]);
+                let link = self.replay.selection.anchor(entry.step, "toned nowrap", label);
+                let cells = [link, span("clip", text)].into_iter().chain(self.finding_badges(entry.step));
+                self.replay.selection.row(entry.step, format!("line event {}", tone.class()), cells.collect())
+            }
+            (TranscriptItem::Event { .. }, _) => ().into_any(),
+            (TranscriptItem::ContextEdit { description }, _) => span("context-edit", description),
+        }
+    }
+
+    fn finding_badges(&self, step: Step) -> impl Iterator<Item = AnyView> {
+        let mut kinds = self.findings.get(&step).cloned().unwrap_or_default();
+        kinds.sort_unstable();
+        kinds.dedup();
+        kinds.into_iter().map(|kind| widgets::badge(Tone::Warn, format::label(kind).to_lowercase()))
+    }
+
+    fn message(&self, part: &PromptPart) -> AnyView {
+        let is_speech = matches!(part.kind, BlockKind::Text | BlockKind::Media) && part.role != Role::System;
+        if !is_speech {
+            return div("line folded", [self.folded(part)]);
+        }
+        let speaker = span("speaker", format::label(part.role));
+        div(
+            format!("message {}", part.role),
+            [speaker, content::part_body(self.replay.page, part, Style::Formatted)],
+        )
+    }
+
+    fn folded(&self, part: &PromptPart) -> AnyView {
+        let summary = [
+            span("nowrap", content::part_name(part.role, part.kind, part.name.as_deref())),
+            span("clip", content::summary(Some(&part.content))),
+            span("push nowrap", format!("{} tok", format::tokens(part.content.tokens.map(u64::from)))),
+        ];
+        let body = content::part_body(self.replay.page, part, Style::Formatted);
+        view! { <details class="fold"><summary>{Vec::from(summary)}</summary>{body}</details> }.into_any()
+    }
+
+    fn call(&self, index: usize, reply: &[PromptPart]) -> AnyView {
+        let (step, call) = (Step::Call(index), &self.replay.session.calls[index]);
+        let mut facts = vec![span("clip", call.model.as_deref().unwrap_or("unknown model"))];
+        facts.extend(broke_cache(call).then(|| widgets::badge(Tone::Bad, "✕ cache miss")));
+        facts.extend(call.failed.then(|| widgets::badge(Tone::Bad, "failed")));
+        facts.extend(self.finding_badges(step));
+        let mut tokens = format!("{} in", format::tokens(call.usage.input_tokens));
+        tokens.extend(
+            (!call.is_embedding).then(|| format!(" · {} out", format::tokens(call.usage.output_tokens))),
+        );
+        facts.extend([span("push nowrap tokens", tokens), span("cost", format::cost(call.cost))]);
+        let reply = reply.iter().map(|part| match part.kind {
+            BlockKind::Text | BlockKind::Media => {
+                content::part_body(self.replay.page, part, Style::Formatted)
+            }
+            _ => self.folded(part),
+        });
+        let link = self.replay.selection.anchor(step, "speaker", format!("Call {}", index + 1));
+        let body = div("call-body", [div("call-facts", facts)].into_iter().chain(reply));
+        self.replay.selection.row(step, "message call", vec![link, body])
+    }
+
+    fn tool(&self, tool: &ToolUse) -> AnyView {
+        let selection = &self.replay.selection;
+        let mut cells = vec![
+            selection.anchor(tool.step, "tool-name", &tool.name),
+            span("clip", content::summary(tool.arguments.as_ref())),
+        ];
+        cells.extend(
+            matches!(tool.status, Some(wire::Status::Error)).then(|| widgets::badge(Tone::Bad, "failed")),
+        );
+        cells.extend(tool.span_id.into_iter().flat_map(|_| self.finding_badges(tool.step)));
+        let tokens = tool.result.as_ref().and_then(|result| result.tokens);
+        cells.extend(
+            tokens.map(|tokens| span("push nowrap", format!("+{} tok", format::count(tokens.into())))),
+        );
+        if tool.span_id.is_some() {
+            selection.row(tool.step, "line tool", cells)
+        } else {
+            div("line tool", cells)
+        }
+    }
+
+    fn sub_agent(&self, agent: &SubAgent, entries: &[TranscriptEntry]) -> AnyView {
+        let has_failure = entries.iter().any(|entry| match entry.step {
+            Step::Event(index) => self.replay.session.events[index].failed,
+            Step::Call(_) | Step::Turn(_) => false,
+        });
+        let summary = [
+            Some(span("part-name clip", &agent.name)),
+            Some(span(
+                "nowrap",
+                format!("sub-agent, {}", format::plural(agent.model_calls, "call", "calls")),
+            )),
+            has_failure.then(|| widgets::badge(Tone::Warn, "has failures")),
+            Some(span("push cost", format::total_cost(agent.cost_usd, agent.unpriced_calls))),
+        ];
+        let summary: Vec<AnyView> = summary.into_iter().flatten().collect();
+        let is_open = entries.iter().any(|entry| entry.step == self.replay.selection.step);
+        let id = format!("agent-{}-{}", entries[0].trace_id, agent.span_id);
+        let rows: Vec<AnyView> = entries.iter().map(|entry| self.entry(entry)).collect();
+        view! { <details class="fold sub-agent" id=id open=is_open><summary>{summary}</summary>{rows}</details> }.into_any()
+    }
+}
+
+/// A tone, a heading and a sentence.
+pub(super) fn describe_event(event: &Event) -> (Tone, &'static str, String) {
+    let cause = event
+        .message
+        .as_deref()
+        .map(|message| format!(": {}", format::excerpt(message, 200)))
+        .unwrap_or_default();
+    let (name, wait) = (&event.name, format::duration(event.end.since(event.start)));
+    match event.kind {
+        EventKind::ToolCall => (Tone::Neutral, "Tool call", name.clone()),
+        EventKind::Retry => (Tone::Warn, "Retry", format!("{name} was tried again after {wait}{cause}")),
+        EventKind::Fallback => (
+            Tone::Warn,
+            "Fallback",
+            format!("{name} gave way to {}{cause}", event.next_model.as_deref().unwrap_or("another model")),
+        ),
+        EventKind::GuardrailHit => (
+            Tone::Accent,
+            "Guardrail",
+            format!("{name}, {}{cause}", event.verdict.as_deref().unwrap_or("hit")),
+        ),
+        EventKind::Error => (Tone::Bad, "Error", format!("{name}{cause}")),
+    }
+}

@@ -1,0 +1,104 @@
+//! A trace as a tree with a waterfall, beside the selected span.
+
+mod inspector;
+mod waterfall;
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::get;
+use leptos::prelude::*;
+use spanledger_api::replay::{Session, SpanTree, TreeQuery, span_tree};
+use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
+use spanledger_model::TraceId;
+
+use crate::replay::figures;
+use crate::widgets::{self, Tone, div, span};
+use crate::{Page, Section, format};
+
+pub(crate) fn routes() -> Router<AppState> {
+    Router::new().route("/traces/{trace_id}", get(trace_page))
+}
+
+async fn trace_page(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(trace_id): PathParams<TraceId>,
+    QueryParams(query): QueryParams<TreeQuery>,
+) -> ApiResult<Response> {
+    let trace = Session::of_trace(&state, &page.project, trace_id).await?;
+    let mut tree = None;
+    if page.wants("pane") || query.span.is_none() {
+        tree = Some(span_tree(&state, &trace, &trace.load_spans(&state).await?, &query).await?);
+    }
+    let selected = query.span.or_else(|| Some(tree.as_ref()?.rows.first()?.span.span_id));
+    let inspector = inspector::inspector(&state, &page, &trace, selected).await?;
+    let pane = tree.map(|tree| {
+        let body = waterfall::waterfall(&page, &tree, &query, selected);
+        view! { <section id="pane" class="card panel" aria-label="Spans">{toolbar(&page, &tree, &query)}{body}</section> }.into_any()
+    });
+    let body =
+        div("workbench trace", [head(&page, &trace), div("split", pane.into_iter().chain([inspector]))]);
+    let title = format!("Trace {}", format::excerpt(&trace.traces[0].name, 40));
+    Ok(page.render(Section::Traces, &title, &["content.css", "workbench.css", "trace.css", "trace.js"], body))
+}
+
+fn head(page: &Page, session: &Session) -> AnyView {
+    let trace = &session.traces[0];
+    let title = [
+        Some(view! { <h1 class="clip">{span("muted", "Trace ")}{trace.name.clone()}</h1> }.into_any()),
+        session.is_running().then(|| widgets::badge(Tone::Good, "running")),
+        (!trace.has_root).then(|| widgets::badge(Tone::Warn, "no root span")),
+        (trace.totals.errors > 0)
+            .then(|| widgets::badge(Tone::Bad, format::plural(trace.totals.errors, "error", "errors"))),
+        Some(widgets::copy_button("Copy id", trace.trace_id.to_string())),
+    ];
+    let names =
+        [&trace.context.user_id, &trace.context.service].into_iter().flatten().map(|name| span("clip", name));
+    let extent = [
+        widgets::time(trace.start),
+        span("", format::duration(trace.end.since(trace.start))),
+        span("", format::plural(trace.totals.spans, "span", "spans")),
+        span("mono clip", trace.trace_id.to_string()),
+    ];
+    let identity =
+        div("identity", [div("row", title.into_iter().flatten()), div("dotted", names.chain(extent))]);
+    let replay = widgets::link(
+        "button primary",
+        &page.session(&session.id).with("trace", trace.trace_id),
+        "Replay the session",
+    );
+    view! { <header class="workbench-head">{identity}{figures(&trace.totals)}{replay}</header> }.into_any()
+}
+
+fn toolbar(page: &Page, tree: &SpanTree, query: &TreeQuery) -> AnyView {
+    let here = page.here().without("page");
+    let kinds = [(false, "All spans", ""), (true, "Models and tools", "true")];
+    let kinds = kinds.map(|(hides, label, value)| {
+        (label.to_owned(), here.clone().with("hide_other", value), hides == query.hide_other)
+    });
+    let first_error = tree.first_error.map(|span_id| {
+        let target = here.clone().without("zoom").without("find").with("span", span_id);
+        view! {
+            <a class="button small danger" href=target.href() data-swap="pane inspector" data-sets="span zoom find page" data-key="e" data-key-help="Go to the first error">
+                "First error"
+            </a>
+        }
+        .into_any()
+    });
+    let zoom_out = query.zoom.map(|_| {
+        view! { <a class="button small" href=here.clone().without("zoom").href() data-swap="pane" data-sets="zoom page" data-key="Z" data-key-help="Zoom out">"Zoom out"</a> }
+            .into_any()
+    });
+    let form = widgets::find_form(
+        &here.clone().without("find"),
+        "Find in this trace",
+        query.find.as_deref().unwrap_or_default(),
+    );
+    view! {
+        <div class="panel-head" data-swap="pane" data-sets="hide_other page">
+            {widgets::choices("switch", "Spans to show", kinds)} {first_error} {zoom_out} {form}
+        </div>
+    }
+    .into_any()
+}
