@@ -13,6 +13,7 @@ mod pitfalls;
 mod privacy;
 mod recordings;
 mod removal;
+mod replay;
 mod sdk;
 mod settling;
 mod support;
