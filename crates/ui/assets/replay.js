@@ -90,7 +90,7 @@ on("click", "#follow", () => {
 });
 
 onSelect((key) => {
-  for (const bar of all("#chart [aria-current]")) bar.removeAttribute("aria-current");
+  for (const bar of all("#chart .targets [aria-current]")) bar.removeAttribute("aria-current");
   const place = bars().findIndex((bar) => bar.dataset.select === key);
   const scrubber = document.getElementById("scrubber");
   if (place < 0 || !(scrubber instanceof HTMLInputElement)) return;

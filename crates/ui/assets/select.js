@@ -27,7 +27,7 @@ function rowOf(key) {
 
 /**
  * @param {string} key
- * @param {boolean} reveal
+ * @param {ScrollLogicalPosition} [reveal] Where to scroll its row to.
  */
 function mark(key, reveal) {
   selected = key;
@@ -36,7 +36,7 @@ function mark(key, reveal) {
   if (row) row.ariaCurrent = "true";
   if (row && reveal) {
     row.closest("details")?.setAttribute("open", "");
-    row.scrollIntoView({ block: "nearest" });
+    row.scrollIntoView({ block: reveal });
   }
   for (const watcher of watchers) watcher(key);
 }
@@ -50,7 +50,7 @@ export async function select(link, entry = "push") {
   if (!link || !key) return;
   const isOnAnotherPage = !rowOf(key) && document.querySelector("#transcript, #spans") !== null;
   const url = withParameters(new URL(link.getAttribute("href") ?? "", location.href), PARAMETERS);
-  mark(key, true);
+  mark(key, "nearest");
   await swap(url, isOnAnotherPage ? ["pane", "inspector"] : ["inspector"], entry);
 }
 
@@ -104,5 +104,6 @@ onRender(() => {
   const isNewList = list?.id !== shownList?.id || firstStep(list) !== firstStep(shownList);
   if (isNewList) list?.scrollTo(0, 0);
   shownList = list;
-  mark(key, isNewList || key !== selected);
+  if (isNewList) mark(key, "center");
+  else mark(key, key === selected ? undefined : "nearest");
 });

@@ -119,6 +119,10 @@ fn row(name: AnyView, texts: [String; 2], values: [Option<f64>; 2]) -> AnyView {
         [Some(_), Some(_)] => "new".to_owned(),
         _ => format::UNKNOWN.to_owned(),
     };
+    cells(name, texts, change)
+}
+
+fn cells(name: AnyView, texts: [String; 2], change: String) -> AnyView {
     let cell = |text: String| view! { <td class="number">{text}</td> }.into_any();
     let cells: Vec<AnyView> = texts.into_iter().chain([change]).map(cell).collect();
     view! { <tr><td>{name}</td>{cells}</tr> }.into_any()
@@ -136,13 +140,19 @@ fn totals_table(totals: [&Totals; 2], comparison: &Comparison) -> AnyView {
     };
     let (rates, durations) =
         (totals.map(Totals::cache_hit_rate), [comparison.a.duration_ms, comparison.b.duration_ms]);
+    let points =
+        rates[0].zip(rates[1]).map(|(a, b)| format!("{:+.0} points", (b - a) * 100.0).replace('-', "−"));
     let rows = vec![
         priced("Cost", |side| side.cost),
         priced("Avoidable", |side| side.avoidable),
         counted("Calls", |side| (side.model_calls, 0)),
         counted("Input tokens", |side| (side.input_tokens, side.calls_without_usage)),
         counted("Output tokens", |side| (side.output_tokens, side.calls_without_usage)),
-        row(span("", "Cache hits"), rates.map(format::percent), rates),
+        cells(
+            span("", "Cache hits"),
+            rates.map(format::percent),
+            points.unwrap_or_else(|| format::UNKNOWN.to_owned()),
+        ),
         row(span("", "Duration"), durations.map(format::milliseconds), durations.map(Some)),
         counted("Tool calls", |side| (side.tool_calls, 0)),
         counted("Retries", |side| (side.retries, 0)),

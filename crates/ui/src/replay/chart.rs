@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::replay::{SessionSearch, Step, segment_totals};
-use spanledger_model::{CacheOutcome, Call, SegmentKind};
+use spanledger_api::replay::{Session, SessionSearch, Step, segment_totals};
+use spanledger_model::{CacheOutcome, Call, Money};
 
 use super::selection::key;
 use super::{Replay, head};
@@ -14,7 +14,7 @@ use crate::format;
 use crate::widgets::{self, div, span};
 
 /// With fewer calls, the bars grow no wider.
-const FEWEST_SLOTS: usize = 20;
+const FEWEST_SLOTS: usize = 12;
 /// With more calls, a bar stands for the largest of several.
 const MOST_BARS: usize = 1_200;
 const MOST_LABELS: usize = 40;
@@ -38,7 +38,7 @@ impl Unit {
     fn label(self, size: f64) -> String {
         match self {
             Self::Tokens => format::compact(size as u64),
-            Self::Dollars => format::money(spanledger_model::Money(size as i64)),
+            Self::Dollars => format::money(Money(size as i64)),
         }
     }
 
@@ -187,28 +187,42 @@ impl<'a> Plot<'a> {
         .into_any()
     }
 
-    fn legend(&self) -> AnyView {
-        let mut entries: Vec<AnyView> = Vec::new();
-        let kinds: Vec<SegmentKind> = segment_totals(self.calls)
-            .iter()
-            .filter(|total| total.tokens > 0)
-            .map(|total| total.kind)
-            .collect();
-        entries.extend(kinds.into_iter().map(widgets::segment_name));
-        match self.unit {
-            Unit::Dollars => entries.push(span("swatch segment-output", "Output")),
-            Unit::Tokens if self.calls.iter().any(|call| call.usage.cache_read_tokens > Some(0)) => {
-                entries.push(span("swatch cached", "Pale: from the cache"));
-            }
-            Unit::Tokens => {}
-        }
-        entries.extend(self.calls.iter().any(broke_cache).then(|| span("miss-key", "Cache miss")));
-        entries.extend(
+    /// What the marks mean, beside the colours.
+    fn notes(&self) -> Vec<AnyView> {
+        let has_cached =
+            self.unit == Unit::Tokens && self.calls.iter().any(|call| call.usage.cache_read_tokens > Some(0));
+        let notes = [
+            has_cached.then(|| span("swatch cached", "Pale: read from the cache")),
+            self.calls.iter().any(broke_cache).then(|| span("miss-key", "Cache miss")),
             (self.calls_per_bar > 1)
                 .then(|| span("", format!("Each bar is the largest of {} calls", self.calls_per_bar))),
-        );
-        div("legend", entries)
+        ];
+        notes.into_iter().flatten().collect()
     }
+}
+
+/// The chart's colours, each with what it cost over the whole session.
+fn breakdown(session: &Session) -> AnyView {
+    let is_priced = session.totals.cost > Money::ZERO;
+    let line = |name: AnyView, tokens: u64, cost: Option<Money>| {
+        let share = cost
+            .filter(|_| is_priced)
+            .map(|cost| format::percent(Some(cost.usd() / session.totals.cost.usd())));
+        let amount = if is_priced { format::cost(cost) } else { format::compact(tokens) };
+        let cells = vec![name, span("number muted", share.unwrap_or_default()), span("number", amount)];
+        view! { <div data-tip=format::plural(tokens, "token", "tokens")>{cells}</div> }.into_any()
+    };
+    let segments = segment_totals(&session.calls).into_iter().filter(|total| total.tokens > 0);
+    let mut lines: Vec<AnyView> =
+        segments.map(|total| line(widgets::segment_name(total.kind), total.tokens, total.cost_usd)).collect();
+    let output_cost = session.calls.iter().filter_map(|call| call.output_cost).sum();
+    lines.push(line(
+        span("swatch segment-output", "Output"),
+        session.totals.output_tokens,
+        Some(output_cost),
+    ));
+    let title = widgets::heading(if is_priced { "Where the money went" } else { "Where the tokens went" });
+    div("breakdown", [title, div("breakdown-lines", lines)])
 }
 
 /// A prompt that was there to reuse was paid for again.
@@ -240,7 +254,11 @@ pub(crate) fn comparison_chart(calls: &[Call], others: &[Call], replay: &crate::
     };
     let targets =
         plot.bars.iter().enumerate().map(|(slot, index)| plot.target(slot, link(*index), None)).collect();
-    div("chart", [plot.view(targets), plot.legend()])
+    let colors = segment_totals(calls)
+        .into_iter()
+        .filter(|total| total.tokens > 0)
+        .map(|total| widgets::segment_name(total.kind));
+    div("chart", [plot.view(targets), div("legend", colors.chain(plot.notes()))])
 }
 
 pub(super) fn chart(replay: &Replay, search: Option<&SessionSearch>) -> AnyView {
@@ -251,15 +269,18 @@ pub(super) fn chart(replay: &Replay, search: Option<&SessionSearch>) -> AnyView 
         plot.target(slot, replay.selection.link(Step::Call(*index)).href(), class)
     };
     let targets = plot.bars.iter().enumerate().map(target).collect();
+    let title =
+        widgets::heading(if plot.unit == Unit::Tokens { "Context per call" } else { "Cost per call" });
+    let bar = div("row", [title, div("legend", plot.notes()), controls(replay, plot.bars.len())]);
     view! {
         <section
             id="chart"
-            class="card chart"
+            class="card"
             aria-label="Context per call"
             hidden=plot.calls.is_empty()
             data-version=head::version(replay)
         >
-            {div("row", [plot.legend(), controls(replay, plot.bars.len())])} {plot.view(targets)}
+            {div("chart", [bar, plot.view(targets)])} {breakdown(replay.session)}
         </section>
     }
     .into_any()

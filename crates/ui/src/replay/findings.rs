@@ -63,9 +63,16 @@ pub(super) fn notice(notice: Notice, calls: Option<u64>) -> AnyView {
     let setting = detail
         .setting
         .map(|setting| div("row", [span("mono", setting), widgets::copy_button("Copy", setting)]));
-    let title = div("row", [widgets::strong(detail.title)].into_iter().chain(calls));
-    div(
-        "callout neutral notice",
-        [title, paragraph(detail.explanation)].into_iter().chain(detail.fix.map(fix)).chain(setting),
-    )
+    let body = div(
+        "callout-body",
+        [paragraph(detail.explanation)].into_iter().chain(detail.fix.map(fix)).chain(setting),
+    );
+    // These leave a hole in the page, so their cause shows unasked.
+    let is_open = calls.is_some()
+        || matches!(
+            notice,
+            Notice::ContentNotCaptured | Notice::UsageMissing | Notice::StreamUsageMissing | Notice::Unpriced
+        );
+    view! { <details class="fold notice" open=is_open><summary>{span("part-name", detail.title)}{calls}</summary>{body}</details> }
+        .into_any()
 }

@@ -7,7 +7,7 @@ use spanledger_api::replay::{
     self, PromptPart, STEPS_PER_PAGE, Step, SubAgent, ToolUse, TranscriptEntry, TranscriptItem,
 };
 use spanledger_api::{ApiResult, wire};
-use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role};
+use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role, SegmentKind};
 
 use super::Replay;
 use super::chart::broke_cache;
@@ -85,7 +85,7 @@ impl Rows<'_> {
 
     fn message(&self, part: &PromptPart) -> AnyView {
         let is_speech = matches!(part.kind, BlockKind::Text | BlockKind::Media) && part.role != Role::System;
-        if !is_speech {
+        if !is_speech || pasted_in(part).is_some() {
             return div("line folded", [self.folded(part)]);
         }
         let speaker = span("speaker", format::label(part.role));
@@ -97,7 +97,13 @@ impl Rows<'_> {
 
     fn folded(&self, part: &PromptPart) -> AnyView {
         let summary = [
-            span("nowrap", content::part_name(part.role, part.kind, part.name.as_deref())),
+            span(
+                "nowrap",
+                pasted_in(part).map_or_else(
+                    || content::part_name(part.role, part.kind, part.name.as_deref()),
+                    format::label,
+                ),
+            ),
             span("clip", content::summary(Some(&part.content))),
             span("push nowrap", format!("{} tok", format::tokens(part.content.tokens.map(u64::from)))),
         ];
@@ -168,6 +174,13 @@ impl Rows<'_> {
         let rows: Vec<AnyView> = entries.iter().map(|entry| self.entry(entry)).collect();
         view! { <details class="fold sub-agent" id=id open=is_open><summary>{summary}</summary>{rows}</details> }.into_any()
     }
+}
+
+/// The segment of a text that the app put into a message, and that nobody said.
+fn pasted_in(part: &PromptPart) -> Option<SegmentKind> {
+    use SegmentKind::{Examples, Memory, Retrieved, Skills};
+    part.segment
+        .filter(|kind| part.role != Role::System && matches!(kind, Retrieved | Memory | Examples | Skills))
 }
 
 /// A tone, a heading and a sentence.

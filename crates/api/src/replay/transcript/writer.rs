@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use similar::DiffTag;
-use spanledger_model::{Block, BlockKind, Call, ContentHash, Culprit, Role, TextRef};
+use spanledger_model::{Block, BlockKind, Call, ContentHash, Culprit, Role, Segment, SegmentKind, TextRef};
 
 use super::sub_agents::Nesting;
 use super::{TranscriptEntry, TranscriptItem};
@@ -146,8 +146,11 @@ impl Writer<'_> {
                 format!("{skipped} earlier parts are shown only in the prompt of call {}", index + 1)
             }),
         );
-        let messages =
-            added[skipped..].iter().map(|position| PromptPart::new(*position, &call.prompt[*position]));
+        let part = |position: &usize| {
+            let segment = main_segment(call, *position).filter(|_| Some(*position) != question);
+            PromptPart { segment, ..PromptPart::new(*position, &call.prompt[*position]) }
+        };
+        let messages = added[skipped..].iter().map(part);
         let edits = items.into_iter().map(|description| TranscriptItem::ContextEdit { description });
         edits.chain(messages.map(|part| TranscriptItem::Message { part })).collect()
     }
@@ -208,6 +211,16 @@ impl Writer<'_> {
         let parts = gone.count();
         Some(format!("{what}: {parts} earlier {} left the prompt", if parts == 1 { "part" } else { "parts" }))
     }
+}
+
+/// The kind that most of a block's text belongs to.
+fn main_segment(call: &Call, block: usize) -> Option<SegmentKind> {
+    let bytes_in = |segment: &Segment| -> u32 {
+        let parts = segment.parts.iter().filter(|part| part.block as usize == block);
+        parts.map(|part| part.bytes.map_or(call.prompt[block].text.bytes, |(start, end)| end - start)).sum()
+    };
+    let sizes = call.segments.iter().map(|segment| (bytes_in(segment), segment.kind));
+    sizes.filter(|(bytes, _)| *bytes > 0).max().map(|(_, kind)| kind)
 }
 
 fn message(role: Role, text: TextRef) -> TranscriptItem {
