@@ -23,7 +23,8 @@ CREATE TABLE IF NOT EXISTS spans (
     attribute_values Array(String) CODEC(ZSTD(1)),
     detail String CODEC(ZSTD(1)),
     prompt String CODEC(ZSTD(1)),
-    raw String CODEC(ZSTD(1))
+    raw String CODEC(ZSTD(1)),
+    INDEX names name TYPE set(1000) GRANULARITY 64
 )
 ENGINE = ReplacingMergeTree(end)
 PARTITION BY intDiv(start, 86400000000000)
@@ -264,7 +265,8 @@ CREATE TABLE IF NOT EXISTS events (
     mcp_server LowCardinality(String),
     failed UInt8,
     cost Int64 CODEC(T64, ZSTD(1)),
-    detail String CODEC(ZSTD(1))
+    detail String CODEC(ZSTD(1)),
+    INDEX messages message TYPE set(1000) GRANULARITY 16
 )
 ENGINE = ReplacingMergeTree(version, deleted)
 PARTITION BY intDiv(start, 604800000000000)

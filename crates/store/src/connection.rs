@@ -15,7 +15,7 @@ use crate::{Result, StoreError};
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 14] = [
+const SETTINGS: [(&str, &str); 15] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
@@ -26,6 +26,8 @@ const SETTINGS: [(&str, &str); 14] = [
     // The start time is in every key, so a row's versions share a partition.
     ("do_not_merge_across_partitions_select_final", "1"),
     ("prefer_global_in_and_join", "1"),
+    // A larger set, such as the texts with a common word, skips nothing and takes gigabytes to match against a key.
+    ("use_index_for_in_with_subqueries_max_values", "100000"),
     // Reads and writes go to the same replica while it is up, so that settling sees what ingest wrote.
     ("load_balancing", "in_order"),
     ("prefer_localhost_replica", "0"),

@@ -1,10 +1,11 @@
-/** Loads a list's histogram and facets, and narrows the time to the bars that are dragged over. */
+/** Loads a list's histogram and facets, narrows the time to dragged bars, and waits for a project's first span. */
 
 import { all, element, on } from "./dom.js";
 import { onRender, swap } from "./swap.js";
 
 const PANELS = ["histogram", "facets"];
 const LIVE_REFRESH_MS = 10_000;
+const FIRST_SPAN_POLL_MS = 1000;
 const barTime = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
 /** @type {{ url: string, at: number, request: AbortController } | undefined} */
@@ -21,7 +22,7 @@ function linkOf(bar) {
 /** @param {Document} page */
 function showOverview(page) {
   for (const id of PANELS) document.getElementById(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
-  for (const time of all("#histogram time")) time.textContent = barTime.format(new Date(time.getAttribute("datetime") ?? ""));
+  for (const time of all("#histogram time, #facets time")) time.textContent = barTime.format(new Date(time.getAttribute("datetime") ?? ""));
   for (const bar of all(".bars a")) {
     bar.dataset.tip = `${barTime.format(new Date(linkOf(bar).searchParams.get("from") ?? ""))}\n${bar.ariaLabel}`;
   }
@@ -81,3 +82,14 @@ addEventListener("mouseup", () => {
   url.searchParams.set("to", linkOf(last).searchParams.get("to") ?? "");
   void swap(url.href, ["controls", "rows"]);
 });
+
+async function awaitFirstSpan() {
+  const url = document.getElementById("list")?.dataset.awaits;
+  if (!url) return;
+  // A failure leaves the page as it is until the next turn.
+  const listed = document.hidden ? undefined : await fetch(url).then((response) => response.json()).catch(() => undefined);
+  if (listed?.items?.length) await swap(location.href, ["list"], "none");
+  setTimeout(() => void awaitFirstSpan(), FIRST_SPAN_POLL_MS);
+}
+
+void awaitFirstSpan();

@@ -49,8 +49,9 @@ function placeOfPage() {
   if (!place) return null;
   const row = place.rows[place.current];
   const exact = place.rows.findIndex(({ url }) => url === location.pathname + location.search);
-  const current = exact < 0 && row && isOpen(row) ? place.current : exact < 0 ? place.rows.findIndex(isOpen) : exact;
-  return current < 0 ? null : { ...place, current };
+  const candidates = [exact, row && isOpen(row) ? place.current : -1, place.rows.findIndex(isOpen)];
+  const current = candidates.find((position) => position >= 0);
+  return current === undefined ? null : { ...place, current };
 }
 
 /**
@@ -75,12 +76,13 @@ async function go(place, step) {
 function navigation(place) {
   /** @type {(step: number, sign: string, key: string, help: string, isPossible: boolean) => HTMLElement} */
   const button = (step, sign, key, help, isPossible) => {
-    const made = element("button", "button small", sign);
+    const made = element("button", "button icon", sign);
     Object.assign(made, { ariaLabel: help, disabled: !isPossible, onclick: () => void go(place, step) });
     Object.assign(made.dataset, { key, keyHelp: help, tip: `${help}  ${key}` });
     return made;
   };
-  const back = element("a", "button small", `← ${place.title}`);
+  const back = element("a", "button icon", "←");
+  back.dataset.tip = back.ariaLabel = `Back to the ${place.title.toLowerCase()}`;
   back.href = place.rows[place.current]?.list ?? "";
   const previous = button(-1, "↑", "K", "Previous in the list", place.current > 0);
   const next = button(1, "↓", "J", "Next in the list", place.current + 1 < place.rows.length || place.next !== null);
@@ -89,7 +91,7 @@ function navigation(place) {
 
 onRender(() => {
   const place = document.getElementById("place") ? null : placeOfPage();
-  if (place) all(".page-head")[0]?.prepend(navigation(place));
+  if (place) all(".workbench-head")[0]?.prepend(navigation(place));
 });
 
 // Back in the list, the keys go on from the row that was open.

@@ -34,7 +34,7 @@ async fn each_bar_and_facet_counts_the_rows_that_it_leads_to() {
         }
     }
     assert_eq!(get(&project(), "histogram", &[]).await, json!({"count": 0, "bars": []}));
-    assert_eq!(get(&project(), "facets", &[("list", "traces")]).await, json!({"items": []}));
+    assert_eq!(get(&project(), "facets", &[("list", "traces")]).await["items"], json!([]));
 }
 
 #[tokio::test]

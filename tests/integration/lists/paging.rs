@@ -48,7 +48,11 @@ fn rank(row: &Value, sort: &str) -> f64 {
 #[tokio::test]
 async fn pages_neither_skip_nor_repeat_in_any_order() {
     let spans = crowd(130, 47);
-    let client = project_with(&[spans.clone(), spans].concat()).await;
+    let client = project_with(&spans).await;
+    for _ in 0..3 {
+        client.send(&spans).await;
+    }
+    client.settled().await;
     for (list, rows) in [("sessions", 47), ("traces", 130), ("spans", 130)] {
         for (sort, order) in ["time", "cost", "tokens", "duration"]
             .into_iter()

@@ -8,7 +8,7 @@ mod rows;
 mod saved;
 
 pub use jump::{Jump, jump};
-pub use overview::{Facet, FacetValue, Histogram, HistogramBar, facets, histogram};
+pub use overview::{Facet, FacetValue, Facets, Histogram, HistogramBar, facets, histogram};
 pub use paging::{Listed, Order, PageParams, Sort};
 pub use rows::{SessionRow, SpanRow, Summary, TraceRow, sessions, spans, traces};
 pub use saved::{SavedFilter, delete_saved_filter, save_filter, saved_filters};

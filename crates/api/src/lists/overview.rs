@@ -16,6 +16,7 @@ const MOST_BARS: u64 = 90;
 const BAR_SECONDS: [u64; 13] =
     [1, 5, 15, 30, 60, 300, 600, 1800, 3600, 2 * 3600, 3 * 3600, 6 * 3600, 12 * 3600];
 const SECONDS_PER_DAY: u64 = 86_400;
+const ENOUGH_ROWS_FOR_FACETS: u64 = 50_000;
 const MOST_FACET_VALUES: usize = 20;
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
@@ -64,8 +65,22 @@ pub struct FacetValue {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Facets {
-    items: Vec<Facet>,
+pub struct Facets {
+    pub items: Vec<Facet>,
+    /// In a list of over 50,000 rows, only the latest are counted: those from this instant on.
+    pub counted_from: Option<Timestamp>,
+}
+
+impl Histogram {
+    /// Where the latest bars that hold enough rows begin, unless that takes them all.
+    fn start_of_latest(&self, enough: u64) -> Option<Timestamp> {
+        let mut rows = 0;
+        let first = self.bars.iter().rev().find(|bar| {
+            rows += bar.count;
+            rows >= enough
+        });
+        first.filter(|_| rows < self.count).map(|bar| bar.from)
+    }
 }
 
 fn bar_width(length: Duration) -> Duration {
@@ -94,7 +109,15 @@ pub async fn histogram(state: &AppState, list: List, selection: &Selection) -> A
     Ok(Histogram { count: counted.iter().map(|bar| bar.count).sum(), bars })
 }
 
-pub async fn facets(state: &AppState, list: List, selection: &Selection) -> ApiResult<Vec<Facet>> {
+/// `counted` is the histogram of the same list.
+pub async fn facets(
+    state: &AppState,
+    list: List,
+    selection: &Selection,
+    counted: &Histogram,
+) -> ApiResult<Facets> {
+    let counted_from = counted.start_of_latest(ENOUGH_ROWS_FOR_FACETS);
+    let latest = Selection { from: counted_from.or(selection.from), ..selection.clone() };
     let facet = |facet: spanledger_store::Facet| Facet {
         field: facet.field,
         other_values: facet.values.len().saturating_sub(MOST_FACET_VALUES),
@@ -102,7 +125,10 @@ pub async fn facets(state: &AppState, list: List, selection: &Selection) -> ApiR
             .map(|found| FacetValue { value: found.value, count: found.count })
             .collect(),
     };
-    Ok(state.store.facets(list.into(), selection).await?.into_iter().map(facet).collect())
+    Ok(Facets {
+        items: state.store.facets(list.into(), &latest).await?.into_iter().map(facet).collect(),
+        counted_from,
+    })
 }
 
 /// The rows of a list, counted by time.
@@ -124,5 +150,23 @@ async fn get_facets(
     QueryParams(ListParam { list }): QueryParams<ListParam>,
     QueryParams(wanted): QueryParams<SelectionParams>,
 ) -> ApiResult<Json<Facets>> {
-    Ok(Json(Facets { items: facets(&state, list, &wanted.selection(&project)?).await? }))
+    let selection = wanted.selection(&project)?;
+    let counted = histogram(&state, list, &selection).await?;
+    facets(&state, list, &selection, &counted).await.map(Json)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn facets_count_the_latest_bars_of_a_long_list() {
+        let bar =
+            |from, count| HistogramBar { from: Timestamp(from), to: Timestamp(from + 1), count, failed: 0 };
+        let histogram = Histogram { count: 9, bars: vec![bar(0, 0), bar(1, 4), bar(2, 3), bar(3, 2)] };
+        assert_eq!(
+            [5, 6, 10].map(|enough| histogram.start_of_latest(enough)),
+            [Some(Timestamp(2)), None, None]
+        );
+    }
 }

@@ -123,6 +123,14 @@ impl Filter {
         self.expression.as_ref()
     }
 
+    /// The parts that must all hold.
+    pub fn needed(&self) -> &[Expression] {
+        match &self.expression {
+            Some(Expression::All(parts)) => parts,
+            other => other.as_slice(),
+        }
+    }
+
     /// The text of a term that matches exactly this value, such as `tool:"read file"`.
     pub fn term(field: &str, value: &str) -> String {
         format!("{field}:{}", Self::quote(value))
@@ -149,17 +157,13 @@ impl Filter {
 
     /// The text of the filter without a term that it needs, written as [`Self::term`] does. `None` if it has no such term.
     pub fn without(&self, term: &str) -> Option<String> {
-        let needed = |filter: &Self| match filter.expression.clone() {
-            Some(Expression::All(parts)) => parts,
-            other => Vec::from_iter(other),
-        };
-        let (mut others, unwanted) = (needed(self), term.parse::<Self>().ok()?.expression?);
+        let (mut others, unwanted) = (self.needed().to_vec(), term.parse::<Self>().ok()?.expression?);
         others.remove(others.iter().position(|part| *part == unwanted)?);
         // The same text may also stand within a phrase or an alternative.
         self.text.match_indices(term).find_map(|(start, _)| {
             let (before, after) = (&self.text[..start], &self.text[start + term.len()..]);
             let shorter: Self = format!("{before}{}", after.trim_start()).parse().ok()?;
-            (needed(&shorter) == others).then_some(shorter.text)
+            (shorter.needed() == others).then_some(shorter.text)
         })
     }
 

@@ -10,7 +10,6 @@ mod scope;
 mod search;
 
 pub(crate) use scope::Scope;
-pub(crate) use search::text_condition;
 use spanledger_model::{Filter, Project, Timestamp};
 
 use crate::TimeRange;
@@ -61,6 +60,6 @@ impl Selection {
     }
 
     pub(crate) fn scope(&self, table: Table, starts: TimeRange) -> Scope<'_> {
-        Scope { project: &self.project, table, starts }
+        Scope { project: &self.project, table, starts, newest: Timestamp::now() }
     }
 }

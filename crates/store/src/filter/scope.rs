@@ -15,6 +15,8 @@ pub(crate) struct Scope<'a> {
     pub project: &'a Project,
     pub table: Table,
     pub starts: TimeRange,
+    /// About when the newest row starts. It only helps to choose the quicker of two ways to one answer.
+    pub newest: Timestamp,
 }
 
 fn combine(expression: &Expression, of_term: &impl Fn(&Term) -> Sql) -> Sql {
@@ -45,6 +47,28 @@ impl Scope<'_> {
             Sql::new("countIf(").append(self.of_row(term)).then(") > 0")
         };
         filter.expression().map_or_else(|| Sql::new("1"), |expression| combine(expression, &of_session))
+    }
+
+    /// A condition that one trace of every matching session meets, from the term that is likely to be the rarest.
+    pub fn needed_by_sessions(self, filter: &Filter) -> Option<Sql> {
+        let rarity = |part: &'_ Expression| match part {
+            Expression::Term(Term::Match(
+                Field::Session | Field::Trace | Field::Response | Field::User,
+                _,
+            )) => Some(2),
+            Expression::Term(Term::Search(_)) => Some(1),
+            Expression::Term(Term::Compare(..)) => None,
+            Expression::Term(_) => Some(0),
+            _ => None,
+        };
+        let rarest =
+            filter.needed().iter().filter(|part| rarity(part).is_some()).max_by_key(|part| rarity(part))?;
+        Some(
+            self.starts
+                .of_project(self.project)
+                .then("AND")
+                .append(combine(rarest, &|term| self.of_row(term))),
+        )
     }
 
     fn of_row(self, term: &Term) -> Sql {

@@ -36,7 +36,7 @@ fn whole_words(pattern: &Pattern) -> String {
 }
 
 /// On the table `contents`.
-pub(crate) fn text_condition(pattern: &Pattern) -> Sql {
+fn text_condition(pattern: &Pattern) -> Sql {
     let words = whole_words(pattern);
     let has_words = words.contains(|letter: char| letter.is_ascii_alphanumeric() || !letter.is_ascii());
     // The index alone answers for one word, and no text is read.
@@ -90,7 +90,8 @@ impl Scope<'_> {
     /// A text is written again whenever a span names it after a while. So a narrow window needs no text that was last
     /// written long before its spans came, and a common word costs about as much as a rare one.
     fn texts_with(self, pattern: &Pattern) -> Sql {
-        let is_narrow = self.starts.last.since(self.starts.first) <= NARROW_WINDOW;
+        let last = self.starts.last.min(self.newest);
+        let is_narrow = last.since(self.starts.first) <= NARROW_WINDOW;
         let recent = is_narrow.then(|| {
             Sql::new("AND stored_at >= ifNull((SELECT min(received_at)")
                 .append(self.rows_of_traces(Table::Spans, Sql::new("1")))

@@ -1,16 +1,18 @@
 //! Shows why a search found a trace.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use spanledger_model::TraceId;
 use spanledger_model::filter::Pattern;
 
 use super::summaries::PREVIEW_CHARACTERS;
-use crate::filter::{Table, text_condition};
+use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 
-const CHARACTERS_BEFORE: usize = 40;
+const CHARACTERS_BEFORE: usize = 32;
+/// How many of a trace's matching texts are considered.
+const TEXTS_PER_TRACE: usize = 8;
 
 #[derive(clickhouse::Row, Deserialize)]
 struct LinkRow {
@@ -25,21 +27,39 @@ struct ExcerptRow {
     excerpt: String,
 }
 
+/// One link for each row: to the text that the fewest others share, so seldom to a system prompt.
+fn most_telling(mut links: Vec<LinkRow>, rows_of_traces: &HashMap<TraceId, usize>) -> Vec<LinkRow> {
+    let mut uses: HashMap<u64, usize> = HashMap::default();
+    links.iter().for_each(|link| *uses.entry(link.prefix).or_default() += 1);
+    let row_of = |link: &LinkRow| rows_of_traces.get(&TraceId(link.trace_id)).copied();
+    links.sort_by_key(|link| (row_of(link), uses[&link.prefix], link.prefix));
+    links.dedup_by_key(|link| row_of(link));
+    links
+}
+
+/// As a range, which the key of `contents` can find.
+fn hash_begins_with(prefix: u64) -> Sql {
+    let prefix = const_hex::encode(prefix.to_le_bytes());
+    Sql::new("hash BETWEEN toFixedString(unhex(?), 16) AND toFixedString(unhex(?), 16)")
+        .bind(format!("{prefix:0<32}"))
+        .bind(format!("{prefix:f<32}"))
+}
+
 impl Store {
-    /// For each of these traces that has one, a stretch of a text that holds the pattern.
+    /// For one trace of each row that has one, a stretch of a text that holds the pattern.
     pub(super) async fn excerpts(
         &self,
         selection: &Selection,
         starts: TimeRange,
-        trace_ids: &[TraceId],
+        rows_of_traces: &HashMap<TraceId, usize>,
         pattern: &Pattern,
     ) -> Result<HashMap<TraceId, String>> {
-        let links = Sql::new("SELECT trace_id, min(hash_prefix) AS prefix")
+        let links = Sql::new("SELECT trace_id, hash_prefix AS prefix")
             .append(selection.scope(Table::Traces, starts).links_to(pattern))
             .then("AND")
-            .append(Sql::trace_in(trace_ids))
-            .then("GROUP BY trace_id");
-        let links: Vec<LinkRow> = self.database.fetch_all(links).await?;
+            .append(Sql::trace_in(rows_of_traces.keys()))
+            .then(format!("LIMIT {TEXTS_PER_TRACE} BY trace_id"));
+        let links = most_telling(self.database.fetch_all(links).await?, rows_of_traces);
         if links.is_empty() {
             return Ok(HashMap::default());
         }
@@ -48,12 +68,11 @@ impl Store {
             "WITH greatest(1, positionCaseInsensitiveUTF8(text, ?) - {CHARACTERS_BEFORE}) AS first
             SELECT reinterpretAsUInt64(hash) AS prefix, first > 1 AS is_cut,
                 toValidUTF8(substringUTF8(text, first, {PREVIEW_CHARACTERS})) AS excerpt
-            FROM contents WHERE project = ? AND prefix IN ? AND"
-        ))
-        .bind(sought)
-        .bind(&selection.project)
-        .bind_all(links.iter().map(|link| link.prefix))
-        .append(text_condition(pattern));
+            FROM contents WHERE project = ? AND ("
+        ));
+        let prefixes: HashSet<u64> = links.iter().map(|link| link.prefix).collect();
+        let wanted = Sql::join(prefixes.into_iter().map(hash_begins_with), "OR");
+        let texts = texts.bind(sought).bind(&selection.project).append(wanted).then(")");
         let rows: Vec<ExcerptRow> = self.database.fetch_all(texts).await?;
         let shown = |row: ExcerptRow| {
             (row.prefix, if row.is_cut == 1 { format!("…{}", row.excerpt) } else { row.excerpt })

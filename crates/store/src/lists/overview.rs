@@ -96,7 +96,7 @@ impl Store {
             facets.iter().map(|(field, values)| part(field, values)).collect::<Vec<_>>().join(", ")
         };
         let values = each(&|field, values| match list {
-            List::Sessions => format!("groupUniqArrayArray({values}) AS of_{field}"),
+            List::Sessions => format!("arrayDistinct(groupArrayArray({values})) AS of_{field}"),
             List::Traces | List::Spans => format!("{values} AS of_{field}"),
         });
         let counts = each(&|field, _| {

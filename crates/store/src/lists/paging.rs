@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, Timestamp};
 
 use super::List;
+use super::sessions::MOST_BOUNDED_SESSIONS;
+use crate::filter::{Scope, Table};
 use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 
 const FIRST_WINDOW_TRACES_PER_ROW: usize = 6;
-const WIDENING: usize = 24;
+const WIDENING: usize = 16;
 /// Beyond this, finding the edge of a window costs as much as reading on to the end.
-const WIDEST_WINDOW_TRACES: usize = 400_000;
+const WIDEST_WINDOW_TRACES: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +56,20 @@ pub struct ListPage<Row> {
     pub next: Option<Cursor>,
 }
 
+/// The starts that one query reads.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    pub starts: TimeRange,
+    /// No trace started later when the first page was read.
+    pub as_of: Timestamp,
+}
+
+impl Window {
+    pub fn scope(self, selection: &Selection, table: Table) -> Scope<'_> {
+        Scope { newest: self.as_of, ..selection.scope(table, self.starts) }
+    }
+}
+
 /// A row's place in a list.
 #[derive(Debug, clickhouse::Row, Deserialize)]
 pub(super) struct Ranked {
@@ -68,7 +84,7 @@ impl PageRequest {
     }
 
     /// Ends a condition in a query that selects a [`Ranked`]. `ties` are columns that sort as its `id` does.
-    pub(super) fn next_rows(&self, ties: &[&str]) -> Sql {
+    pub(super) fn next_rows(&self, ties: &[&str], rows: usize) -> Sql {
         let beyond = if self.ascending { ">" } else { "<" };
         let after = self.after.as_ref().map(|cursor| {
             Sql::new(format!("AND (rank {beyond} ? OR (rank = ? AND id {beyond} ?))"))
@@ -78,7 +94,7 @@ impl PageRequest {
         });
         let order: Vec<String> =
             ["rank"].iter().chain(ties).map(|key| format!("{key} {}", self.direction())).collect();
-        after.unwrap_or_default().then(format!("ORDER BY {} LIMIT {}", order.join(", "), self.limit + 1))
+        after.unwrap_or_default().then(format!("ORDER BY {} LIMIT {rows}", order.join(", ")))
     }
 
     /// The part of `starts` that the cursor has not passed.
@@ -112,25 +128,30 @@ impl Store {
         let project = &selection.project;
         let as_of = match &request.after {
             Some(cursor) => Timestamp(cursor.as_of),
-            None if list == List::Sessions => {
+            None if list == List::Sessions || !selection.filter.searches().is_empty() => {
                 self.nth_trace_start(project, TimeRange::ALL, "DESC", 0).await?.unwrap_or(Timestamp::MIN)
             }
             None => Timestamp::MAX,
         };
-        let starts = selection.starts();
-        let mut remaining = Some(request.remaining(TimeRange { last: starts.last.min(as_of), ..starts }));
+        // A window with more sessions than can be looked up costs as much as all the rest.
+        let widest = if list == List::Sessions { MOST_BOUNDED_SESSIONS * 2 } else { WIDEST_WINDOW_TRACES };
+        let mut starts = selection.starts();
+        if list == List::Sessions {
+            starts.last = starts.last.min(as_of);
+        }
+        let mut remaining = Some(request.remaining(starts));
         let (mut rows, mut traces) = (Vec::new(), FIRST_WINDOW_TRACES_PER_ROW * request.limit.max(50));
         while let Some(starts) =
             remaining.filter(|starts| starts.first <= starts.last && rows.len() <= request.limit)
         {
-            let edge = match request.sort == Sort::Time && traces <= WIDEST_WINDOW_TRACES {
+            let edge = match request.sort == Sort::Time && traces <= widest {
                 true => self.nth_trace_start(project, starts, request.direction(), traces).await?,
                 false => None,
             };
             let split = edge.map(|edge| request.split(starts, edge));
-            let window = split.map_or(starts, |(window, _)| window);
+            let window = Window { starts: split.map_or(starts, |(window, _)| window), as_of };
             rows.extend(match list {
-                List::Sessions => self.rank_sessions(selection, request, window, as_of).await?,
+                List::Sessions => self.rank_sessions(selection, request, window).await?,
                 List::Traces => self.rank_traces(selection, request, window).await?,
                 List::Spans => self.rank_spans(selection, request, window).await?,
             });

@@ -188,8 +188,11 @@ impl Store {
         let (Some(pattern), Some(starts)) = (selection.filter.searches().first().copied(), times) else {
             return Ok(HashMap::default());
         };
-        let trace_ids: Vec<TraceId> =
-            rows.iter().flat_map(|row| &row.trace_ids).copied().map(TraceId).collect();
-        self.excerpts(selection, starts, &trace_ids, pattern).await
+        let rows_of_traces: HashMap<TraceId, usize> = (rows.iter().enumerate())
+            .flat_map(|(position, row)| {
+                row.trace_ids.iter().map(move |trace_id| (TraceId(*trace_id), position))
+            })
+            .collect();
+        self.excerpts(selection, starts, &rows_of_traces, pattern).await
     }
 }

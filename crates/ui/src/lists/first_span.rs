@@ -13,7 +13,8 @@ use spanledger_model::Project;
 use crate::Page;
 use crate::widgets::{self, Tone};
 
-const POLL_SECONDS: u32 = 1;
+const AFTERWORD: &str = "If this server needs keys, send one as the header `Authorization: Bearer KEY`. \
+    To look around first, start it with `spanledger serve --demo`.";
 
 /// A name for the URL, a label, and the code.
 const SNIPPETS: [(&str, &str, &str); 4] = [
@@ -63,9 +64,9 @@ pub(super) async fn guide(state: &AppState, page: &Page, Origin(origin): &Origin
     let second = step("2. Trace your model calls", widgets::choices("switch", "Language", tabs), code);
     let elsewhere = other_projects(state, page).await?;
     Ok(view! {
-        <div id="list" class="first-span stack" data-swap="list" data-live=POLL_SECONDS>
+        <div id="list" class="first-span stack" data-swap="list" data-awaits=page.link("/api/v1/traces").with("limit", 1).href()>
             {introduction(origin)} {elsewhere} {first} {second}
-            <p class="muted">{widgets::prose("To look around first, start the server with `spanledger serve --demo`.")}</p>
+            <p class="muted">{widgets::prose(AFTERWORD)}</p>
         </div>
     }
     .into_any())
@@ -106,7 +107,8 @@ async fn other_projects(state: &AppState, page: &Page) -> ApiResult<Option<AnyVi
     Ok((!links.is_empty()).then(|| {
         widgets::callout(
             Tone::Accent,
-            view! { <div class="row wrap">"Other projects have traces:" {links}</div> }.into_any(),
+            view! { <div class="row wrap" data-swap="">"Other projects have traces:" {links}</div> }
+                .into_any(),
         )
     }))
 }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::lists::{self, Facet, FacetValue, Histogram, HistogramBar, List};
+use spanledger_api::lists::{self, Facet, FacetValue, Facets, Histogram, HistogramBar, List};
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Filter;
 use spanledger_store::Selection;
@@ -19,12 +19,14 @@ pub(super) async fn fragment(
     list: List,
     selection: &Selection,
 ) -> ApiResult<Response> {
-    let (counted, facets) =
-        tokio::try_join!(lists::histogram(state, list, selection), lists::facets(state, list, selection))?;
+    let counted = lists::histogram(state, list, selection).await?;
+    let Facets { items, counted_from } = lists::facets(state, list, selection, &counted).await?;
+    let note = counted_from
+        .map(|from| view! { <p class="muted">"Counts since " {widgets::time(from)}</p> }.into_any());
     let here = page.here().without("part").without("cursor");
-    let facets: Vec<AnyView> = facets.iter().map(|found| facet(&here, &selection.filter, found)).collect();
+    let facets: Vec<AnyView> = items.iter().map(|found| facet(&here, &selection.filter, found)).collect();
     let body = view! {
-        <aside id="facets" aria-label="Facets">{facets}</aside>
+        <aside id="facets" aria-label="Facets">{note}{facets}</aside>
         <div id="histogram" class="card">{histogram(&here, names(list), &counted)}</div>
     };
     Ok(crate::fragment(body.into_any()))

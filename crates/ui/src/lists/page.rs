@@ -37,7 +37,7 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     if let Err(mistake) = text.parse::<Filter>() {
         let advice =
             widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
-        let body = frame(page, *list, controls(&request, Some(&mistake)).await?, advice);
+        let body = frame(*list, "list", controls(&request, Some(&mistake)).await?, advice);
         return Ok((StatusCode::BAD_REQUEST, render(&request, body)).into_response());
     }
     let selection = wanted.selection(&page.project)?;
@@ -50,7 +50,7 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     } else {
         return Ok(render(&request, first_span::guide(state, page, &request.origin).await?));
     };
-    Ok(render(&request, frame(page, *list, controls, results(page, shown))))
+    Ok(render(&request, frame(*list, "controls rows", controls, results(page, shown))))
 }
 
 fn render(request: &ListRequest, body: AnyView) -> Response {
@@ -73,9 +73,10 @@ async fn listed_rows(request: &ListRequest, selection: &Selection) -> ApiResult<
     })
 }
 
-fn frame(page: &Page, list: List, controls: AnyView, below: AnyView) -> AnyView {
+/// `panels` are the elements that its links and forms replace.
+fn frame(list: List, panels: &'static str, controls: AnyView, below: AnyView) -> AnyView {
     view! {
-        <div id="list" data-swap="controls rows" data-project=page.project.to_string() data-title=names(list).title>
+        <div id="list" data-swap=panels data-title=names(list).title>
             <h1 class="visually-hidden">{names(list).title}</h1>
             {controls}
             {below}

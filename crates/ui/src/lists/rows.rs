@@ -1,6 +1,7 @@
 //! One row of each list. A cell has a main line and a quieter one.
 
 use leptos::prelude::*;
+use pulldown_cmark::{CowStr, Event, Options, Parser, TagEnd};
 use spanledger_api::lists::{SessionRow, SpanRow, Summary, TraceRow};
 use spanledger_api::wire::Status;
 use spanledger_model::{Filter, Money, Timestamp};
@@ -34,6 +35,16 @@ fn cached(rate: Option<f64>) -> Option<String> {
     rate.map(|_| format!("{} cached", format::percent(rate)))
 }
 
+/// Markdown without its marks, which are noise on one line.
+fn plain_words(markdown: &str) -> String {
+    let words = Parser::new_ext(markdown, Options::ENABLE_TABLES).filter_map(|event| match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => Some(text),
+        Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Link) | Event::Start(_) => None,
+        _ => Some(" ".into()),
+    });
+    words.map(CowStr::into_string).collect()
+}
+
 fn badges(summary: &Summary) -> Vec<AnyView> {
     let totals = &summary.totals;
     let counted = [
@@ -55,9 +66,16 @@ fn badges(summary: &Summary) -> Vec<AnyView> {
 fn cost_cell(summary: &Summary) -> AnyView {
     let totals = &summary.totals;
     let avoidable = (totals.avoidable_usd > Money::ZERO).then(|| {
-        let kinds: Vec<String> = summary.finding_kinds.iter().map(format::label).collect();
-        let tip = format!("Avoidable\n{}", kinds.join("\n"));
-        view! { <span class="warn toned" data-tip=tip>{format!("{} waste", format::money(totals.avoidable_usd))}</span> }.into_any()
+        let kinds = summary.finding_kinds.iter().map(format::label);
+        let tip: Vec<String> = [format!("{} was avoidable", format::money(totals.avoidable_usd))]
+            .into_iter()
+            .chain(kinds)
+            .collect();
+        let share = format::percent(Some(
+            totals.avoidable_usd.usd() / totals.cost_usd.max(totals.avoidable_usd).usd(),
+        ));
+        view! { <span class="warn toned" data-tip=tip.join("\n")>{format!("{share} waste")}</span> }
+            .into_any()
     });
     let cost = (totals.model_calls > 0).then(|| widgets::total_cost(totals.cost_usd, totals.unpriced_calls));
     cell("number", cost.into_any(), avoidable.into_any())
@@ -100,9 +118,14 @@ impl<'a> RowWriter<'a> {
         let tokens = totals.usage.input_tokens.unwrap_or(0) + totals.usage.output_tokens.unwrap_or(0);
         let tokens =
             (totals.model_calls > 0).then(|| format::total_tokens(tokens, totals.calls_without_usage));
-        let models = view! { <span data-tip=summary.models.join("\n")>{summary.models.join(", ")}</span> };
+        let models = view! { <span data-tip=(!summary.models.is_empty()).then(|| summary.models.join("\n"))>{summary.models.join(", ")}</span> };
         let cells = [
-            self.subject(target, title, badges(summary), excerpt.or(summary.answer.as_deref())),
+            self.subject(
+                target,
+                title,
+                badges(summary),
+                excerpt.or(summary.answer.as_deref().map(plain_words).as_deref()),
+            ),
             text_cell("who", summary.service.clone(), summary.user_id.clone()),
             cell("model", models.into_any(), calls.join(", ").into_any()),
             text_cell("number", tokens, cached(totals.cache_hit_rate)),
