@@ -46,6 +46,10 @@ pub mod filter_box;
 pub mod format;
 mod lists;
 mod replay;
+pub mod charts;
+mod dashboards;
+pub mod format;
+mod prompts;
 mod shell;
 pub mod time_picker;
 mod trace;
@@ -64,6 +68,8 @@ pub fn router() -> Router<AppState> {
         .merge(replay::routes())
         .merge(shell::routes())
         .merge(trace::routes())
+        .merge(dashboards::routes())
+        .merge(prompts::routes())
         // Pages go above this line, so that the layer covers them.
         .fallback(shell::no_such_page)
         .layer(from_fn(shell::finish_response))

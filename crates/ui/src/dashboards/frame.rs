@@ -1,0 +1,83 @@
+//! What dashboards and the list of prompt versions share: the tabs, the filter and the time.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use leptos::prelude::*;
+use spanledger_api::dashboards::{self, DashboardSummary};
+use spanledger_api::{ApiResult, AppState, SelectionParams};
+use spanledger_model::{Filter, Timestamp};
+use spanledger_store::TimeRange;
+
+use crate::filter_box::filter_box;
+use crate::time_picker::time_picker;
+use crate::{Link, Page, Section, charts, widgets};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const OWN_ASSETS: [&str; 1] = ["dashboards.css"];
+
+pub(crate) struct Frame<'a> {
+    page: &'a Page,
+    pub dashboards: Vec<DashboardSummary>,
+    /// `None` on the pages of prompt versions.
+    current: Option<&'a str>,
+    default_range: &'static str,
+}
+
+impl<'a> Frame<'a> {
+    /// Where `wanted` names no time, it is given one that shows the project's data.
+    pub async fn new(state: &AppState, page: &'a Page, current: Option<&'a str>, wanted: &mut SelectionParams) -> ApiResult<Self> {
+        let default_range = match current {
+            Some(_) => default_range(state.store.activity(&page.project).await?, Timestamp::now()),
+            None => "all",
+        };
+        if ["range", "from", "to"].iter().all(|name| page.parameter(name).is_none()) {
+            wanted.range = Some(default_range.to_owned());
+        }
+        Ok(Self { page, dashboards: dashboards::list(state).await?, current, default_range })
+    }
+
+    pub fn render(&self, title: &str, description: Option<&str>, body: AnyView) -> Response {
+        let mistake = self.page.parameter("q").and_then(|text| text.parse::<Filter>().err());
+        let head = view! {
+            <div class="dashboard-head">
+                <h1>{title.to_owned()}</h1>
+                <p class="muted clip">{description.map(str::to_owned)}</p>
+                {filter_box(self.page, mistake.as_ref())} {time_picker(self.page, self.default_range)}
+            </div>
+        };
+        let body = view! { <div class="stack dashboard">{self.tabs()} {head.into_any()} {body}</div> };
+        self.page.render(Section::Dashboards, title, &[&charts::ASSETS[..], &OWN_ASSETS].concat(), body.into_any())
+    }
+
+    pub fn refuse_filter(&self, title: &str) -> Response {
+        let advice = widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
+        (StatusCode::BAD_REQUEST, self.render(title, None, advice)).into_response()
+    }
+
+    fn tabs(&self) -> AnyView {
+        let page = self.page;
+        let tab = |summary: &DashboardSummary| {
+            let title = if summary.error.is_some() { format!("{} (broken)", summary.title) } else { summary.title.clone() };
+            (title, same_selection(page, page.link("/dashboards").segment(&summary.name)), self.current == Some(&summary.name))
+        };
+        let prompts = ("Prompt versions".to_owned(), same_selection(page, page.link("/prompts")), self.current.is_none());
+        widgets::choices("tabs", "Dashboards", self.dashboards.iter().map(tab).chain([prompts]))
+    }
+}
+
+/// Carries the page's filter and time over to a link.
+pub(crate) fn same_selection(page: &Page, link: Link) -> Link {
+    ["q", "range", "from", "to"].into_iter().fold(link, |link, name| link.with_some(name, page.parameter(name)))
+}
+
+/// A week, less for a new project, and all time where the last week is empty.
+fn default_range(recorded: Option<TimeRange>, now: Timestamp) -> &'static str {
+    match recorded {
+        Some(recorded) if recorded.last < now - HOUR * 7 * 24 => "all",
+        Some(recorded) if recorded.first >= now - HOUR => "1h",
+        Some(recorded) if recorded.first >= now - HOUR * 24 => "24h",
+        _ => "7d",
+    }
+}

@@ -1,0 +1,88 @@
+use axum::extract::State;
+use axum::response::Response;
+use leptos::prelude::*;
+use spanledger_api::prompts::{self, ComparedVersion, ComparedVersions, PromptComparison, PromptVersion, SegmentPerCall};
+use spanledger_api::{ApiResult, AppState, QueryParams, SelectionParams};
+use spanledger_model::Money;
+use spanledger_store::Unit;
+
+use super::{diff, family, sessions};
+use crate::dashboards::frame::Frame;
+use crate::dashboards::table::number;
+use crate::widgets::{self, Tone};
+use crate::{Page, charts, format};
+
+type Figure = (&'static str, Unit, Tone, fn(&PromptVersion) -> Option<f64>);
+
+const FIGURES: [Figure; 9] = [
+    ("Cost per call", Unit::Usd, Tone::Bad, |version| version.cost_per_call_usd.map(Money::usd)),
+    ("Input tokens per call", Unit::Tokens, Tone::Neutral, |version| version.input_tokens_per_call),
+    ("Cache hit rate", Unit::Ratio, Tone::Good, |version| version.cache_hit_rate),
+    ("Latency p50", Unit::Milliseconds, Tone::Bad, |version| version.latency_p50_ms),
+    ("Latency p95", Unit::Milliseconds, Tone::Bad, |version| version.latency_p95_ms),
+    ("First token p50", Unit::Milliseconds, Tone::Bad, |version| version.time_to_first_token_p50_ms),
+    ("Error rate", Unit::Ratio, Tone::Bad, |version| version.error_rate),
+    ("Calls", Unit::Count, Tone::Neutral, |version| Some(version.model_calls as f64)),
+    ("Sessions", Unit::Count, Tone::Neutral, |version| Some(version.sessions as f64)),
+];
+
+pub(super) async fn show(
+    State(state): State<AppState>,
+    page: Page,
+    QueryParams(mut wanted): QueryParams<SelectionParams>,
+    QueryParams(versions): QueryParams<ComparedVersions>,
+) -> ApiResult<Response> {
+    let frame = Frame::new(&state, &page, None, &mut wanted).await?;
+    let comparison = prompts::compare(&state, &wanted.selection(&page.project)?, &versions).await?;
+    let (a, b) = (&comparison.a.summary, &comparison.b.summary);
+    let figures = FIGURES.map(|(label, unit, rise, of)| row(label.into_any(), unit, rise, of(a), of(b)));
+    let body = view! {
+        <div class="panels">
+            {side(&page, "A", &comparison.a)} {side(&page, "B", &comparison.b)}
+            {table("Figure", figures.into())} {table("Cost per call, by segment", segments(&comparison))}
+            <section class="card panel width-12">
+                <header class="card-head"><h2>"System prompt and tools"</h2><p class="muted">"As one recent call of each sent them."</p></header>
+                {diff::side_by_side(&comparison.diff)}
+            </section>
+        </div>
+    };
+    Ok(frame.render("Compare prompt versions", None, body.into_any()))
+}
+
+fn side(page: &Page, letter: &str, version: &ComparedVersion) -> AnyView {
+    let summary = &version.summary;
+    let example = version.example.map(|call| widgets::link("button small", &page.session(call.trace_id).with("span", call.id), "Replay a call"));
+    view! {
+        <div class="card card-body row width-6">
+            {widgets::badge(Tone::Accent, letter)}
+            <div class="clip">
+                <h2 class="clip">{format!("{} {}", family(summary), summary.version)}</h2>
+                <p class="muted">{widgets::time(summary.first_seen)} " – " {widgets::time(summary.last_seen)}</p>
+            </div>
+            {widgets::link("button small push", &sessions(page, summary), "Sessions")} {example}
+        </div>
+    }
+    .into_any()
+}
+
+fn table(heading: &str, rows: Vec<AnyView>) -> AnyView {
+    view! { <div class="card panel width-6">{widgets::table(&[heading, "#A", "#B", "#Change"], rows)}</div> }.into_any()
+}
+
+fn row(label: AnyView, unit: Unit, rise: Tone, a: Option<f64>, b: Option<f64>) -> AnyView {
+    let cells = [charts::value(unit, a).into_any(), charts::value(unit, b).into_any(), charts::change(unit, a, b, rise).into_any()];
+    view! { <tr><td>{label}</td>{Vec::from(cells.map(number))}</tr> }.into_any()
+}
+
+fn segments(comparison: &PromptComparison) -> Vec<AnyView> {
+    let (a, b) = (&comparison.a.segments, &comparison.b.segments);
+    let only_in_a = a.iter().filter(|segment| b.iter().all(|other| other.kind != segment.kind));
+    let cost = |segments: &[SegmentPerCall], kind: &str| match segments.iter().find(|segment| segment.kind == kind) {
+        Some(segment) => segment.cost_usd.map(Money::usd),
+        None => Some(0.0),
+    };
+    let row = |SegmentPerCall { kind, .. }: &SegmentPerCall| {
+        row(widgets::span(format!("swatch segment-{kind}"), format::label(kind)), Unit::Usd, Tone::Bad, cost(a, kind), cost(b, kind))
+    };
+    b.iter().chain(only_in_a).map(row).collect()
+}
