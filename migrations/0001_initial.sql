@@ -242,6 +242,75 @@ PARTITION BY intDiv(start, 604800000000000)
 ORDER BY (project, start, trace_id, row_id)
 SETTINGS index_granularity = 1024, min_compress_block_size = 262144;
 
+-- How many rows of `calls` were ever written for each hour, and how many had been when it was last rolled up.
+-- Its rows in `hourly_calls` hold only while the two are equal.
+CREATE TABLE IF NOT EXISTS hours (
+    project LowCardinality(String),
+    start Int64,
+    writes SimpleAggregateFunction(sum, UInt64),
+    rolled_writes SimpleAggregateFunction(max, UInt64),
+    written_at SimpleAggregateFunction(max, Int64)
+)
+ENGINE = AggregatingMergeTree
+ORDER BY (project, start);
+
+-- `calls`, added up by hour and by the columns that have few values. `writes` is that of `hours` at the time.
+CREATE TABLE IF NOT EXISTS hourly_calls (
+    project LowCardinality(String),
+    writes UInt64,
+    row_id UInt64,
+    start Int64,
+    service LowCardinality(String),
+    release LowCardinality(String),
+    environment LowCardinality(String),
+    agent LowCardinality(String),
+    prompt_name LowCardinality(String),
+    prompt_version LowCardinality(String),
+    provider LowCardinality(String),
+    model LowCardinality(String),
+    cache_outcome LowCardinality(String),
+    notices Array(LowCardinality(String)),
+    spans UInt64,
+    model_calls UInt64,
+    tool_calls UInt64,
+    retries UInt64,
+    guardrail_hits UInt64,
+    errors UInt64,
+    input_tokens UInt64,
+    cache_read_tokens UInt64,
+    cache_write_tokens UInt64,
+    output_tokens UInt64,
+    reasoning_tokens UInt64,
+    cache_reported_tokens UInt64,
+    cost Int64,
+    avoidable Int64,
+    unpriced_calls UInt64,
+    calls_without_usage UInt64,
+    cache_lost_tokens UInt64,
+    cache_lost Int64,
+    first_start Int64,
+    last_start Int64,
+    latencies AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float32),
+    first_token_times AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float32),
+    session_hashes AggregateFunction(uniq, String),
+    user_hashes AggregateFunction(uniq, String),
+    segment_kinds Array(LowCardinality(String)),
+    segment_mcp_servers Array(LowCardinality(String)),
+    segment_labels Array(LowCardinality(String)),
+    segment_tokens Array(UInt64),
+    segment_cache_read_tokens Array(UInt64),
+    segment_cache_write_tokens Array(UInt64),
+    segment_costs Array(Int64),
+    called_mcp_servers Array(LowCardinality(String)),
+    called_tools Array(LowCardinality(String)),
+    called_counts Array(UInt64),
+    requested_tools Array(LowCardinality(String))
+)
+ENGINE = ReplacingMergeTree(writes)
+PARTITION BY intDiv(start, 604800000000000)
+ORDER BY (project, start, row_id)
+SETTINGS index_granularity = 1024;
+
 CREATE TABLE IF NOT EXISTS events (
     project LowCardinality(String),
     start Int64 CODEC(Delta, ZSTD(1)),

@@ -1,4 +1,4 @@
-//! Applies retention, and finishes erasures that a crash cut short.
+//! Applies retention, finishes erasures that a crash cut short, and rolls calls up by hour.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
@@ -11,6 +11,7 @@ use tokio::time::sleep;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
+const ROLL_UP_INTERVAL: Duration = Duration::from_secs(5);
 const LEADERSHIP_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,6 +55,21 @@ pub async fn run(store: Store, retention: RetentionConfig, leadership: Leadershi
             Ok(()) => sleep(INTERVAL).await,
             Err(error) => {
                 tracing::warn!(%error, "removing old or erased data failed; trying again");
+                sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+/// Keeps the hourly roll-ups up to date. Answers are the same without them, only slower.
+pub async fn roll_up(store: Store, leadership: Leadership) {
+    loop {
+        let rolled = if leadership.is_leader() { store.roll_up_some_hours().await } else { Ok(false) };
+        match rolled {
+            Ok(true) => {}
+            Ok(false) => sleep(ROLL_UP_INTERVAL).await,
+            Err(error) => {
+                tracing::warn!(%error, "rolling up calls by hour failed; trying again");
                 sleep(PAUSE_AFTER_FAILURE).await;
             }
         }

@@ -39,6 +39,8 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let settler = Settler::new(store.clone(), ledger.clone());
     settler.requeue_if_rules_changed().await?;
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
+    let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
+    tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
     let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership);
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
 

@@ -4,6 +4,7 @@
 
 mod demo;
 mod explain;
+mod dashboards;
 mod external;
 mod import;
 mod lifecycle;
@@ -14,6 +15,7 @@ mod privacy;
 mod recordings;
 mod removal;
 mod replay;
+mod rollups;
 mod sdk;
 mod settling;
 mod support;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Server, SpanBuilder, chat, project, span};
 
-const GROUPINGS: [&str; 20] = [
+pub const GROUPINGS: [&str; 20] = [
     "hour",
     "day",
     "week",
@@ -81,7 +81,7 @@ pub fn with_prompt(
 }
 
 /// An agent's run: a call, a tool that may fail, and a call that carries the tool's result.
-fn run(trace: u128, random: &mut fastrand::Rng) -> Vec<SpanBuilder> {
+pub fn run(trace: u128, random: &mut fastrand::Rng) -> Vec<SpanBuilder> {
     let start = random.u64(..40 * 24 * HOUR_MS);
     let (model, tool) = (
         random.choice(["gpt-4o", "claude-sonnet-4-5", "home-made"]).unwrap(),

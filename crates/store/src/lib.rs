@@ -60,6 +60,8 @@ pub struct Store {
     writer: ingest::Writer,
     generation: ingest::Generation,
     changed: Arc<tokio::sync::Notify>,
+    /// Held for reading while a settlement is written.
+    settling: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl Store {
@@ -72,7 +74,7 @@ impl Store {
         let generation = ingest::Generation::load(database.clone()).await?;
         let writer =
             ingest::Writer::start(database.clone(), recent.clone(), changed.clone(), generation.clone());
-        Ok(Self { database, recent, writer, generation, changed })
+        Ok(Self { database, recent, writer, generation, changed, settling: Arc::default() })
     }
 
     /// Whether the engine answers and the last write, if it was recent, went through.

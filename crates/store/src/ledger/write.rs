@@ -95,10 +95,13 @@ impl Store {
     }
 
     pub async fn write_settlement(&self, settlement: Settlement) -> Result<()> {
+        let project = settlement.project.clone();
         let (bounds, tables) =
             compute(move || Ok((bounds_of(&settlement), changed_rows(&settlement)?))).await?;
         // First, so that a pass that is cut short leaves no row that the next one cannot find.
-        self.widen_bounds(&bounds).await?;
+        let [_, (calls, gone_calls), ..] = &tables;
+        let _settling = self.settling.read().await;
+        tokio::try_join!(self.widen_bounds(&bounds), self.count_writes(&project, [calls, gone_calls]))?;
         let writes = TABLES.iter().zip(&tables).map(|(table, (rows, tombstones))| async move {
             self.database.insert(table, tombstones).await?;
             self.database.insert(table, rows).await

@@ -134,6 +134,7 @@ impl Measure {
 
     fn sql(self, relation: &mut Relation) -> String {
         use Measure::*;
+        let seconds = |instant: String| format!("if(count() = 0, nan, intDiv({instant}, 1000000) / 1e3)");
         match self {
             Cost => format!("{} / 1e9", relation.sum("cost")),
             AvoidableCost => format!("{} / 1e9", relation.sum("avoidable")),
@@ -158,10 +159,10 @@ impl Measure {
             FailureRate => "sum(failed) / count()".into(),
             TotalTime => "sum((end - start) / 1e6)".into(),
             Traces => "uniq(trace_id)".into(),
-            Sessions => "uniq(session_key)".into(),
-            Users => "uniqIf(user_id, user_id != '')".into(),
-            FirstSeen => "if(count() = 0, nan, intDiv(min(start), 1000000) / 1e3)".into(),
-            LastSeen => "if(count() = 0, nan, intDiv(max(start), 1000000) / 1e3)".into(),
+            Sessions => relation.sessions(""),
+            Users => relation.users(""),
+            FirstSeen => seconds(relation.first_start()),
+            LastSeen => seconds(relation.last_start()),
             ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans
             | InputTokens | OutputTokens | ReasoningTokens | CacheReadTokens | CacheWriteTokens
             | CacheLostTokens => relation.sum(self.into()),

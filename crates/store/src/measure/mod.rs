@@ -6,11 +6,13 @@
 mod bucket;
 mod dimension;
 mod findings;
+mod hours;
 mod measures;
 mod notices;
 mod prompts;
 mod query;
 mod relation;
+mod rollup;
 mod tools;
 mod usage;
 

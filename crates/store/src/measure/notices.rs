@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use spanledger_model::{Notice, Timestamp};
 
-use super::relation::Relation;
-use super::{Source, present};
+use super::relation::Demands;
+use super::present;
 use crate::sql::Sql;
 use crate::{Result, Selection, Store};
 
@@ -36,13 +36,14 @@ struct NoticeRow {
 impl Store {
     /// The commonest first, and at most a thousand.
     pub async fn notice_counts(&self, selection: &Selection) -> Result<Vec<NoticeCount>> {
-        let relation = Relation::new(Source::Calls, None);
+        let relation = self.relation(selection, Demands::default()).await?;
+        let last = relation.last_start();
         let sql = Sql::new(format!(
             "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice = 'unpriced', model, ''), 'String') AS unpriced_model,
                     sum(model_calls) AS calls, sum(input_tokens + output_tokens) AS tokens,
-                    arraySort(groupUniqArrayIf({MOST_SERVICES})(service, service != '')) AS services, max(start) AS last"
+                    arraySort(groupUniqArrayIf({MOST_SERVICES})(service, service != '')) AS services, {last} AS last"
         ))
-        .append(relation.rows(selection))
+        .append(relation.rows())
         .then(format!("GROUP BY notice, unpriced_model ORDER BY calls DESC, notice, unpriced_model LIMIT {MOST_ROWS}"));
         let rows: Vec<NoticeRow> = self.database.fetch_all(sql).await?;
         let read = |row: NoticeRow| {

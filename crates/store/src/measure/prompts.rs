@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use spanledger_model::{Call, CallRef, Timestamp, TraceId};
 
-use super::relation::Relation;
-use super::{Figures, Measure, Source, present};
+use super::relation::Demands;
+use super::{Figures, Measure, present};
 use crate::filter::Table;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
@@ -42,13 +42,13 @@ impl Store {
         measures: &[Measure],
         limit: usize,
     ) -> Result<Vec<PromptVersion>> {
-        let mut relation = Relation::new(Source::Calls, None);
+        let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
         let figures = Measure::as_floats(measures, &mut relation).join(", ");
         let sql = Sql::new(format!(
             "SELECT CAST(prompt_name, 'String') AS label, CAST(prompt_version, 'String') AS revision,
                     topKWeighted(1)(CAST(if(agent = '', service, agent), 'String'), model_calls)[1] AS owner, [{figures}] AS figures"
         ))
-        .append(relation.rows(selection))
+        .append(relation.rows())
         .then("AND prompt_version != '' AND model_calls > 0 GROUP BY prompt_name, prompt_version")
         .then("ORDER BY figures[1] DESC, label, revision LIMIT ?");
         let rows: Vec<VersionRow> = self.database.fetch_all(sql.bind(limit)).await?;

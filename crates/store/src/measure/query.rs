@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use spanledger_model::{Project, Timestamp};
 
-use super::relation::{GroupRow, Relation};
+use super::relation::{Demands, GroupRow, Relation};
 use super::{Bucket, Dimension, Measure, Source};
 use crate::sql::Sql;
 use crate::{Result, Selection, Store, StoreError, TimeRange};
@@ -40,10 +40,9 @@ impl MeasureQuery {
             && self.measures.iter().all(|measure| measure.applies(self.source, dimension))
     }
 
-    fn sql(&self, selection: &Selection) -> Sql {
-        let mut relation = Relation::new(self.source, self.dimension.as_ref());
+    fn sql(&self, mut relation: Relation) -> Sql {
         let figures = Measure::as_floats(&self.measures, &mut relation);
-        let mut grouped = relation.grouped(selection, self.bucket, &figures);
+        let mut grouped = relation.grouped(self.bucket, &figures);
         if self.dimension.is_none() {
             return grouped;
         }
@@ -115,7 +114,10 @@ impl Store {
         if !query.is_valid() {
             return Err(StoreError::Internal(format!("these do not go together: {query:?}")));
         }
-        let rows: Vec<GroupRow<f64>> = self.database.fetch_all(query.sql(selection)).await?;
+        let MeasureQuery { source, measures, bucket, dimension, .. } = query;
+        let demands = Demands { source: *source, dimension: dimension.as_ref(), bucket: *bucket, measures };
+        let sql = query.sql(self.relation(selection, demands).await?);
+        let rows: Vec<GroupRow<f64>> = self.database.fetch_all(sql).await?;
         let mut measured = Measured::default();
         for rows in rows
             .chunk_by(|left, right| (left.all_keys, &left.group_key) == (right.all_keys, &right.group_key))

@@ -5,22 +5,46 @@
 
 use std::collections::BTreeSet;
 
-use super::{Bucket, Dimension, Source};
-use crate::Selection;
+use super::hours::Coverage;
+use super::{Bucket, Dimension, Measure, Source, rollup};
+use crate::{Result, Selection, Store};
 use crate::sql::Sql;
 
-const PERCENTILES: &str = "0.5, 0.95, 0.99";
-const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')";
+pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
+pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
+pub(super) const PERCENTILES: &str = "0.5, 0.95, 0.99";
+pub(super) const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')";
 
 pub(super) struct Relation<'a> {
+    selection: &'a Selection,
     source: Source,
     dimension: Option<&'a Dimension>,
+    /// With it, a row stands for many calls, and has the columns of `hourly_calls`.
+    coverage: Option<Coverage>,
     shared_columns: BTreeSet<&'static str>,
 }
 
-impl<'a> Relation<'a> {
-    pub fn new(source: Source, dimension: Option<&'a Dimension>) -> Self {
-        Self { source, dimension, shared_columns: BTreeSet::new() }
+/// What a query will ask of its [`Relation`].
+#[derive(Default)]
+pub(super) struct Demands<'a> {
+    pub source: Source,
+    pub dimension: Option<&'a Dimension>,
+    pub bucket: Option<Bucket>,
+    pub measures: &'a [Measure],
+}
+
+impl Store {
+    /// It reads the hourly roll-ups where they can meet the demands.
+    pub(super) async fn relation<'a>(&self, selection: &'a Selection, demands: Demands<'a>) -> Result<Relation<'a>> {
+        let coverage = if rollup::can_meet(&demands, &selection.filter) { self.coverage(selection).await? } else { None };
+        let Demands { source, dimension, .. } = demands;
+        Ok(Relation { selection, source, dimension, coverage, shared_columns: BTreeSet::new() })
+    }
+}
+
+impl Relation<'_> {
+    fn either(&self, of_rows: impl Into<String>, of_rollups: impl Into<String>) -> String {
+        if self.coverage.is_some() { of_rollups.into() } else { of_rows.into() }
     }
 
     fn split(&self) -> Option<&Dimension> {
@@ -38,17 +62,40 @@ impl<'a> Relation<'a> {
     /// `position` counts in [`PERCENTILES`] from one. The engine computes equal aggregates once.
     pub fn latency(&self, position: usize) -> String {
         let counts = if self.source == Source::Calls { "model_calls = 1" } else { "1" };
-        format!("quantilesBFloat16If({PERCENTILES})(toFloat32((end - start) / 1e6), {counts})[{position}]")
+        self.percentile(&format!("{LATENCY}, {counts}"), "latencies", position)
     }
 
     pub fn time_to_first_token(&self, position: usize) -> String {
-        let column = "time_to_first_token_ms";
-        format!("quantilesBFloat16If({PERCENTILES})({column}, {column} > 0)[{position}]")
+        self.percentile(KNOWN_TIME_TO_FIRST_TOKEN, "first_token_times", position)
+    }
+
+    fn percentile(&self, value_and_condition: &str, state: &str, position: usize) -> String {
+        self.either(
+            format!("quantilesBFloat16If({PERCENTILES})({value_and_condition})[{position}]"),
+            format!("quantilesBFloat16Merge({PERCENTILES})({state})[{position}]"),
+        )
+    }
+
+    /// `combinator` is `State` where the count will be merged with others.
+    pub fn sessions(&self, combinator: &str) -> String {
+        self.either(format!("uniq{combinator}(session_key)"), format!("uniqMerge{combinator}(session_hashes)"))
+    }
+
+    pub fn users(&self, combinator: &str) -> String {
+        self.either(format!("uniq{combinator}If(user_id, user_id != '')"), format!("uniqMerge{combinator}(user_hashes)"))
+    }
+
+    pub fn first_start(&self) -> String {
+        self.either("min(start)", "min(first_start)")
+    }
+
+    pub fn last_start(&self) -> String {
+        self.either("max(start)", "max(last_start)")
     }
 
     /// Selects `all_times`, `all_keys`, `group_time`, `group_key` and `figures`: one row for each bucket and key, one
     /// for each bucket, one for each key, and one for the whole.
-    pub fn grouped(&self, selection: &Selection, bucket: Option<Bucket>, figures: &[String]) -> Sql {
+    pub fn grouped(&self, bucket: Option<Bucket>, figures: &[String]) -> Sql {
         let key = self.dimension.map(|dimension| match self.split() {
             Some(_) => Sql::new("share_key"),
             None => dimension.sql(self.source),
@@ -63,7 +110,7 @@ impl<'a> Relation<'a> {
         };
         let select =
             Sql::new(format!("SELECT {time_columns}, {key_columns}, [{}] AS figures", figures.join(", ")))
-                .append(self.rows(selection));
+                .append(self.rows());
         let slot = bucket.map(|bucket| Sql::new(format!("{} AS slot", bucket.sql())));
         let keys: Vec<Sql> = slot.into_iter().chain(key.map(|key| key.then("AS label"))).collect();
         if keys.is_empty() {
@@ -73,15 +120,13 @@ impl<'a> Relation<'a> {
     }
 
     /// `FROM … WHERE …`, once the aggregates have been made.
-    pub fn rows(&self, selection: &Selection) -> Sql {
-        let table = self.source.table();
-        Sql::new(format!(
-            "FROM {} FINAL {} WHERE {} AND",
-            table.name(),
-            self.array_join(),
-            self.source.condition()
-        ))
-        .append(selection.condition(table))
+    pub fn rows(&self) -> Sql {
+        let (table, array_join) = (self.source.table(), self.array_join());
+        if let Some(coverage) = &self.coverage {
+            return Sql::new("FROM (").append(rollup::rows(self.selection, coverage)).then(format!(") {array_join} WHERE 1"));
+        }
+        Sql::new(format!("FROM {} FINAL {array_join} WHERE {} AND", table.name(), self.source.condition()))
+            .append(self.selection.condition(table))
     }
 
     fn array_join(&self) -> String {
@@ -91,11 +136,12 @@ impl<'a> Relation<'a> {
             Dimension::Tool => tool_keys("segment_labels", "called_tools"),
             _ => tool_keys("segment_mcp_servers", "called_mcp_servers"),
         };
-        let with_tool_calls = *dimension != Dimension::Segment;
+        let counts = self.either("arrayWithConstant(length(called_tools), 1)", "called_counts");
+        let tool_calls = (*dimension != Dimension::Segment).then_some(counts.as_str());
         let shares = self
             .shared_columns
             .iter()
-            .map(|column| format!(", {} AS share_of_{column}", shares(column, with_tool_calls)));
+            .map(|column| format!(", {} AS share_of_{column}", shares(column, tool_calls)));
         format!("ARRAY JOIN {keys} AS share_key {}", shares.collect::<String>())
     }
 }
@@ -107,7 +153,7 @@ fn tool_keys(of_segments: &str, of_tool_calls: &str) -> String {
 }
 
 /// The parts of a column, in the order of the keys.
-fn shares(column: &str, with_tool_calls: bool) -> String {
+fn shares(column: &str, tool_calls: Option<&str>) -> String {
     let of_segments = match column {
         "cost" => "segment_costs",
         "input_tokens" => "segment_tokens",
@@ -117,9 +163,9 @@ fn shares(column: &str, with_tool_calls: bool) -> String {
         _ => "arrayWithConstant(length(segment_kinds), 0)",
     };
     let mut parts = format!("CAST({of_segments}, 'Array(Int64)')");
-    if with_tool_calls {
-        let each = u8::from(column == "tool_calls");
-        parts = format!("arrayConcat({parts}, arrayWithConstant(length(called_tools), toInt64({each})))");
+    if let Some(counts) = tool_calls {
+        let counts = if column == "tool_calls" { counts } else { "arrayWithConstant(length(called_tools), 0)" };
+        parts = format!("arrayConcat({parts}, CAST({counts}, 'Array(Int64)'))");
     }
     format!("arrayPushBack({parts}, toInt64({column}) - arraySum({parts}))")
 }

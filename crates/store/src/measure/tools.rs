@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use spanledger_model::{Money, Timestamp};
 
-use super::relation::Relation;
-use super::{Source, present};
+use super::relation::Demands;
+use super::present;
 use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 
@@ -46,6 +46,9 @@ impl Store {
         let (carried, results) =
             (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
         let costs = of_kind("segment_costs", "tool_definitions");
+        let relation = self.relation(selection, Demands::default()).await?;
+        let (sessions, users) = (relation.sessions("State"), relation.users("State"));
+        let (first, last) = (relation.first_start(), relation.last_start());
         // An agent has few lists of tools, so its calls are added up by list before any list is taken apart.
         let sql = Sql::new(format!(
             "SELECT CAST(service, 'String') AS owner, CAST(agent, 'String') AS carrier, tool,
@@ -54,10 +57,10 @@ impl Store {
              FROM (SELECT *, groupUniqArrayArray(used) OVER (PARTITION BY service, agent) AS used_by_agent FROM (
                 SELECT service, agent, {carried} AS carried, sumForEach({costs}) AS costs,
                        groupUniqArrayArray(arrayConcat(called_tools, requested_tools, {results})) AS used,
-                       uniqState(session_key) AS list_sessions, uniqState(nullIf(user_id, '')) AS list_users,
-                       sum(model_calls - unpriced_calls) AS priced, min(start) AS list_first, max(start) AS list_last"
+                       {sessions} AS list_sessions, {users} AS list_users,
+                       sum(model_calls - unpriced_calls) AS priced, {first} AS list_first, {last} AS list_last"
         ))
-        .append(Relation::new(Source::Calls, None).rows(selection))
+        .append(relation.rows())
         .then(format!(
             "GROUP BY service, agent, carried)) ARRAY JOIN carried AS tool, costs AS tool_cost
              WHERE tool != '' AND NOT has(used_by_agent, tool)

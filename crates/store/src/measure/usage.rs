@@ -2,12 +2,12 @@
 
 use spanledger_model::{Money, Timestamp, Totals};
 
-use super::relation::{GroupRow, Relation};
-use super::{Bucket, Dimension, Source};
+use super::relation::{Demands, GroupRow};
+use super::{Bucket, Dimension};
 use crate::{Result, Selection, Store};
 
 /// In the order of [`totals_of`].
-const COLUMNS: [&str; 16] = [
+pub(super) const TOTALS: [&str; 16] = [
     "cost",
     "input_tokens",
     "spans",
@@ -29,7 +29,7 @@ const COLUMNS: [&str; 16] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Grouping {
     Time(Bucket),
-    /// One that [`Source::Calls`] has.
+    /// One that [`super::Source::Calls`] has.
     By(Dimension),
 }
 
@@ -63,10 +63,10 @@ impl Store {
             Some(Grouping::By(dimension)) => (None, Some(dimension)),
             None => (None, None),
         };
-        let mut relation = Relation::new(Source::Calls, dimension);
-        let sums = COLUMNS.map(|column| format!("toInt64({})", relation.sum(column)));
+        let mut relation = self.relation(selection, Demands { dimension, bucket, ..Demands::default() }).await?;
+        let sums = TOTALS.map(|column| format!("toInt64({})", relation.sum(column)));
         let sql = relation
-            .grouped(selection, bucket, &sums)
+            .grouped(bucket, &sums)
             .then("HAVING arrayExists(figure -> figure != 0, figures)")
             .then("ORDER BY all_times AND all_keys DESC, figures[1] DESC, figures[2] DESC, group_key, group_time LIMIT ?")
             .bind(limit + 1);

@@ -49,7 +49,7 @@ impl Store {
                 .bind(i64::from(day) * NANOSECONDS_PER_DAY)
         };
         if cutoffs.spans > 0 {
-            for table in FACT_TABLES.into_iter().chain(LEDGER_TABLES) {
+            for table in FACT_TABLES.into_iter().chain(LEDGER_TABLES).chain(["hours", "hourly_calls"]) {
                 self.database.mutate(table, Sql::new("DELETE").append(before(cutoffs.spans))).await?;
             }
             let oldest: i64 = self.database.fetch_one(Sql::new("SELECT min(start) FROM spans")).await?;

@@ -1,0 +1,127 @@
+//! The SQL of `hourly_calls`. One statement makes its rows, both to store them and to stand in for the hours that have
+//! none yet, so the two cannot disagree.
+
+use spanledger_model::filter::{Expression, Field, Term};
+use spanledger_model::{Filter, Project};
+
+use super::hours::{Coverage, Hour};
+use super::relation::{Demands, KNOWN_TIME_TO_FIRST_TOKEN, LATENCY, OF_A_TOOL, PERCENTILES};
+use super::usage::TOTALS;
+use super::{Bucket, Dimension, Measure, Source};
+use crate::filter::Table;
+use crate::sql::Sql;
+use crate::{Selection, TimeRange};
+
+const DIMENSIONS: [&str; 10] = [
+    "service", "release", "environment", "agent", "prompt_name", "prompt_version", "provider", "model", "cache_outcome", "notices",
+];
+/// Calls that differ in these stay apart too: whether it is a call, whether it reports its cache use, and its tools.
+const FURTHER_KEYS: &str = "model_calls = 0, cache_reported_tokens = 0,
+    arraySort(arrayFilter((label, kind) -> kind = 'tool_definitions', segment_labels, segment_kinds))";
+
+pub(super) fn can_meet(demands: &Demands, filter: &Filter) -> bool {
+    demands.source == Source::Calls
+        && demands.bucket.is_none_or(|bucket| bucket >= Bucket::Hour)
+        && !matches!(demands.dimension, Some(Dimension::User | Dimension::Session | Dimension::Attribute(_)))
+        && !demands.measures.contains(&Measure::Traces)
+        && filter.expression().is_none_or(names_only_dimensions)
+}
+
+fn names_only_dimensions(expression: &Expression) -> bool {
+    use Field::{Agent, Environment, Model, Notice, Prompt, PromptVersion, Provider, Release, Service};
+    match expression {
+        Expression::All(parts) | Expression::Any(parts) => parts.iter().all(names_only_dimensions),
+        Expression::Not(inner) => names_only_dimensions(inner),
+        Expression::Term(term) => matches!(
+            term,
+            Term::Match(Service | Release | Environment | Agent | Prompt | PromptVersion | Provider | Model | Notice, _)
+        ),
+    }
+}
+
+/// Each column after the key, with how it is made from calls.
+fn columns() -> Vec<(&'static str, String)> {
+    // The key of a segment is its kind, MCP server and tool. Other labels would be too many.
+    let segments = format!(
+        "sumMap(arrayMap((kind, server, label) -> concat(kind, '\\0', server, '\\0', if({OF_A_TOOL}, label, '')),
+                         segment_kinds, segment_mcp_servers, segment_labels),
+                segment_tokens, segment_cache_read_tokens, segment_cache_write_tokens, segment_costs)"
+    );
+    let called = "sumMap(arrayMap((server, tool) -> concat(server, '\\0', tool), called_mcp_servers, called_tools),
+                         arrayWithConstant(length(called_tools), toUInt64(1)))";
+    let part = |sums: &str, position: usize| format!("arrayMap(key -> splitByChar('\\0', key)[{position}], {sums}.1)");
+    let percentiles = format!("quantilesBFloat16StateIf({PERCENTILES})");
+    let sums = TOTALS.into_iter().chain(["cache_lost_tokens", "cache_lost"]).map(|column| (column, format!("sum({column})")));
+    let others = [
+        ("start", Bucket::Hour.sql()),
+        ("first_start", "min(start)".to_owned()),
+        ("last_start", "max(start)".to_owned()),
+        ("latencies", format!("{percentiles}({LATENCY}, model_calls = 1)")),
+        ("first_token_times", format!("{percentiles}({KNOWN_TIME_TO_FIRST_TOKEN})")),
+        ("session_hashes", "uniqState(session_key)".to_owned()),
+        ("user_hashes", "uniqStateIf(user_id, user_id != '')".to_owned()),
+        ("segment_kinds", part(&segments, 1)),
+        ("segment_mcp_servers", part(&segments, 2)),
+        ("segment_labels", part(&segments, 3)),
+        ("segment_tokens", format!("{segments}.2")),
+        ("segment_cache_read_tokens", format!("{segments}.3")),
+        ("segment_cache_write_tokens", format!("{segments}.4")),
+        ("segment_costs", format!("{segments}.5")),
+        ("called_mcp_servers", part(called, 1)),
+        ("called_tools", part(called, 2)),
+        ("called_counts", format!("{called}.2")),
+        ("requested_tools", "groupUniqArrayArray(requested_tools)".to_owned()),
+    ];
+    DIMENSIONS.map(|column| (column, column.to_owned())).into_iter().chain(sums).chain(others).collect()
+}
+
+fn names_and_expressions() -> (String, String) {
+    let (names, expressions): (Vec<&str>, Vec<String>) = columns().into_iter().unzip();
+    (names.join(", "), expressions.join(", "))
+}
+
+fn keys() -> String {
+    format!("{}, {}, {FURTHER_KEYS}", Bucket::Hour.sql(), DIMENSIONS.join(", "))
+}
+
+/// `FROM … GROUP BY …`
+fn grouped_calls(condition: Sql, ranges: &[TimeRange]) -> Sql {
+    let ranges = ranges.iter().map(|range| Sql::new("start BETWEEN ? AND ?").bind(range.first).bind(range.last));
+    Sql::new("FROM calls FINAL WHERE")
+        .append(condition)
+        .then("AND (")
+        .append(Sql::join(ranges.chain([Sql::new("0")]), "OR"))
+        .then(format!(") GROUP BY {}", keys()))
+}
+
+/// The number of writes that the roll-up of the hour at `start` has seen, and zero for any other hour.
+fn writes_of(start: &str, hours: &[Hour]) -> Sql {
+    Sql::new(format!("transform({start}, CAST(?, 'Array(Int64)'), CAST(?, 'Array(UInt64)'), toUInt64(0))"))
+        .bind_all(hours.iter().map(|hour| hour.start))
+        .bind_all(hours.iter().map(|hour| hour.all_writes))
+}
+
+/// `ranges` are those of `hours`.
+pub(super) fn insert(project: &Project, hours: &[Hour], ranges: &[TimeRange]) -> Sql {
+    let (names, expressions) = names_and_expressions();
+    Sql::new(format!("INSERT INTO hourly_calls (project, writes, row_id, {names}) SELECT ?,"))
+        .bind(project)
+        .append(writes_of(&Bucket::Hour.sql(), hours))
+        .then(format!(", sipHash64(toString(({}))), {expressions}", keys()))
+        .append(grouped_calls(Sql::new("project = ?").bind(project), ranges))
+        .then("SETTINGS max_threads = 1, parallel_distributed_insert_select = 0")
+}
+
+/// The selected calls, added up by hour.
+pub(super) fn rows(selection: &Selection, coverage: &Coverage) -> Sql {
+    let (names, expressions) = names_and_expressions();
+    let condition = selection.condition(Table::Calls);
+    let stored = Sql::new(format!("SELECT {names} FROM hourly_calls FINAL WHERE"))
+        .append(condition.clone())
+        .then("AND writes =")
+        .append(writes_of("start", &coverage.rolled));
+    if coverage.unrolled.is_empty() {
+        return stored;
+    }
+    stored.then(format!("UNION ALL SELECT {expressions}")).append(grouped_calls(condition, &coverage.unrolled))
+}

@@ -1,0 +1,67 @@
+//! The hourly roll-ups give the same answers as the calls, and are never stale.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::support::{ClickHouse, Client, Server, chat, eventually, span, trace_id};
+use crate::usage::{GROUPINGS, HOUR_MS, run};
+
+/// True of every call, and beyond what the roll-ups can answer.
+const FROM_THE_CALLS: &str = "(cost>=0)";
+
+fn without_filters(answer: &mut Value) {
+    match answer {
+        Value::Object(fields) => {
+            fields.remove("q");
+            fields.values_mut().for_each(without_filters);
+        }
+        Value::Array(items) => items.iter_mut().for_each(without_filters),
+        _ => {}
+    }
+}
+
+async fn assert_same_answers(client: &Client, paths: &[String]) {
+    for path in paths {
+        let mut rolled = client.get(path).await;
+        let mut direct = client.get(&format!("{path}%20{FROM_THE_CALLS}")).await;
+        [&mut rolled, &mut direct].into_iter().for_each(without_filters);
+        assert_eq!(rolled, direct, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn rolled_up_hours_give_the_answers_of_their_calls() {
+    let clickhouse = ClickHouse::start(2);
+    let server = Server::with("", &["--clickhouse-url", &clickhouse.new_database()], &[]);
+    let (client, mut random) = (server.client("large"), fastrand::Rng::with_seed(3));
+    let mut spans: Vec<_> = (1..=60).flat_map(|trace| run(trace, &mut random)).collect();
+    spans.extend((1..=1000).map(|id| chat(100, id, "gpt-4o", id, 1).at(200 * HOUR_MS + id * 20_000, id)));
+    client.send(&spans).await;
+    client.settled().await;
+    let waiting = "SELECT count() FROM (SELECT 1 FROM ledger0.hours GROUP BY start HAVING sum(writes) != max(rolled_writes))";
+    let all_rolled_up = async || eventually("the roll-ups", async || (clickhouse.query(0, waiting) == "0").then_some(())).await;
+    all_rolled_up().await;
+
+    // Both ends cut an hour that has calls.
+    let within = "from=2026-03-10T07:50:00Z&to=2026-03-10T13:01:00Z&q=-model:claude*";
+    let groupings = GROUPINGS.iter().flat_map(|by| [format!("usage?group_by={by}&q="), format!("usage?group_by={by}&{within}")]);
+    let dashboards = ["overview", "cost", "cache", "tools", "waste"].map(|name| format!("dashboards/{name}?from=2026-03-10T07:50:00Z&to=2026-04-01T00:00:00Z&q="));
+    let paths: Vec<String> = groupings.chain(dashboards).chain(["prompts?q=".into()]).map(|path| format!("/api/v1/{path}")).collect();
+    assert_same_answers(&client, &paths).await;
+
+    // A late root moves a trace to another agent, a late call joins an hour, and an erasure empties others.
+    let root = span(100, 5000).with("gen_ai.operation.name", "invoke_agent").with("gen_ai.agent.name", "late").at(200 * HOUR_MS, 1);
+    client.send(&[root, chat(101, 1, "gpt-4o", 7, 7).at(201 * HOUR_MS, 5)]).await;
+    let erasure = client.request(Method::DELETE, &format!("/api/v1/traces/{}", trace_id(1))).send().await.unwrap();
+    assert!(erasure.status().is_success());
+    let by_agent = ["/api/v1/usage?group_by=agent&q=".to_owned()];
+    assert_same_answers(&client, &by_agent).await;
+    all_rolled_up().await;
+    assert_same_answers(&client, &by_agent).await;
+
+    // The answers do come from the roll-ups.
+    for shard in 0..2 {
+        clickhouse.query(shard, "TRUNCATE TABLE ledger0.calls_local");
+    }
+    assert!(client.get("/api/v1/usage").await["totals"]["model_calls"].as_u64().unwrap() > 1000);
+}
