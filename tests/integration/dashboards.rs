@@ -15,7 +15,10 @@ fn list(value: &Value) -> &[Value] {
 }
 
 fn find<'a>(items: &'a Value, field: &str, value: &str) -> &'a Value {
-    list(items).iter().find(|item| item[field] == value).unwrap_or_else(|| panic!("no {field} `{value}` in {items}"))
+    list(items)
+        .iter()
+        .find(|item| item[field] == value)
+        .unwrap_or_else(|| panic!("no {field} `{value}` in {items}"))
 }
 
 fn nanos(dollars: &Value) -> i64 {
@@ -51,7 +54,11 @@ async fn charts_add_up_and_every_row_leads_to_sessions() {
                 assert_eq!(bars.map(nanos).sum::<i64>(), cost, "{}", panel["title"]);
                 charts_of_cost += 1;
             }
-            for row in ["rows", "items", "unpriced_models", "instrumentation"].iter().filter_map(|key| panel[key].as_array()).flatten() {
+            for row in ["rows", "items", "unpriced_models", "instrumentation"]
+                .iter()
+                .filter_map(|key| panel[key].as_array())
+                .flatten()
+            {
                 assert!(sessions_behind(&client, &row["q"]).await > 0, "{}: {row}", panel["title"]);
             }
         }
@@ -70,20 +77,35 @@ async fn a_period_is_set_against_the_one_before() {
         chat(trace, 1, model, 1_000_000, 0).at(hours * HOUR_MS, 2000).with("service.version", version)
     };
     let failure = |trace, hours: u64, order: u32| {
-        span(trace, 1).at(hours * HOUR_MS, 1).failed(&format!("404: no order {order}")).with("user.id", format!("u{trace}"))
+        span(trace, 1)
+            .at(hours * HOUR_MS, 1)
+            .failed(&format!("404: no order {order}"))
+            .with("user.id", format!("u{trace}"))
     };
-    client.send(&[call(1, 0, "gpt-4o-mini", "1.0"), call(2, 25, "gpt-4o-mini", "1.0"), call(3, 30, "gpt-4.1-nano", "1.1")]).await;
+    client
+        .send(&[
+            call(1, 0, "gpt-4o-mini", "1.0"),
+            call(2, 25, "gpt-4o-mini", "1.0"),
+            call(3, 30, "gpt-4.1-nano", "1.1"),
+        ])
+        .await;
     client.send(&[failure(4, 1, 12_345), failure(5, 26, 67_890), failure(6, 27, 55_555)]).await;
 
     let overview = client.get(&format!("/api/v1/dashboards/overview?{SECOND_DAY}")).await;
     let stat = |measure| find(&overview["panels"][0]["stats"], "measure", measure);
     assert_eq!((&stat("cost")["value"], &stat("cost")["previous"]), (&json!(0.25), &json!(0.15)));
-    assert_eq!((&stat("latency_p50")["value"], &stat("cache_hit_rate")["value"]), (&json!(2000.0), &Value::Null));
+    assert_eq!(
+        (&stat("latency_p50")["value"], &stat("cache_hit_rate")["value"]),
+        (&json!(2000.0), &Value::Null)
+    );
     assert_eq!(list(&overview["marks"]).iter().map(|mark| &mark["name"]).collect::<Vec<_>>(), ["1.1"]);
 
     let cost = client.get(&format!("/api/v1/dashboards/cost?{SECOND_DAY}")).await;
     let changes = find(&cost["panels"], "type", "cost_changes");
-    assert_eq!(["from_calls_usd", "from_cost_per_call_usd"].map(|part| nanos(&changes["whole"][part])), [150_000_000, -50_000_000]);
+    assert_eq!(
+        ["from_calls_usd", "from_cost_per_call_usd"].map(|part| nanos(&changes["whole"][part])),
+        [150_000_000, -50_000_000]
+    );
     assert_eq!(changes["drivers"][0]["key"], "gpt-4.1-nano");
 
     let errors = client.get(&format!("/api/v1/dashboards/errors?{SECOND_DAY}")).await;
@@ -100,7 +122,8 @@ async fn misses_of_one_cause_are_one_line_with_a_weekly_cost() {
     let call = |trace: u128, id: u64| {
         let system = format!("The time is 2026-03-02T10:0{trace}:0{id}Z.\n{rules}");
         let call = chat(trace, id, "gpt-4o", 1500, 10).with("gen_ai.usage.cache_read.input_tokens", 0);
-        in_session(with_prompt(call, &system, &[], Vec::new()), trace).at(trace as u64 * 24 * HOUR_MS + id * 1000, 500)
+        in_session(with_prompt(call, &system, &[], Vec::new()), trace)
+            .at(trace as u64 * 24 * HOUR_MS + id * 1000, 500)
     };
     client.send(&[call(1, 1), call(1, 2), call(8, 1), call(8, 2)]).await;
     let mut lost = 0;
@@ -125,16 +148,29 @@ async fn a_tool_is_unused_until_any_session_uses_it() {
         in_session(with_prompt(call, "Be brief.", &["search", "extract", "fax", "panic"], Vec::new()), trace)
     };
     let unused = |findings: &Value| -> Vec<Value> {
-        list(findings).iter().filter(|finding| finding["kind"] == "unused_tools").map(|finding| finding["subject"].clone()).collect()
+        list(findings)
+            .iter()
+            .filter(|finding| finding["kind"] == "unused_tools")
+            .map(|finding| finding["subject"].clone())
+            .collect()
     };
     client.send(&(1..=8).map(call).collect::<Vec<_>>()).await;
-    assert_eq!(unused(&client.session("s1").await["findings"]), [""; 0], "eight sessions are too few to tell");
+    assert_eq!(
+        unused(&client.session("s1").await["findings"]),
+        [""; 0],
+        "eight sessions are too few to tell"
+    );
 
     // One tool has a span. Another is only asked for, as in structured extraction.
     let request = json!([{"role": "assistant", "parts": [{"type": "tool_call", "id": "1", "name": "extract", "arguments": {}}]}]);
-    client.send(&[call(9), tool_call(9, 2, "search"), call(10).with("gen_ai.output.messages", request)]).await;
+    client
+        .send(&[call(9), tool_call(9, 2, "search"), call(10).with("gen_ai.output.messages", request)])
+        .await;
     let (session, all) = (client.session("s1").await, client.get("/api/v1/findings").await);
-    assert_eq!((unused(&session["findings"]), unused(&all["items"])), (vec![json!("fax")], vec![json!("fax")]));
+    assert_eq!(
+        (unused(&session["findings"]), unused(&all["items"])),
+        (vec![json!("fax")], vec![json!("fax")])
+    );
     let own_cost = nanos(&find(&session["calls"][0]["segments"], "label", "fax")["cost_usd"]);
     assert_eq!(nanos(&find(&session["findings"], "subject", "fax")["wasted_usd"]), own_cost);
     assert_eq!(nanos(&find(&all["items"], "subject", "fax")["wasted_usd"]), own_cost * 10);
@@ -146,7 +182,10 @@ async fn a_tool_is_unused_until_any_session_uses_it() {
 #[tokio::test]
 async fn each_snippet_for_an_unpriced_model_mends_it() {
     let mut server = Server::start();
-    server.client("p").send(&[chat(1, 1, "arn:\"prod\"\\chat", 1_000_000, 0), chat(2, 1, "our-llama", 1_000_000, 0)]).await;
+    server
+        .client("p")
+        .send(&[chat(1, 1, "arn:\"prod\"\\chat", 1_000_000, 0), chat(2, 1, "our-llama", 1_000_000, 0)])
+        .await;
     let notices = server.client("p").get("/api/v1/notices").await;
     let capture = find(&notices["instrumentation"], "notice", "content_not_captured");
     assert!(capture["calls"] == 2 && capture["setting"].as_str().unwrap().starts_with("OTEL_"), "{capture}");
@@ -166,15 +205,25 @@ async fn prompt_versions_are_compared_by_text_and_figures() {
         let call = chat(trace, trace as u64, "gpt-4o", input_tokens, 0);
         with_prompt(call, &format!("You help with parcels.\n{rule}"), &[], Vec::new())
     };
-    client.send(&[call(1, "Be brief.", 40), call(2, "Be brief.", 40), call(3, "Be <b>thorough</b>.", 60)]).await;
+    client
+        .send(&[call(1, "Be brief.", 40), call(2, "Be brief.", 40), call(3, "Be <b>thorough</b>.", 60)])
+        .await;
     let versions = client.get("/api/v1/prompts").await;
     let [newer, older] = list(&versions["items"]) else { panic!("{versions}") };
     let query = format!("a={}&b={}", older["version"].as_str().unwrap(), newer["version"].as_str().unwrap());
 
     let comparison = client.get(&format!("/api/v1/prompts/compare?{query}")).await;
     assert_eq!(["a", "b"].map(|side| nanos(&comparison[side]["cost_per_call_usd"])), [100_000, 150_000]);
-    let lines: Value = list(&comparison["diff"]).iter().map(|line| json!([line["change"], line["text"]])).collect();
-    assert_eq!(lines, json!([["same", "You help with parcels."], ["removed", "Be brief."], ["added", "Be <b>thorough</b>."]]));
+    let lines: Value =
+        list(&comparison["diff"]).iter().map(|line| json!([line["change"], line["text"]])).collect();
+    assert_eq!(
+        lines,
+        json!([
+            ["same", "You help with parcels."],
+            ["removed", "Be brief."],
+            ["added", "Be <b>thorough</b>."]
+        ])
+    );
     let (status, page) = fetch(&client, &format!("/prompts/compare?{query}")).await;
     assert!(status == 200 && page.contains("&lt;b&gt;thorough"));
     assert_eq!(fetch(&client, "/api/v1/prompts/compare?a=1&b=2").await.0, 404);
@@ -194,12 +243,16 @@ async fn a_users_file_loads_and_its_mistake_is_reported_with_the_line() {
 
     let dashboard = client.get("/api/v1/dashboards/tenants").await;
     let series = list(&dashboard["panels"][0]["series"]).iter();
-    let series: Value = series.map(|series| json!([series["key"], series["is_remainder"], series["value"]])).collect();
+    let series: Value =
+        series.map(|series| json!([series["key"], series["is_remainder"], series["value"]])).collect();
     assert_eq!(series, json!([["c", false, 4.0], [null, true, 3.0]]));
 
     let listed = client.get("/api/v1/dashboards").await;
     let mistake = find(&listed["items"], "name", "broken")["error"].as_str().unwrap();
-    assert!(mistake.starts_with("broken.toml, line 4: ") && mistake.ends_with("Did you mean `input_tokens`?"), "{mistake}");
+    assert!(
+        mistake.starts_with("broken.toml, line 4: ") && mistake.ends_with("Did you mean `input_tokens`?"),
+        "{mistake}"
+    );
     let (status, page) = fetch(&client, "/dashboards/broken").await;
     assert!(status == 422 && page.contains("broken.toml, line 4"));
     assert_eq!(fetch(&client, "/dashboards/missing").await.0, 404);

@@ -39,20 +39,33 @@ async fn rolled_up_hours_give_the_answers_of_their_calls() {
     client.send(&spans).await;
     client.settled().await;
     let waiting = "SELECT count() FROM (SELECT 1 FROM ledger0.hours GROUP BY start HAVING sum(writes) != max(rolled_writes))";
-    let all_rolled_up = async || eventually("the roll-ups", async || (clickhouse.query(0, waiting) == "0").then_some(())).await;
+    let all_rolled_up = async || {
+        eventually("the roll-ups", async || (clickhouse.query(0, waiting) == "0").then_some(())).await
+    };
     all_rolled_up().await;
 
     // Both ends cut an hour that has calls.
     let within = "from=2026-03-10T07:50:00Z&to=2026-03-10T13:01:00Z&q=-model:claude*";
-    let groupings = GROUPINGS.iter().flat_map(|by| [format!("usage?group_by={by}&q="), format!("usage?group_by={by}&{within}")]);
-    let dashboards = ["overview", "cost", "cache", "tools", "waste"].map(|name| format!("dashboards/{name}?from=2026-03-10T07:50:00Z&to=2026-04-01T00:00:00Z&q="));
-    let paths: Vec<String> = groupings.chain(dashboards).chain(["prompts?q=".into()]).map(|path| format!("/api/v1/{path}")).collect();
+    let groupings = GROUPINGS
+        .iter()
+        .flat_map(|by| [format!("usage?group_by={by}&q="), format!("usage?group_by={by}&{within}")]);
+    let dashboards = ["overview", "cost", "cache", "tools", "waste"]
+        .map(|name| format!("dashboards/{name}?from=2026-03-10T07:50:00Z&to=2026-04-01T00:00:00Z&q="));
+    let paths: Vec<String> = groupings
+        .chain(dashboards)
+        .chain(["prompts?q=".into()])
+        .map(|path| format!("/api/v1/{path}"))
+        .collect();
     assert_same_answers(&client, &paths).await;
 
     // A late root moves a trace to another agent, a late call joins an hour, and an erasure empties others.
-    let root = span(100, 5000).with("gen_ai.operation.name", "invoke_agent").with("gen_ai.agent.name", "late").at(200 * HOUR_MS, 1);
+    let root = span(100, 5000)
+        .with("gen_ai.operation.name", "invoke_agent")
+        .with("gen_ai.agent.name", "late")
+        .at(200 * HOUR_MS, 1);
     client.send(&[root, chat(101, 1, "gpt-4o", 7, 7).at(201 * HOUR_MS, 5)]).await;
-    let erasure = client.request(Method::DELETE, &format!("/api/v1/traces/{}", trace_id(1))).send().await.unwrap();
+    let erasure =
+        client.request(Method::DELETE, &format!("/api/v1/traces/{}", trace_id(1))).send().await.unwrap();
     assert!(erasure.status().is_success());
     let by_agent = ["/api/v1/usage?group_by=agent&q=".to_owned()];
     assert_same_answers(&client, &by_agent).await;

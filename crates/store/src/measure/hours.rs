@@ -37,7 +37,10 @@ pub(super) struct Hour {
 
 impl Hour {
     fn starts(self) -> TimeRange {
-        TimeRange { first: Timestamp(self.start), last: Timestamp(self.start + Bucket::Hour.length().as_nanos() as i64 - 1) }
+        TimeRange {
+            first: Timestamp(self.start),
+            last: Timestamp(self.start + Bucket::Hour.length().as_nanos() as i64 - 1),
+        }
     }
 }
 
@@ -47,15 +50,15 @@ pub(super) struct Coverage {
     pub unrolled: Vec<TimeRange>,
 }
 
-const SELECT_HOURS: &str =
-    "SELECT start, toUInt64(sum(writes)) AS all_writes, toBool(max(rolled_writes) = all_writes) AS is_rolled FROM hours WHERE";
+const SELECT_HOURS: &str = "SELECT start, toUInt64(sum(writes)) AS all_writes, toBool(max(rolled_writes) = all_writes) AS is_rolled FROM hours WHERE";
 
 impl Store {
     /// For these rows of `calls`, which are about to be written.
     pub(crate) async fn count_writes(&self, project: &Project, batches: [&RecordBatch; 2]) -> Result<()> {
         let mut writes: BTreeMap<Timestamp, u64> = BTreeMap::new();
         for batch in batches {
-            let starts = batch.column_by_name("start").and_then(|column| column.as_primitive_opt::<Int64Type>());
+            let starts =
+                batch.column_by_name("start").and_then(|column| column.as_primitive_opt::<Int64Type>());
             for start in starts.ok_or_else(|| StoreError::Internal("calls have no start".into()))?.values() {
                 *writes.entry(Bucket::Hour.start_of(Timestamp(*start))).or_default() += 1;
             }
@@ -82,15 +85,22 @@ impl Store {
             "SELECT toString(project) FROM hours WHERE project IN (SELECT project FROM hours GROUP BY project HAVING sum(writes) >= ?)
              GROUP BY project, start",
         );
-        let of_any_project = of_any_project.bind(FEWEST_WRITES).append(waiting.clone()).then("ORDER BY start DESC LIMIT 1");
-        let Some(project) = self.database.fetch_all::<String>(of_any_project).await?.pop() else { return Ok(false) };
-        let project: Project = project.parse().map_err(|_| StoreError::Corrupt("an hour names no project".into()))?;
+        let of_any_project =
+            of_any_project.bind(FEWEST_WRITES).append(waiting.clone()).then("ORDER BY start DESC LIMIT 1");
+        let Some(project) = self.database.fetch_all::<String>(of_any_project).await?.pop() else {
+            return Ok(false);
+        };
+        let project: Project =
+            project.parse().map_err(|_| StoreError::Corrupt("an hour names no project".into()))?;
 
-        let of_project = Sql::new(SELECT_HOURS).then("project = ? GROUP BY start").bind(&project).append(waiting);
+        let of_project =
+            Sql::new(SELECT_HOURS).then("project = ? GROUP BY start").bind(&project).append(waiting);
         let mut hours: Vec<Hour> = {
             // No write may be under way that has been counted already.
             let _paused = self.settling.write().await;
-            self.database.fetch_all(of_project.then("ORDER BY start DESC LIMIT ?").bind(HOURS_PER_BATCH)).await?
+            self.database
+                .fetch_all(of_project.then("ORDER BY start DESC LIMIT ?").bind(HOURS_PER_BATCH))
+                .await?
         };
         let mut writes = 0;
         hours.retain(|hour| {
@@ -112,13 +122,16 @@ impl Store {
     pub(super) async fn coverage(&self, selection: &Selection) -> Result<Option<Coverage>> {
         let asked = selection.starts();
         let touched = TimeRange { first: Bucket::Hour.start_of(asked.first), ..asked };
-        let sql = Sql::new(SELECT_HOURS).append(touched.of_project(&selection.project)).then("GROUP BY start ORDER BY start");
+        let sql = Sql::new(SELECT_HOURS)
+            .append(touched.of_project(&selection.project))
+            .then("GROUP BY start ORDER BY start");
         let hours: Vec<Hour> = self.database.fetch_all(sql).await?;
         let (rolled, unrolled): (Vec<Hour>, Vec<Hour>) =
             hours.iter().partition(|hour| hour.is_rolled && asked.union(hour.starts()) == asked);
         let writes = |hours: &[Hour]| hours.iter().map(|hour| hour.all_writes).sum::<u64>();
         let is_of_use = writes(&rolled) > writes(&unrolled) * ROLLED_FOR_EACH_UNROLLED;
-        Ok(is_of_use.then(|| Coverage { rolled, unrolled: joined(unrolled.iter().map(|hour| hour.starts())) }))
+        Ok(is_of_use
+            .then(|| Coverage { rolled, unrolled: joined(unrolled.iter().map(|hour| hour.starts())) }))
     }
 }
 

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use super::hours::Coverage;
 use super::{Bucket, Dimension, Measure, Source, rollup};
-use crate::{Result, Selection, Store};
 use crate::sql::Sql;
+use crate::{Result, Selection, Store};
 
 pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
 pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
@@ -35,8 +35,16 @@ pub(super) struct Demands<'a> {
 
 impl Store {
     /// It reads the hourly roll-ups where they can meet the demands.
-    pub(super) async fn relation<'a>(&self, selection: &'a Selection, demands: Demands<'a>) -> Result<Relation<'a>> {
-        let coverage = if rollup::can_meet(&demands, &selection.filter) { self.coverage(selection).await? } else { None };
+    pub(super) async fn relation<'a>(
+        &self,
+        selection: &'a Selection,
+        demands: Demands<'a>,
+    ) -> Result<Relation<'a>> {
+        let coverage = if rollup::can_meet(&demands, &selection.filter) {
+            self.coverage(selection).await?
+        } else {
+            None
+        };
         let Demands { source, dimension, .. } = demands;
         Ok(Relation { selection, source, dimension, coverage, shared_columns: BTreeSet::new() })
     }
@@ -78,11 +86,17 @@ impl Relation<'_> {
 
     /// `combinator` is `State` where the count will be merged with others.
     pub fn sessions(&self, combinator: &str) -> String {
-        self.either(format!("uniq{combinator}(session_key)"), format!("uniqMerge{combinator}(session_hashes)"))
+        self.either(
+            format!("uniq{combinator}(session_key)"),
+            format!("uniqMerge{combinator}(session_hashes)"),
+        )
     }
 
     pub fn users(&self, combinator: &str) -> String {
-        self.either(format!("uniq{combinator}If(user_id, user_id != '')"), format!("uniqMerge{combinator}(user_hashes)"))
+        self.either(
+            format!("uniq{combinator}If(user_id, user_id != '')"),
+            format!("uniqMerge{combinator}(user_hashes)"),
+        )
     }
 
     pub fn first_start(&self) -> String {
@@ -123,7 +137,9 @@ impl Relation<'_> {
     pub fn rows(&self) -> Sql {
         let (table, array_join) = (self.source.table(), self.array_join());
         if let Some(coverage) = &self.coverage {
-            return Sql::new("FROM (").append(rollup::rows(self.selection, coverage)).then(format!(") {array_join} WHERE 1"));
+            return Sql::new("FROM (")
+                .append(rollup::rows(self.selection, coverage))
+                .then(format!(") {array_join} WHERE 1"));
         }
         Sql::new(format!("FROM {} FINAL {array_join} WHERE {} AND", table.name(), self.source.condition()))
             .append(self.selection.condition(table))
@@ -164,7 +180,8 @@ fn shares(column: &str, tool_calls: Option<&str>) -> String {
     };
     let mut parts = format!("CAST({of_segments}, 'Array(Int64)')");
     if let Some(counts) = tool_calls {
-        let counts = if column == "tool_calls" { counts } else { "arrayWithConstant(length(called_tools), 0)" };
+        let counts =
+            if column == "tool_calls" { counts } else { "arrayWithConstant(length(called_tools), 0)" };
         parts = format!("arrayConcat({parts}, CAST({counts}, 'Array(Int64)'))");
     }
     format!("arrayPushBack({parts}, toInt64({column}) - arraySum({parts}))")

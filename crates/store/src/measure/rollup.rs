@@ -13,7 +13,16 @@ use crate::sql::Sql;
 use crate::{Selection, TimeRange};
 
 const DIMENSIONS: [&str; 10] = [
-    "service", "release", "environment", "agent", "prompt_name", "prompt_version", "provider", "model", "cache_outcome", "notices",
+    "service",
+    "release",
+    "environment",
+    "agent",
+    "prompt_name",
+    "prompt_version",
+    "provider",
+    "model",
+    "cache_outcome",
+    "notices",
 ];
 /// Calls that differ in these stay apart too: whether it is a call, whether it reports its cache use, and its tools.
 const FURTHER_KEYS: &str = "model_calls = 0, cache_reported_tokens = 0,
@@ -34,7 +43,10 @@ fn names_only_dimensions(expression: &Expression) -> bool {
         Expression::Not(inner) => names_only_dimensions(inner),
         Expression::Term(term) => matches!(
             term,
-            Term::Match(Service | Release | Environment | Agent | Prompt | PromptVersion | Provider | Model | Notice, _)
+            Term::Match(
+                Service | Release | Environment | Agent | Prompt | PromptVersion | Provider | Model | Notice,
+                _
+            )
         ),
     }
 }
@@ -47,11 +59,17 @@ fn columns() -> Vec<(&'static str, String)> {
                          segment_kinds, segment_mcp_servers, segment_labels),
                 segment_tokens, segment_cache_read_tokens, segment_cache_write_tokens, segment_costs)"
     );
-    let called = "sumMap(arrayMap((server, tool) -> concat(server, '\\0', tool), called_mcp_servers, called_tools),
+    let called =
+        "sumMap(arrayMap((server, tool) -> concat(server, '\\0', tool), called_mcp_servers, called_tools),
                          arrayWithConstant(length(called_tools), toUInt64(1)))";
-    let part = |sums: &str, position: usize| format!("arrayMap(key -> splitByChar('\\0', key)[{position}], {sums}.1)");
+    let part = |sums: &str, position: usize| {
+        format!("arrayMap(key -> splitByChar('\\0', key)[{position}], {sums}.1)")
+    };
     let percentiles = format!("quantilesBFloat16StateIf({PERCENTILES})");
-    let sums = TOTALS.into_iter().chain(["cache_lost_tokens", "cache_lost"]).map(|column| (column, format!("sum({column})")));
+    let sums = TOTALS
+        .into_iter()
+        .chain(["cache_lost_tokens", "cache_lost"])
+        .map(|column| (column, format!("sum({column})")));
     let others = [
         ("start", Bucket::Hour.sql()),
         ("first_start", "min(start)".to_owned()),
@@ -86,7 +104,8 @@ fn keys() -> String {
 
 /// `FROM … GROUP BY …`
 fn grouped_calls(condition: Sql, ranges: &[TimeRange]) -> Sql {
-    let ranges = ranges.iter().map(|range| Sql::new("start BETWEEN ? AND ?").bind(range.first).bind(range.last));
+    let ranges =
+        ranges.iter().map(|range| Sql::new("start BETWEEN ? AND ?").bind(range.first).bind(range.last));
     Sql::new("FROM calls FINAL WHERE")
         .append(condition)
         .then("AND (")
@@ -123,5 +142,7 @@ pub(super) fn rows(selection: &Selection, coverage: &Coverage) -> Sql {
     if coverage.unrolled.is_empty() {
         return stored;
     }
-    stored.then(format!("UNION ALL SELECT {expressions}")).append(grouped_calls(condition, &coverage.unrolled))
+    stored
+        .then(format!("UNION ALL SELECT {expressions}"))
+        .append(grouped_calls(condition, &coverage.unrolled))
 }

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use spanledger_model::{Money, Timestamp};
 
-use super::relation::Demands;
 use super::present;
+use super::relation::Demands;
 use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 

@@ -63,7 +63,8 @@ impl Store {
             Some(Grouping::By(dimension)) => (None, Some(dimension)),
             None => (None, None),
         };
-        let mut relation = self.relation(selection, Demands { dimension, bucket, ..Demands::default() }).await?;
+        let mut relation =
+            self.relation(selection, Demands { dimension, bucket, ..Demands::default() }).await?;
         let sums = TOTALS.map(|column| format!("toInt64({})", relation.sum(column)));
         let sql = relation
             .grouped(bucket, &sums)

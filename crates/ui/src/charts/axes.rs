@@ -24,7 +24,8 @@ impl Scale {
         let magnitude = 10_f64.powf((highest / MOST_STEPS).log10().floor());
         let is_whole = matches!(unit, Unit::Count | Unit::Tokens);
         let fits = |step: &f64| step * MOST_STEPS >= highest && (!is_whole || step.fract() == 0.0);
-        let step = [1.0, 2.0, 2.5, 5.0, 10.0].map(|factor| factor * magnitude).into_iter().find(fits).unwrap_or(1.0);
+        let step =
+            [1.0, 2.0, 2.5, 5.0, 10.0].map(|factor| factor * magnitude).into_iter().find(fits).unwrap_or(1.0);
         Self { step, steps: (highest / step - 1e-9).ceil().max(1.0) as u32 }
     }
 

@@ -41,7 +41,8 @@ pub(super) fn path(values: &[Option<f64>], scale: Scale, gaps: Gaps) -> String {
 
 pub(super) fn lines(series: &[Series], scale: Scale) -> AnyView {
     let line = |series: &Series| {
-        let (bridged, known) = (path(&series.values, scale, Gaps::Bridged), path(&series.values, scale, Gaps::Left));
+        let (bridged, known) =
+            (path(&series.values, scale, Gaps::Bridged), path(&series.values, scale, Gaps::Left));
         view! { <g class=series.class.clone()><path class="bridge" d=bridged/><path d=known/></g> }.into_any()
     };
     let lines: Vec<AnyView> = series.iter().rev().map(line).collect();
@@ -54,7 +55,8 @@ pub(super) fn columns(chart: &Chart, starts: &[Timestamp], scale: Scale) -> AnyV
     let column = |(position, start): (usize, &Timestamp)| {
         let (part, middle) = (chart.timeline.part(*start), (position as f64 + 0.5) * width);
         let known = chart.series.iter().filter_map(|series| Some((series, (*series.values.get(position)?)?)));
-        let values: Vec<(&Series, f64)> = known.filter(|(_, value)| chart.shape == Shape::Lines || *value > 0.0).collect();
+        let values: Vec<(&Series, f64)> =
+            known.filter(|(_, value)| chart.shape == Shape::Lines || *value > 0.0).collect();
         let shapes = match chart.shape {
             Shape::Bars => bars(&values, part, scale, middle, (width * BAR_WIDTH).min(WIDEST_BAR)),
             Shape::Lines => points(&values, part, scale, middle),
@@ -97,7 +99,9 @@ fn points(values: &[(&Series, f64)], part: Timeline, scale: Scale, middle: f64) 
 }
 
 fn tooltip(chart: &Chart, part: Timeline, values: &[(&Series, f64)]) -> String {
-    let line = |label: &str, number: f64| format!("{}: {}", format::excerpt(label, LABEL_CHARACTERS), value(chart.unit, Some(number)));
+    let line = |label: &str, number: f64| {
+        format!("{}: {}", format::excerpt(label, LABEL_CHARACTERS), value(chart.unit, Some(number)))
+    };
     let mut lines = vec![axes::name_of(part)];
     lines.extend(values.iter().map(|(series, number)| line(&series.label, *number)));
     match (chart.shape, values.len()) {
@@ -120,8 +124,11 @@ pub(super) fn marks(chart: &Chart, starts: &[Timestamp]) -> AnyView {
         let first = marks[0];
         let within = first.time.since(starts[position]).div_duration_f64(chart.timeline.bucket.length());
         let place = percent((position as f64 + within) / starts.len() as f64 * 100.0);
-        let mut lines: Vec<String> = marks.iter().take(MOST_MARKS_IN_A_TIP).map(|mark| mark.label.clone()).collect();
-        lines.extend((marks.len() > lines.len()).then(|| format!("and {} more", marks.len() - MOST_MARKS_IN_A_TIP)));
+        let mut lines: Vec<String> =
+            marks.iter().take(MOST_MARKS_IN_A_TIP).map(|mark| mark.label.clone()).collect();
+        lines.extend(
+            (marks.len() > lines.len()).then(|| format!("and {} more", marks.len() - MOST_MARKS_IN_A_TIP)),
+        );
         let head = view! { <circle cx=place.clone() cy="-7" r="4"/> };
         view! {
             <g class=format!("mark {}", first.class) data-tip=lines.join("\n")>

@@ -4,8 +4,8 @@ use leptos::prelude::*;
 use spanledger_model::{Money, Timestamp};
 use spanledger_store::Unit;
 
-use crate::widgets::{self, Tone};
 use crate::format;
+use crate::widgets::{self, Tone};
 
 /// Stands for a figure that is unknown.
 const DASH: &str = "–";
@@ -60,7 +60,9 @@ fn describe_change(unit: Unit, before: f64, now: f64) -> (String, Option<bool>) 
         (_, 0.0) => None,
         _ if before == 0.0 => Some("new".to_owned()),
         _ if now >= before * 10.0 => Some(format!("{}×", format::count((now / before).round() as u64))),
-        (_, difference) => (difference / before >= 0.005).then(|| format!("{:.0}%", difference / before * 100.0)),
+        (_, difference) => {
+            (difference / before >= 0.005).then(|| format!("{:.0}%", difference / before * 100.0))
+        }
     };
     let arrow = if now > before { '▲' } else { '▼' };
     size.map_or(("no change".to_owned(), None), |size| (format!("{arrow} {size}"), Some(now > before)))
@@ -74,7 +76,11 @@ mod tests {
     fn a_change_never_divides_by_zero() {
         let words = |unit, before, now| describe_change(unit, before, now).0;
         assert_eq!(
-            [(0.0, 0.0), (0.0, 3.0), (4.0, 3.0), (2.0, 50.0), (1000.0, 1001.0)].map(|(before, now)| words(Unit::Count, before, now)),
+            [(0.0, 0.0), (0.0, 3.0), (4.0, 3.0), (2.0, 50.0), (1000.0, 1001.0)].map(|(before, now)| words(
+                Unit::Count,
+                before,
+                now
+            )),
             ["no change", "▲ new", "▼ 25%", "▲ 25×", "no change"]
         );
         assert_eq!(words(Unit::Ratio, 0.5, 0.469), "▼ 3.1 pts");
@@ -82,6 +88,9 @@ mod tests {
 
     #[test]
     fn ticks_are_short() {
-        assert_eq!([0.0, 0.0025, 0.5, 20.0, 2500.0].map(|usd| tick(Unit::Usd, usd)), ["$0", "$0.0025", "$0.50", "$20", "$2.5k"]);
+        assert_eq!(
+            [0.0, 0.0025, 0.5, 20.0, 2500.0].map(|usd| tick(Unit::Usd, usd)),
+            ["$0", "$0.0025", "$0.50", "$20", "$2.5k"]
+        );
     }
 }

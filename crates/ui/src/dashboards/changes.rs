@@ -7,10 +7,18 @@ use spanledger_model::Money;
 use super::names;
 use super::panels::{Painter, note};
 use super::table::number;
-use crate::widgets::{self, Tone};
 use crate::format;
+use crate::widgets::{self, Tone};
 
-const HEADINGS: [&str; 7] = ["What changed", "#Before", "#Now", "#Change", "Size", "#From the number of calls", "#From the cost of a call"];
+const HEADINGS: [&str; 7] = [
+    "What changed",
+    "#Before",
+    "#Now",
+    "#Change",
+    "Size",
+    "#From the number of calls",
+    "#From the cost of a call",
+];
 
 pub(super) fn changes(painter: &Painter, changes: &CostChanges) -> AnyView {
     let Some(whole) = changes.whole else {
@@ -35,9 +43,14 @@ fn signed(usd: f64) -> String {
 }
 
 fn summary(whole: CostChange, cache_lost_change: f64) -> String {
-    let mut words = format!("Cost went from {} to {}.", dollars(whole.previous_cost_usd), dollars(whole.cost_usd));
+    let mut words =
+        format!("Cost went from {} to {}.", dollars(whole.previous_cost_usd), dollars(whole.cost_usd));
     if let Some((calls, each)) = whole.from_calls_usd.zip(whole.from_cost_per_call_usd) {
-        words += &format!(" The number of calls explains {}, and the cost of a call {}.", signed(calls), signed(each));
+        words += &format!(
+            " The number of calls explains {}, and the cost of a call {}.",
+            signed(calls),
+            signed(each)
+        );
     }
     if Money::from_usd(cache_lost_change) != Money::ZERO {
         let direction = if cache_lost_change > 0.0 { "more" } else { "less" };

@@ -27,7 +27,12 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// Where `wanted` names no time, it is given one that shows the project's data.
-    pub async fn new(state: &AppState, page: &'a Page, current: Option<&'a str>, wanted: &mut SelectionParams) -> ApiResult<Self> {
+    pub async fn new(
+        state: &AppState,
+        page: &'a Page,
+        current: Option<&'a str>,
+        wanted: &mut SelectionParams,
+    ) -> ApiResult<Self> {
         let default_range = match current {
             Some(_) => default_range(state.store.activity(&page.project).await?, Timestamp::now()),
             None => "all",
@@ -48,28 +53,48 @@ impl<'a> Frame<'a> {
             </div>
         };
         let body = view! { <div class="stack dashboard">{self.tabs()} {head.into_any()} {body}</div> };
-        self.page.render(Section::Dashboards, title, &[&charts::ASSETS[..], &OWN_ASSETS].concat(), body.into_any())
+        self.page.render(
+            Section::Dashboards,
+            title,
+            &[&charts::ASSETS[..], &OWN_ASSETS].concat(),
+            body.into_any(),
+        )
     }
 
     pub fn refuse_filter(&self, title: &str) -> Response {
-        let advice = widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
+        let advice =
+            widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
         (StatusCode::BAD_REQUEST, self.render(title, None, advice)).into_response()
     }
 
     fn tabs(&self) -> AnyView {
         let page = self.page;
         let tab = |summary: &DashboardSummary| {
-            let title = if summary.error.is_some() { format!("{} (broken)", summary.title) } else { summary.title.clone() };
-            (title, same_selection(page, page.link("/dashboards").segment(&summary.name)), self.current == Some(&summary.name))
+            let title = if summary.error.is_some() {
+                format!("{} (broken)", summary.title)
+            } else {
+                summary.title.clone()
+            };
+            (
+                title,
+                same_selection(page, page.link("/dashboards").segment(&summary.name)),
+                self.current == Some(&summary.name),
+            )
         };
-        let prompts = ("Prompt versions".to_owned(), same_selection(page, page.link("/prompts")), self.current.is_none());
+        let prompts = (
+            "Prompt versions".to_owned(),
+            same_selection(page, page.link("/prompts")),
+            self.current.is_none(),
+        );
         widgets::choices("tabs", "Dashboards", self.dashboards.iter().map(tab).chain([prompts]))
     }
 }
 
 /// Carries the page's filter and time over to a link.
 pub(crate) fn same_selection(page: &Page, link: Link) -> Link {
-    ["q", "range", "from", "to"].into_iter().fold(link, |link, name| link.with_some(name, page.parameter(name)))
+    ["q", "range", "from", "to"]
+        .into_iter()
+        .fold(link, |link, name| link.with_some(name, page.parameter(name)))
 }
 
 /// A week, less for a new project, and all time where the last week is empty.

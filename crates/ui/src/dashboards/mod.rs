@@ -30,7 +30,11 @@ pub(crate) fn routes() -> Router<AppState> {
     Router::new().route("/dashboards", get(first)).route("/dashboards/{name}", get(show))
 }
 
-async fn first(state: State<AppState>, page: Page, wanted: QueryParams<SelectionParams>) -> ApiResult<Response> {
+async fn first(
+    state: State<AppState>,
+    page: Page,
+    wanted: QueryParams<SelectionParams>,
+) -> ApiResult<Response> {
     show(state, page, wanted, PathParams(FIRST.to_owned())).await
 }
 
@@ -43,8 +47,12 @@ async fn show(
     let frame = Frame::new(&state, &page, Some(&name), &mut wanted).await?;
     if let Some(summary) = frame.dashboards.iter().find(|summary| summary.name == name) {
         if let Some(mistake) = &summary.error {
-            let advice = widgets::empty("This dashboard's file has a mistake", &format!("{mistake} Then reload this page."));
-            return Ok((StatusCode::UNPROCESSABLE_ENTITY, frame.render(&summary.title, None, advice)).into_response());
+            let advice = widgets::empty(
+                "This dashboard's file has a mistake",
+                &format!("{mistake} Then reload this page."),
+            );
+            return Ok((StatusCode::UNPROCESSABLE_ENTITY, frame.render(&summary.title, None, advice))
+                .into_response());
         }
         if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
             return Ok(frame.refuse_filter(&summary.title));
@@ -57,7 +65,8 @@ async fn show(
 fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
     let Some((first, last)) = dashboard.first_recorded.zip(dashboard.last_recorded) else {
         let guide = widgets::link("button primary", &page.link("/sessions"), "Send your first span");
-        return view! { <div class="card empty"><h2>"This project has no spans yet"</h2>{guide}</div> }.into_any();
+        return view! { <div class="card empty"><h2>"This project has no spans yet"</h2>{guide}</div> }
+            .into_any();
     };
     if last < dashboard.from || first >= dashboard.to {
         return view! {
@@ -71,14 +80,22 @@ fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
     }
     let mut painter = Painter::new(page, dashboard);
     let panels: Vec<AnyView> = dashboard.panels.iter().map(|panel| painter.panel(panel)).collect();
-    view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(dashboard)} }.into_any()
+    view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(dashboard)} }
+        .into_any()
 }
 
 fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
     (dashboard.unpriced_calls > 0).then(|| {
-        let target = format!("{}#notices", frame::same_selection(page, page.link("/dashboards").segment(FIRST)));
-        let words = format!("Costs leave out {} with no price. ", format::plural(dashboard.unpriced_calls, "call", "calls"));
-        widgets::callout(Tone::Warn, view! { <p>{words}<a href=target>"See why, and how to mend it"</a></p> }.into_any())
+        let target =
+            format!("{}#notices", frame::same_selection(page, page.link("/dashboards").segment(FIRST)));
+        let words = format!(
+            "Costs leave out {} with no price. ",
+            format::plural(dashboard.unpriced_calls, "call", "calls")
+        );
+        widgets::callout(
+            Tone::Warn,
+            view! { <p>{words}<a href=target>"See why, and how to mend it"</a></p> }.into_any(),
+        )
     })
 }
 
@@ -86,11 +103,17 @@ fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
 fn footnote(dashboard: &Dashboard) -> AnyView {
     let kinds = [MarkKind::Release, MarkKind::PromptVersion].into_iter();
     let shown = kinds.filter(|kind| dashboard.marks.iter().any(|mark| mark.kind == *kind)).map(names::mark);
-    let marks: Vec<AnyView> = shown.map(|(class, name)| widgets::span(format!("mark-key {class}"), name)).collect();
+    let marks: Vec<AnyView> =
+        shown.map(|(class, name)| widgets::span(format!("mark-key {class}"), name)).collect();
     let comparison = match dashboard.previous_from.zip(dashboard.first_recorded) {
         None => "Nothing was recorded before this period.".into_any(),
-        Some((from, first)) if first > from => ("The period before is incomplete: recording began on ", widgets::time(first), ".").into_any(),
-        Some((from, _)) => ("The period before is ", widgets::time(from), " – ", widgets::time(dashboard.from), ".").into_any(),
+        Some((from, first)) if first > from => {
+            ("The period before is incomplete: recording began on ", widgets::time(first), ".").into_any()
+        }
+        Some((from, _)) => {
+            ("The period before is ", widgets::time(from), " – ", widgets::time(dashboard.from), ".")
+                .into_any()
+        }
     };
     view! { <p class="legend">{marks}<span class="push">{comparison}</span></p> }.into_any()
 }

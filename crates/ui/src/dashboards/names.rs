@@ -28,8 +28,8 @@ pub(super) fn rise(column: Column) -> Tone {
     match column.measure {
         CacheHitRate => Tone::Good,
         Count if column.source == Source::ToolCalls => Tone::Neutral,
-        ModelCalls | ToolCalls | Spans | Traces | Sessions | Users | Tokens | InputTokens | OutputTokens | ReasoningTokens
-        | CacheReadTokens | CacheWriteTokens => Tone::Neutral,
+        ModelCalls | ToolCalls | Spans | Traces | Sessions | Users | Tokens | InputTokens | OutputTokens
+        | ReasoningTokens | CacheReadTokens | CacheWriteTokens => Tone::Neutral,
         _ => Tone::Bad,
     }
 }

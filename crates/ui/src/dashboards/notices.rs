@@ -8,7 +8,8 @@ use crate::{format, widgets};
 
 pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
     let unpriced = notices.unpriced_models.iter().map(|model| unpriced(painter, model));
-    let items: Vec<AnyView> = unpriced.chain(notices.instrumentation.iter().map(|notice| trouble(painter, notice))).collect();
+    let items: Vec<AnyView> =
+        unpriced.chain(notices.instrumentation.iter().map(|notice| trouble(painter, notice))).collect();
     if items.is_empty() {
         return note("Every call has its usage, its price and its content.");
     }
@@ -17,8 +18,14 @@ pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
 
 fn unpriced(painter: &Painter, found: &UnpricedModel) -> AnyView {
     let (title, advice) = match &found.model {
-        Some(model) => (format!("{model} has no price"), "Add one of these to the configuration file and restart. Past calls are then repriced."),
-        None => ("Calls that name no model have no price".to_owned(), "Set `gen_ai.request.model` on their spans."),
+        Some(model) => (
+            format!("{model} has no price"),
+            "Add one of these to the configuration file and restart. Past calls are then repriced.",
+        ),
+        None => (
+            "Calls that name no model have no price".to_owned(),
+            "Set `gen_ai.request.model` on their spans.",
+        ),
     };
     let snippets = found.alias_snippet.iter().chain(&found.price_snippet).map(String::as_str);
     item(painter, title, advice, &found.affected, snippets.map(snippet).collect())
@@ -26,15 +33,29 @@ fn unpriced(painter: &Painter, found: &UnpricedModel) -> AnyView {
 
 fn trouble(painter: &Painter, notice: &InstrumentationNotice) -> AnyView {
     let advice = format!("{} {}", notice.explanation, notice.fix);
-    item(painter, notice.title.to_owned(), &advice, &notice.affected, notice.setting.into_iter().map(snippet).collect())
+    item(
+        painter,
+        notice.title.to_owned(),
+        &advice,
+        &notice.affected,
+        notice.setting.into_iter().map(snippet).collect(),
+    )
 }
 
 fn snippet(text: &str) -> AnyView {
-    view! { <div class="code setting"><pre>{text.to_owned()}</pre>{widgets::copy_button("Copy", text)}</div> }.into_any()
+    view! { <div class="code setting"><pre>{text.to_owned()}</pre>{widgets::copy_button("Copy", text)}</div> }
+        .into_any()
 }
 
-fn item(painter: &Painter, title: String, advice: &str, affected: &Affected, snippets: Vec<AnyView>) -> AnyView {
-    let calls = widgets::link("", &painter.sessions(&affected.q), format::plural(affected.calls, "call", "calls"));
+fn item(
+    painter: &Painter,
+    title: String,
+    advice: &str,
+    affected: &Affected,
+    snippets: Vec<AnyView>,
+) -> AnyView {
+    let calls =
+        widgets::link("", &painter.sessions(&affected.q), format::plural(affected.calls, "call", "calls"));
     let services = (!affected.services.is_empty()).then(|| format!(" in {}", affected.services.join(", ")));
     let words = view! {
         <div>

@@ -30,7 +30,8 @@ impl<'a> Painter<'a> {
                 let tiles: Vec<AnyView> = stats.stats.iter().map(|stat| self.stat(stat)).collect();
                 let title = panel.title.clone().map(|title| view! { <h2>{title}</h2> }.into_any());
                 let class = format!("stack width-{}", panel.width);
-                return view! { <section class=class>{title}<div class="stats">{tiles}</div></section> }.into_any();
+                return view! { <section class=class>{title}<div class="stats">{tiles}</div></section> }
+                    .into_any();
             }
             Content::Bars(chart) => self.chart(Shape::Bars, chart),
             Content::Lines(chart) => self.chart(Shape::Lines, chart),
@@ -68,7 +69,8 @@ impl<'a> Painter<'a> {
             value = if stat.value == Some(0.0) { "unpriced".to_owned() } else { format!("≥ {value}") };
         }
         let note = charts::change(column.unit, stat.previous, stat.value, names::rise(column));
-        let note = note.map(|change| (change, format!(" from {}", charts::value(column.unit, stat.previous))));
+        let note =
+            note.map(|change| (change, format!(" from {}", charts::value(column.unit, stat.previous))));
         view! {
             <a class="stat" href=self.sessions_behind(&stat.q, Some(column)).href()>
                 {widgets::span("stat-label clip", names::measure(column))} {widgets::span("stat-value", value)}
@@ -80,7 +82,8 @@ impl<'a> Painter<'a> {
 
     fn chart(&mut self, shape: Shape, chart: &dashboards::Chart) -> AnyView {
         let is_drawn = |value: &f64| shape == Shape::Lines || *value > 0.0;
-        let Some(first) = chart.series.iter().find(|series| series.over_time.iter().flatten().any(is_drawn)) else {
+        let Some(first) = chart.series.iter().find(|series| series.over_time.iter().flatten().any(is_drawn))
+        else {
             return nothing();
         };
         let mut series = Vec::new();
@@ -88,18 +91,33 @@ impl<'a> Painter<'a> {
             let (label, class) = match &chart.group_by {
                 None => (names::measure(found.column), charts::colour(position)),
                 Some(_) if found.is_remainder => ("All others".to_owned(), "series-other".to_owned()),
-                Some(dimension) => (names::key(dimension, found.key.as_deref()), self.colour(dimension, found.key.as_deref())),
+                Some(dimension) => (
+                    names::key(dimension, found.key.as_deref()),
+                    self.colour(dimension, found.key.as_deref()),
+                ),
             };
             let link = self.sessions_at_any_time(&found.q, Some(found.column));
             series.push(Series { label, class, values: found.over_time.clone(), overall: found.value, link });
         }
         let mark = |mark: &dashboards::Mark| {
             let (class, kind) = names::mark(mark.kind);
-            Mark { time: mark.time, class, label: format!("{kind}: {}", mark.name), link: self.sessions(&mark.q) }
+            Mark {
+                time: mark.time,
+                class,
+                label: format!("{kind}: {}", mark.name),
+                link: self.sessions(&mark.q),
+            }
         };
         let marks = self.dashboard.marks.iter().map(mark).collect();
         let link = self.sessions_at_any_time(&chart.q, Some(first.column));
-        let drawing = charts::chart(&Chart { shape, unit: first.column.unit, timeline: self.timeline, series, marks, link });
+        let drawing = charts::chart(&Chart {
+            shape,
+            unit: first.column.unit,
+            timeline: self.timeline,
+            series,
+            marks,
+            link,
+        });
         let is_cut = chart.has_more && !chart.series.iter().any(|series| series.is_remainder);
         (drawing, is_cut.then(|| more(chart.series.len()))).into_any()
     }
@@ -123,7 +141,8 @@ fn card(panel: &Panel, body: AnyView) -> AnyView {
         view! { <header class="card-head"><h2>{title}</h2><p class="muted">{panel.description.clone()}</p></header> }.into_any()
     });
     let id = matches!(panel.content, Content::Notices(_)).then_some("notices");
-    view! { <section class=format!("card panel width-{}", panel.width) id=id>{head}{body}</section> }.into_any()
+    view! { <section class=format!("card panel width-{}", panel.width) id=id>{head}{body}</section> }
+        .into_any()
 }
 
 pub(super) fn note(words: impl Into<String>) -> AnyView {
@@ -135,5 +154,6 @@ pub(super) fn nothing() -> AnyView {
 }
 
 pub(super) fn more(shown: usize) -> AnyView {
-    view! { <p class="panel-foot">{format!("The first {shown} are shown. Filter to see others.")}</p> }.into_any()
+    view! { <p class="panel-foot">{format!("The first {shown} are shown. Filter to see others.")}</p> }
+        .into_any()
 }

@@ -32,7 +32,8 @@ fn row(painter: &Painter, table: &Table, row: &TableRow, largest: f64) -> AnyVie
     let label = names::key(&table.group_by, row.key.as_deref());
     let share = first_value(row).filter(|_| first.is_some_and(|column| column.unit != Unit::UnixSeconds));
     let bar = share.map(|value| widgets::meter("behind", value / largest));
-    let cells: Vec<AnyView> = table.columns.iter().zip(&row.values).map(|(column, value)| cell(*column, *value)).collect();
+    let cells: Vec<AnyView> =
+        table.columns.iter().zip(&row.values).map(|(column, value)| cell(*column, *value)).collect();
     view! { <tr data-row=""><td class="clip key">{bar}<a href=target.href() data-tip=label.clone()>{label.clone()}</a></td>{cells}</tr> }
         .into_any()
 }

@@ -1,7 +1,9 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::prompts::{self, ComparedVersion, ComparedVersions, PromptComparison, PromptVersion, SegmentPerCall};
+use spanledger_api::prompts::{
+    self, ComparedVersion, ComparedVersions, PromptComparison, PromptVersion, SegmentPerCall,
+};
 use spanledger_api::{ApiResult, AppState, QueryParams, SelectionParams};
 use spanledger_model::Money;
 use spanledger_store::Unit;
@@ -51,7 +53,9 @@ pub(super) async fn show(
 
 fn side(page: &Page, letter: &str, version: &ComparedVersion) -> AnyView {
     let summary = &version.summary;
-    let example = version.example.map(|call| widgets::link("button small", &page.session(call.trace_id).with("span", call.id), "Replay a call"));
+    let example = version.example.map(|call| {
+        widgets::link("button small", &page.session(call.trace_id).with("span", call.id), "Replay a call")
+    });
     view! {
         <div class="card card-body row width-6">
             {widgets::badge(Tone::Accent, letter)}
@@ -66,23 +70,37 @@ fn side(page: &Page, letter: &str, version: &ComparedVersion) -> AnyView {
 }
 
 fn table(heading: &str, rows: Vec<AnyView>) -> AnyView {
-    view! { <div class="card panel width-6">{widgets::table(&[heading, "#A", "#B", "#Change"], rows)}</div> }.into_any()
+    view! { <div class="card panel width-6">{widgets::table(&[heading, "#A", "#B", "#Change"], rows)}</div> }
+        .into_any()
 }
 
 fn row(label: AnyView, unit: Unit, rise: Tone, a: Option<f64>, b: Option<f64>) -> AnyView {
-    let cells = [charts::value(unit, a).into_any(), charts::value(unit, b).into_any(), charts::change(unit, a, b, rise).into_any()];
+    let cells = [
+        charts::value(unit, a).into_any(),
+        charts::value(unit, b).into_any(),
+        charts::change(unit, a, b, rise).into_any(),
+    ];
     view! { <tr><td>{label}</td>{Vec::from(cells.map(number))}</tr> }.into_any()
 }
 
 fn segments(comparison: &PromptComparison) -> Vec<AnyView> {
     let (a, b) = (&comparison.a.segments, &comparison.b.segments);
     let only_in_a = a.iter().filter(|segment| b.iter().all(|other| other.kind != segment.kind));
-    let cost = |segments: &[SegmentPerCall], kind: &str| match segments.iter().find(|segment| segment.kind == kind) {
+    let cost = |segments: &[SegmentPerCall], kind: &str| match segments
+        .iter()
+        .find(|segment| segment.kind == kind)
+    {
         Some(segment) => segment.cost_usd.map(Money::usd),
         None => Some(0.0),
     };
     let row = |SegmentPerCall { kind, .. }: &SegmentPerCall| {
-        row(widgets::span(format!("swatch segment-{kind}"), format::label(kind)), Unit::Usd, Tone::Bad, cost(a, kind), cost(b, kind))
+        row(
+            widgets::span(format!("swatch segment-{kind}"), format::label(kind)),
+            Unit::Usd,
+            Tone::Bad,
+            cost(a, kind),
+            cost(b, kind),
+        )
     };
     b.iter().chain(only_in_a).map(row).collect()
 }

@@ -15,12 +15,20 @@ const PATIENCE_PER_LINE: Duration = Duration::from_millis(5);
 
 pub(super) fn side_by_side(lines: &[PromptDiffLine]) -> AnyView {
     if lines.is_empty() {
-        return widgets::empty("There is no text to compare", "Content capture was off for one of these versions, or its text has expired.");
+        return widgets::empty(
+            "There is no text to compare",
+            "Content capture was off for one of these versions, or its text has expired.",
+        );
     }
     let is_same = |line: &PromptDiffLine| line.change == LineChange::Same;
-    let stretch = |lines: &[PromptDiffLine]| if is_same(&lines[0]) { unchanged(lines) } else { changed(lines) };
-    let stretches: Vec<AnyView> = lines.chunk_by(|left, right| is_same(left) == is_same(right)).map(stretch).collect();
-    let verdict = lines.iter().all(is_same).then(|| view! { <p class="panel-lead">"The texts are the same."</p> }.into_any());
+    let stretch =
+        |lines: &[PromptDiffLine]| if is_same(&lines[0]) { unchanged(lines) } else { changed(lines) };
+    let stretches: Vec<AnyView> =
+        lines.chunk_by(|left, right| is_same(left) == is_same(right)).map(stretch).collect();
+    let verdict = lines
+        .iter()
+        .all(is_same)
+        .then(|| view! { <p class="panel-lead">"The texts are the same."</p> }.into_any());
     view! { {verdict} <div class="prompt-diff">{stretches}</div> }.into_any()
 }
 
@@ -33,7 +41,9 @@ fn cell(class: &'static str, content: AnyView) -> AnyView {
 }
 
 fn unchanged(lines: &[PromptDiffLine]) -> AnyView {
-    let twice = |line: &PromptDiffLine| pair(cell("same", line.text.clone().into_any()), cell("same", line.text.clone().into_any()));
+    let twice = |line: &PromptDiffLine| {
+        pair(cell("same", line.text.clone().into_any()), cell("same", line.text.clone().into_any()))
+    };
     let pairs = |lines: &[PromptDiffLine]| lines.iter().map(twice).collect::<Vec<_>>();
     if lines.len() <= 3 * LINES_AROUND_A_CHANGE {
         return pairs(lines).into_any();
@@ -41,16 +51,22 @@ fn unchanged(lines: &[PromptDiffLine]) -> AnyView {
     let (head, rest) = lines.split_at(LINES_AROUND_A_CHANGE);
     let (folded, tail) = rest.split_at(rest.len() - LINES_AROUND_A_CHANGE);
     let summary = format!("{} unchanged lines", format::count(folded.len() as u64));
-    view! { {pairs(head)} <details><summary>{summary}</summary>{pairs(folded)}</details> {pairs(tail)} }.into_any()
+    view! { {pairs(head)} <details><summary>{summary}</summary>{pairs(folded)}</details> {pairs(tail)} }
+        .into_any()
 }
 
 fn changed(lines: &[PromptDiffLine]) -> AnyView {
-    let of = |change| lines.iter().filter(|line| line.change == change).map(|line| line.text.as_str()).collect::<Vec<_>>();
+    let of = |change| {
+        lines.iter().filter(|line| line.change == change).map(|line| line.text.as_str()).collect::<Vec<_>>()
+    };
     let (removed, added) = (of(LineChange::Removed), of(LineChange::Added));
     let row = |position: usize| {
         let (before, after) = (removed.get(position).copied(), added.get(position).copied());
         let (old, new) = marked(before.unwrap_or_default(), after.unwrap_or_default());
-        pair(cell(before.map_or("absent", |_| "removed"), old.into_any()), cell(after.map_or("absent", |_| "added"), new.into_any()))
+        pair(
+            cell(before.map_or("absent", |_| "removed"), old.into_any()),
+            cell(after.map_or("absent", |_| "added"), new.into_any()),
+        )
     };
     (0..removed.len().max(added.len())).map(row).collect::<Vec<_>>().into_any()
 }

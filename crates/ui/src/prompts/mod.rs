@@ -21,15 +21,28 @@ const TITLE: &str = "Prompt versions";
 const DESCRIPTION: &str = "Named by the app, or detected from the system prompt.";
 const MOST_VERSIONS: usize = 1000;
 const HEADINGS: [&str; 11] = [
-    "Prompt", "Version", "#First seen", "#Last seen", "#Calls", "#Cost", "#Cost per call", "#Input per call", "#Cache hit rate",
-    "#Latency p50", "#Compare",
+    "Prompt",
+    "Version",
+    "#First seen",
+    "#Last seen",
+    "#Calls",
+    "#Cost",
+    "#Cost per call",
+    "#Input per call",
+    "#Cache hit rate",
+    "#Latency p50",
+    "#Compare",
 ];
 
 pub(crate) fn routes() -> Router<AppState> {
     Router::new().route("/prompts", get(list)).route("/prompts/compare", get(compare::show))
 }
 
-async fn list(State(state): State<AppState>, page: Page, QueryParams(mut wanted): QueryParams<SelectionParams>) -> ApiResult<Response> {
+async fn list(
+    State(state): State<AppState>,
+    page: Page,
+    QueryParams(mut wanted): QueryParams<SelectionParams>,
+) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, None, &mut wanted).await?;
     if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
         return Ok(frame.refuse_filter(TITLE));
@@ -42,10 +55,15 @@ async fn list(State(state): State<AppState>, page: Page, QueryParams(mut wanted)
     // The sort is stable, so each prompt's newest version stays first.
     versions.items.sort_by(|left, right| family(left).cmp(family(right)));
     let row = |(position, version): (usize, &PromptVersion)| {
-        row(&page, version, versions.items.get(position + 1).filter(|earlier| family(earlier) == family(version)))
+        row(
+            &page,
+            version,
+            versions.items.get(position + 1).filter(|earlier| family(earlier) == family(version)),
+        )
     };
     let table = widgets::table(&HEADINGS, versions.items.iter().enumerate().map(row).collect());
-    let more = versions.has_more.then(|| format!("The newest {MOST_VERSIONS} are shown. Filter to see others."));
+    let more =
+        versions.has_more.then(|| format!("The newest {MOST_VERSIONS} are shown. Filter to see others."));
     let body = view! { <div class="card panel versions">{table}</div> <p class="muted">{more}</p> };
     Ok(frame.render(TITLE, Some(DESCRIPTION), body.into_any()))
 }
@@ -72,9 +90,12 @@ fn actions(page: &Page, version: &PromptVersion, earlier: Option<&PromptVersion>
         (Some(chosen), name) if chosen == version.version && name == version.name.as_deref() => {
             button(&page.here().without("a").without("a_name"), "Cancel")
         }
-        (Some(chosen), name) => button(&comparison.with("a", chosen).with_some("a_name", name), &format!("With {chosen}")),
+        (Some(chosen), name) => {
+            button(&comparison.with("a", chosen).with_some("a_name", name), &format!("With {chosen}"))
+        }
         (None, _) => {
-            let with_earlier = earlier.map(|earlier| button(&with_side(comparison, "a", earlier), "With previous"));
+            let with_earlier =
+                earlier.map(|earlier| button(&with_side(comparison, "a", earlier), "With previous"));
             (with_earlier, " ", button(&with_side(page.here(), "a", version), "With…")).into_any()
         }
     }
