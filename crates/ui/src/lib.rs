@@ -50,7 +50,6 @@ pub mod charts;
 mod dashboards;
 pub mod filter_box;
 pub mod format;
-pub mod format;
 mod lists;
 mod prompts;
 mod shell;
