@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{Client, Server, SpanBuilder, chat, project, span};
 use crate::usage::{HOUR_MS, run, tool_call, with_prompt};
 
-const BUILT_IN: [&str; 6] = ["overview", "cost", "cache", "tools", "errors", "waste"];
+const BUILT_IN: [&str; 7] = ["overview", "cost", "cache", "tools", "errors", "waste", "users"];
 /// The second day of the spans that the harness builds.
 const SECOND_DAY: &str = "from=2026-03-02T23:30:00Z&to=2026-03-03T23:30:00Z";
 
@@ -67,7 +67,7 @@ async fn charts_add_up_and_every_row_leads_to_sessions() {
         assert!(status == 200 && page.contains("chart-plot"), "{name}");
         assert_eq!(fetch(&project(), &format!("/dashboards/{name}")).await.0, 200);
     }
-    assert_eq!(charts_of_cost, 3);
+    assert_eq!(charts_of_cost, 4);
 }
 
 #[tokio::test]
@@ -98,7 +98,10 @@ async fn a_period_is_set_against_the_one_before() {
         (&stat("latency_p50")["value"], &stat("cache_hit_rate")["value"]),
         (&json!(2000.0), &Value::Null)
     );
-    assert_eq!(list(&overview["marks"]).iter().map(|mark| &mark["name"]).collect::<Vec<_>>(), ["1.1"]);
+    assert_eq!(
+        list(&overview["marks"]).iter().map(|mark| &mark["name"]).collect::<Vec<_>>(),
+        ["test-app 1.1"]
+    );
 
     let cost = client.get(&format!("/api/v1/dashboards/cost?{SECOND_DAY}")).await;
     let changes = find(&cost["panels"], "type", "cost_changes");

@@ -188,7 +188,7 @@ pub(crate) fn terms(name: Option<&str>, version: &str) -> String {
     name.map_or_else(|| version.clone(), |name| format!("{} {version}", Filter::term("prompt", name)))
 }
 
-fn summary(found: spanledger_store::PromptVersion, filter: &Filter) -> PromptVersion {
+fn summary(found: spanledger_store::Version, filter: &Filter) -> PromptVersion {
     let figure = |measure| found.figures.get(measure);
     let count = |measure| figure(measure).unwrap_or_default() as u64;
     PromptVersion {

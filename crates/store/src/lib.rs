@@ -46,7 +46,7 @@ pub use lists::{
 };
 pub use measure::{
     Bucket, CarriedTool, Dimension, Figures, FindingGroup, Group, Grouping, Measure, MeasureQuery, Measured,
-    NoticeCount, PromptVersion, Source, Unit, UsageKey, UsageReport,
+    NoticeCount, Source, Unit, UsageKey, UsageReport, Version,
 };
 pub use removal::{ErasureTarget, Retention};
 pub use spans::LoadedSpans;

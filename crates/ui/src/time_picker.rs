@@ -5,11 +5,12 @@ use spanledger_model::Timestamp;
 
 use crate::{Link, Page, widgets};
 
-const RANGES: [(&str, &str); 8] = [
+const RANGES: [(&str, &str); 9] = [
     ("15m", "Last 15 minutes"),
     ("1h", "Last hour"),
     ("6h", "Last 6 hours"),
     ("24h", "Last 24 hours"),
+    ("3d", "Last 3 days"),
     ("7d", "Last 7 days"),
     ("30d", "Last 30 days"),
     ("90d", "Last 90 days"),

@@ -11,7 +11,7 @@ macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../dashboards/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 6] = embed!["overview", "cost", "cache", "tools", "errors", "waste"];
+const BUILT_IN: [(&str, &str); 7] = embed!["overview", "cost", "cache", "tools", "errors", "waste", "users"];
 
 pub(super) struct Entry {
     pub name: String,

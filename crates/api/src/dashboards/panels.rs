@@ -45,8 +45,13 @@ impl<'a> Plan<'a> {
         let previous = period.previous(&selection);
         // One more, in case the key null is left out.
         let (dimension, limit) = (panel.group_by.clone(), panel.limit + 1);
-        let totals =
-            MeasureQuery { dimension, limit, ..MeasureQuery::new(panel.source, panel.measures.clone()) };
+        let mut measures = panel.measures.clone();
+        if measures.contains(&Measure::Cost)
+            && Measure::UnpricedCalls.applies(panel.source, dimension.as_ref())
+        {
+            measures.push(Measure::UnpricedCalls);
+        }
+        let totals = MeasureQuery { dimension, limit, ..MeasureQuery::new(panel.source, measures) };
         let over_time = MeasureQuery { bucket: Some(period.bucket), ..totals.clone() };
         let needs = match (panel.kind, &panel.group_by) {
             (PanelType::Table, Some(dimension)) => {
@@ -120,6 +125,7 @@ impl<'a> Plan<'a> {
             column: self.column(measure),
             value: current.whole.figures.get(measure),
             previous: previous.and_then(|previous| previous.whole.figures.get(measure)),
+            unpriced_calls: unpriced_calls(&current.whole),
             over_time: self.over_time(&current.whole, measure),
             q: self.filter_for(measure, None),
         };
@@ -153,6 +159,7 @@ impl<'a> Plan<'a> {
             column: self.column(measure),
             key: group.and_then(|group| group.key.clone()),
             is_remainder: false,
+            unpriced_calls: unpriced_calls(group.unwrap_or(&measured.whole)),
             value: group.unwrap_or(&measured.whole).figures.get(measure),
             over_time: self.over_time(group.unwrap_or(&measured.whole), measure),
             q: self.filter_for(measure, group),
@@ -186,6 +193,7 @@ impl<'a> Plan<'a> {
         let (groups, has_more) = self.groups(measured);
         let row = |group: &Group| TableRow {
             key: group.key.clone(),
+            unpriced_calls: unpriced_calls(group),
             values: measures.iter().map(|measure| group.figures.get(*measure)).collect(),
             q: self.filter_for(self.leading_measure(group), Some(group)),
         };
@@ -225,9 +233,14 @@ impl<'a> Plan<'a> {
     }
 }
 
+fn unpriced_calls(group: &Group) -> u64 {
+    group.figures.get(Measure::UnpricedCalls).unwrap_or_default() as u64
+}
+
 fn subtract(mut whole: Series, part: &Series) -> Series {
     // Rounded to nano-dollars, so that nothing is left where nothing is left.
     let less = |whole: Option<f64>, part: Option<f64>| Some(((whole? - part?) * 1e9).round().max(0.0) / 1e9);
+    whole.unpriced_calls = whole.unpriced_calls.saturating_sub(part.unpriced_calls);
     whole.value = less(whole.value, part.value);
     whole.over_time.iter_mut().zip(&part.over_time).for_each(|(whole, part)| *whole = less(*whole, *part));
     whole

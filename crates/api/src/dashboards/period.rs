@@ -1,7 +1,9 @@
 //! The stretch of time that a dashboard shows.
 
+use std::collections::HashSet;
+
 use spanledger_model::{Filter, Timestamp};
-use spanledger_store::{Bucket, Dimension, Measure, MeasureQuery, Selection, Source, Store, TimeRange};
+use spanledger_store::{Bucket, Measure, Selection, Store, TimeRange, Version};
 
 use super::shapes::{Mark, MarkKind};
 use crate::ApiResult;
@@ -9,6 +11,7 @@ use crate::ApiResult;
 const MOST_BUCKETS: u32 = 62;
 /// Of each kind. The newest are kept.
 const MOST_MARKS: usize = 100;
+const VERSIONS_READ: usize = 2000;
 
 pub(super) struct Period {
     pub from: Timestamp,
@@ -41,43 +44,42 @@ impl Period {
         Some(Selection { from: Some(self.previous_from?), to: Some(self.from), ..selection.clone() })
     }
 
-    /// The releases and prompt versions whose first call ever lies in this period, in order of time.
+    /// The releases and prompt versions that took over from another in this period, in order of time.
     pub async fn marks(&self, store: &Store, selection: &Selection) -> ApiResult<Vec<Mark>> {
-        let Some(recorded) = self.recorded else { return Ok(Vec::new()) };
         let until_now = Selection { from: None, to: Some(self.to), ..selection.clone() };
-        let releases =
-            MeasureQuery::new(Source::Calls, [Measure::FirstSeen]).by(Dimension::Release, MOST_MARKS);
         let (releases, prompts) = tokio::try_join!(
-            store.measure(&until_now, &releases),
-            store.prompt_versions(&until_now, &[Measure::FirstSeen], MOST_MARKS)
+            store.releases(&until_now, &[Measure::FirstSeen], VERSIONS_READ),
+            store.prompt_versions(&until_now, &[Measure::FirstSeen], VERSIONS_READ)
         )?;
-        let releases = releases.groups.into_iter().filter_map(|group| {
-            let (name, time) = (group.key?, group.figures.time(Measure::FirstSeen)?);
-            Some(Mark {
-                kind: MarkKind::Release,
-                q: selection.filter.and(&Filter::term("release", &name)),
-                name,
-                time,
-            })
-        });
-        let prompts = prompts.into_iter().filter_map(|prompt| {
-            let q = selection.filter.and(&crate::prompts::terms(prompt.name.as_deref(), &prompt.version));
-            let name = [prompt.name.or(prompt.owner), Some(prompt.version)]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(" ");
-            Some(Mark {
-                kind: MarkKind::PromptVersion,
-                name,
-                time: prompt.figures.time(Measure::FirstSeen)?,
-                q,
-            })
-        });
-        // What was there when recording began is not new.
-        let earliest = self.from.max(recorded.first + self.bucket.length());
-        let mut marks: Vec<Mark> = releases.chain(prompts).filter(|mark| mark.time >= earliest).collect();
+        let of_kind = |kind, versions| successors(kind, versions, &selection.filter);
+        let mut marks =
+            [of_kind(MarkKind::Release, releases), of_kind(MarkKind::PromptVersion, prompts)].concat();
+        marks.retain(|mark| mark.time >= self.from);
         marks.sort_by_key(|mark| mark.time);
         Ok(marks)
     }
+}
+
+/// `versions` has the newest first. The first one of a service or a prompt changed nothing, and is left out.
+fn successors(kind: MarkKind, versions: Vec<Version>, filter: &Filter) -> Vec<Mark> {
+    let (mut families, mut marks) = (HashSet::new(), Vec::new());
+    for Version { name, version, owner, figures } in versions.into_iter().rev() {
+        let terms = match kind {
+            MarkKind::PromptVersion => crate::prompts::terms(name.as_deref(), &version),
+            MarkKind::Release => {
+                format!(
+                    "{} {}",
+                    Filter::term("service", name.as_deref().unwrap_or_default()),
+                    Filter::term("release", &version)
+                )
+            }
+        };
+        let family = name.or(owner).unwrap_or_default();
+        let name = format!("{family} {version}").trim().to_owned();
+        if !families.insert(family) {
+            let time = figures.time(Measure::FirstSeen).unwrap_or_default();
+            marks.push(Mark { kind, name, time, q: filter.and(&terms) });
+        }
+    }
+    marks.split_off(marks.len().saturating_sub(MOST_MARKS))
 }

@@ -114,6 +114,8 @@ pub struct Stat {
     pub column: Column,
     pub value: Option<f64>,
     pub previous: Option<f64>,
+    /// The calls that its `cost` leaves out.
+    pub unpriced_calls: u64,
     pub over_time: Vec<Option<f64>>,
     pub q: String,
 }
@@ -136,6 +138,8 @@ pub struct Series {
     pub key: Option<String>,
     /// It holds all the keys beyond the panel's limit.
     pub is_remainder: bool,
+    /// The calls that its `cost` leaves out.
+    pub unpriced_calls: u64,
     pub value: Option<f64>,
     pub over_time: Vec<Option<f64>>,
     pub q: String,
@@ -156,6 +160,8 @@ pub struct Table {
 pub struct TableRow {
     pub key: Option<String>,
     pub values: Vec<Option<f64>>,
+    /// The calls that its `cost` leaves out.
+    pub unpriced_calls: u64,
     pub q: String,
 }
 

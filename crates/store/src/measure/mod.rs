@@ -21,7 +21,7 @@ pub use dimension::{Dimension, Source};
 pub use findings::FindingGroup;
 pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
-pub use prompts::PromptVersion;
+pub use prompts::Version;
 pub use query::{Figures, Group, MeasureQuery, Measured};
 pub use tools::CarriedTool;
 pub use usage::{Grouping, UsageKey, UsageReport};

@@ -1,4 +1,4 @@
-//! Prompt versions. Two prompts may both have a version `1`, so a version is known by its prompt's name too.
+//! Prompt versions and releases. Two prompts may both have a version `1`, so a version is known by its prompt's name too.
 
 use serde::Deserialize;
 use spanledger_model::{Call, CallRef, Timestamp, TraceId};
@@ -11,7 +11,7 @@ use crate::sql::Sql;
 use crate::{Result, Selection, Store};
 
 #[derive(Clone, Debug)]
-pub struct PromptVersion {
+pub struct Version {
     pub name: Option<String>,
     pub version: String,
     /// The agent that uses it most, else the service.
@@ -41,18 +41,38 @@ impl Store {
         selection: &Selection,
         measures: &[Measure],
         limit: usize,
-    ) -> Result<Vec<PromptVersion>> {
+    ) -> Result<Vec<Version>> {
+        self.versions(selection, ["prompt_name", "prompt_version"], measures, limit).await
+    }
+
+    /// Like [`Self::prompt_versions`]. The name is the service's.
+    pub async fn releases(
+        &self,
+        selection: &Selection,
+        measures: &[Measure],
+        limit: usize,
+    ) -> Result<Vec<Version>> {
+        self.versions(selection, ["service", "release"], measures, limit).await
+    }
+
+    async fn versions(
+        &self,
+        selection: &Selection,
+        [name, version]: [&str; 2],
+        measures: &[Measure],
+        limit: usize,
+    ) -> Result<Vec<Version>> {
         let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
         let figures = Measure::as_floats(measures, &mut relation).join(", ");
         let sql = Sql::new(format!(
-            "SELECT CAST(prompt_name, 'String') AS label, CAST(prompt_version, 'String') AS revision,
+            "SELECT CAST({name}, 'String') AS label, CAST({version}, 'String') AS revision,
                     topKWeighted(1)(CAST(if(agent = '', service, agent), 'String'), model_calls)[1] AS owner, [{figures}] AS figures"
         ))
         .append(relation.rows())
-        .then("AND prompt_version != '' AND model_calls > 0 GROUP BY prompt_name, prompt_version")
+        .then(format!("AND {version} != '' AND model_calls > 0 GROUP BY {name}, {version}"))
         .then("ORDER BY figures[1] DESC, label, revision LIMIT ?");
         let rows: Vec<VersionRow> = self.database.fetch_all(sql.bind(limit)).await?;
-        let read = |row: VersionRow| PromptVersion {
+        let read = |row: VersionRow| Version {
             name: present(row.label),
             version: row.revision,
             owner: present(row.owner),

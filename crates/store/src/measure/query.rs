@@ -115,7 +115,13 @@ impl Store {
             return Err(StoreError::Internal(format!("these do not go together: {query:?}")));
         }
         let MeasureQuery { source, measures, bucket, dimension, .. } = query;
-        let demands = Demands { source: *source, dimension: dimension.as_ref(), bucket: *bucket, measures };
+        let demands = Demands {
+            source: *source,
+            dimension: dimension.as_ref(),
+            bucket: *bucket,
+            measures,
+            reads_tools: false,
+        };
         let sql = query.sql(self.relation(selection, demands).await?);
         let rows: Vec<GroupRow<f64>> = self.database.fetch_all(sql).await?;
         let mut measured = Measured::default();

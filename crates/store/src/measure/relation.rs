@@ -21,6 +21,7 @@ pub(super) struct Relation<'a> {
     dimension: Option<&'a Dimension>,
     /// With it, a row stands for many calls, and has the columns of `hourly_calls`.
     coverage: Option<Coverage>,
+    reads_tools: bool,
     shared_columns: BTreeSet<&'static str>,
 }
 
@@ -31,6 +32,8 @@ pub(super) struct Demands<'a> {
     pub dimension: Option<&'a Dimension>,
     pub bucket: Option<Bucket>,
     pub measures: &'a [Measure],
+    /// It names the columns of segments and tool calls itself.
+    pub reads_tools: bool,
 }
 
 impl Store {
@@ -45,8 +48,8 @@ impl Store {
         } else {
             None
         };
-        let Demands { source, dimension, .. } = demands;
-        Ok(Relation { selection, source, dimension, coverage, shared_columns: BTreeSet::new() })
+        let Demands { source, dimension, reads_tools, .. } = demands;
+        Ok(Relation { selection, source, dimension, coverage, reads_tools, shared_columns: BTreeSet::new() })
     }
 }
 
@@ -138,7 +141,7 @@ impl Relation<'_> {
         let (table, array_join) = (self.source.table(), self.array_join());
         if let Some(coverage) = &self.coverage {
             return Sql::new("FROM (")
-                .append(rollup::rows(self.selection, coverage))
+                .append(rollup::rows(self.selection, coverage, self.reads_tools || self.split().is_some()))
                 .then(format!(") {array_join} WHERE 1"));
         }
         Sql::new(format!("FROM {} FINAL {array_join} WHERE {} AND", table.name(), self.source.condition()))

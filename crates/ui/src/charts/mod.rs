@@ -56,8 +56,8 @@ pub struct Series {
     pub class: String,
     /// `None` is unknown, and leaves a gap.
     pub values: Vec<Option<f64>>,
-    /// For the whole time, shown in the legend.
-    pub overall: Option<f64>,
+    /// Its figure for the whole time, for the legend.
+    pub overall: String,
     /// Where it leads. The chart adds `from` and `to`.
     pub link: Link,
 }
@@ -109,7 +109,7 @@ fn legend(chart: &Chart) -> AnyView {
         view! {
             <a href=chart.timeline.whole(series.link.clone()).href()>
                 {widgets::span(format!("swatch clip {}", series.class), series.label.clone())}
-                <strong>{value(chart.unit, series.overall)}</strong>
+                <strong>{series.overall.clone()}</strong>
             </a>
         }
         .into_any()

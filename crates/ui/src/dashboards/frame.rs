@@ -78,7 +78,7 @@ impl<'a> Frame<'a> {
             (
                 title,
                 same_selection(page, page.link("/dashboards").segment(&summary.name)),
-                self.current == Some(&summary.name),
+                self.current == Some(summary.name.as_str()),
             )
         };
         let prompts = (
@@ -97,12 +97,13 @@ pub(crate) fn same_selection(page: &Page, link: Link) -> Link {
         .fold(link, |link, name| link.with_some(name, page.parameter(name)))
 }
 
-/// A week, less for a new project, and all time where the last week is empty.
+/// A week; less for a young project, so that there is a period before; and all time where the last week is empty.
 fn default_range(recorded: Option<TimeRange>, now: Timestamp) -> &'static str {
     match recorded {
         Some(recorded) if recorded.last < now - HOUR * 7 * 24 => "all",
         Some(recorded) if recorded.first >= now - HOUR => "1h",
         Some(recorded) if recorded.first >= now - HOUR * 24 => "24h",
+        Some(recorded) if recorded.first >= now - HOUR * 10 * 24 && recorded.last >= now - HOUR * 24 => "3d",
         _ => "7d",
     }
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use leptos::prelude::*;
 use spanledger_api::dashboards::{self, Column, Content, Dashboard, Panel, Stat};
+use spanledger_model::Money;
 use spanledger_store::{Dimension, Measure, Unit};
 
 use super::{changes, findings, names, notices, table};
 use crate::charts::{self, Chart, Mark, Series, Shape, Timeline};
-use crate::{Link, Page, widgets};
+use crate::{Link, Page, format, widgets};
 
 pub(super) struct Painter<'a> {
     pub page: &'a Page,
@@ -64,10 +65,7 @@ impl<'a> Painter<'a> {
 
     fn stat(&self, stat: &Stat) -> AnyView {
         let column = stat.column;
-        let mut value = charts::value(column.unit, stat.value);
-        if column.measure == Measure::Cost && self.dashboard.unpriced_calls > 0 {
-            value = if stat.value == Some(0.0) { "unpriced".to_owned() } else { format!("≥ {value}") };
-        }
+        let value = figure(column, stat.value, stat.unpriced_calls);
         let note = charts::change(column.unit, stat.previous, stat.value, names::rise(column));
         let note =
             note.map(|change| (change, format!(" from {}", charts::value(column.unit, stat.previous))));
@@ -97,7 +95,13 @@ impl<'a> Painter<'a> {
                 ),
             };
             let link = self.sessions_at_any_time(&found.q, Some(found.column));
-            series.push(Series { label, class, values: found.over_time.clone(), overall: found.value, link });
+            series.push(Series {
+                label,
+                class,
+                values: found.over_time.clone(),
+                overall: figure(found.column, found.value, found.unpriced_calls),
+                link,
+            });
         }
         let mark = |mark: &dashboards::Mark| {
             let (class, kind) = names::mark(mark.kind);
@@ -133,6 +137,14 @@ impl<'a> Painter<'a> {
             drawn.len() - 1
         });
         charts::colour(position)
+    }
+}
+
+/// A cost says when it is incomplete.
+pub(super) fn figure(column: Column, value: Option<f64>, unpriced_calls: u64) -> String {
+    match (column.measure, value) {
+        (Measure::Cost, Some(usd)) => format::total_cost(Money::from_usd(usd), unpriced_calls),
+        _ => charts::value(column.unit, value),
     }
 }
 

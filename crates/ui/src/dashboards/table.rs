@@ -4,8 +4,8 @@ use spanledger_model::Timestamp;
 use spanledger_store::{Dimension, Unit};
 
 use super::names;
-use super::panels::{Painter, more, nothing};
-use crate::{charts, widgets};
+use super::panels::{Painter, figure, more, nothing};
+use crate::widgets;
 
 pub(super) fn table(painter: &Painter, table: &Table) -> AnyView {
     if table.rows.is_empty() {
@@ -32,16 +32,20 @@ fn row(painter: &Painter, table: &Table, row: &TableRow, largest: f64) -> AnyVie
     let label = names::key(&table.group_by, row.key.as_deref());
     let share = first_value(row).filter(|_| first.is_some_and(|column| column.unit != Unit::UnixSeconds));
     let bar = share.map(|value| widgets::meter("behind", value / largest));
-    let cells: Vec<AnyView> =
-        table.columns.iter().zip(&row.values).map(|(column, value)| cell(*column, *value)).collect();
+    let cells: Vec<AnyView> = table
+        .columns
+        .iter()
+        .zip(&row.values)
+        .map(|(column, value)| cell(*column, *value, row.unpriced_calls))
+        .collect();
     view! { <tr data-row=""><td class="clip key">{bar}<a href=target.href() data-tip=label.clone()>{label.clone()}</a></td>{cells}</tr> }
         .into_any()
 }
 
-fn cell(column: Column, value: Option<f64>) -> AnyView {
+fn cell(column: Column, value: Option<f64>, unpriced_calls: u64) -> AnyView {
     match (column.unit, value) {
         (Unit::UnixSeconds, Some(seconds)) => number(widgets::time_ago(Timestamp((seconds * 1e9) as i64))),
-        _ => number(charts::value(column.unit, value).into_any()),
+        _ => number(figure(column, value, unpriced_calls).into_any()),
     }
 }
 
