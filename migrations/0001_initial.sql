@@ -160,7 +160,9 @@ CREATE TABLE IF NOT EXISTS traces (
     finding_kinds Array(LowCardinality(String)),
     cache_outcomes Array(LowCardinality(String)),
     notices Array(LowCardinality(String)),
-    detail String CODEC(ZSTD(1))
+    detail String CODEC(ZSTD(1)),
+    -- Eval rules and alerts ask every few seconds what was settled lately.
+    INDEX settled version TYPE minmax
 )
 ENGINE = ReplacingMergeTree(version, deleted)
 PARTITION BY intDiv(start, 604800000000000)
@@ -388,9 +390,10 @@ CREATE TABLE IF NOT EXISTS scores (
     label String CODEC(ZSTD(1)),
     -- The grader gave an error in place of a verdict.
     errored UInt8,
+    synthetic UInt8,
     source LowCardinality(String),
     rule LowCardinality(String),
-    cost Int64 CODEC(T64, ZSTD(1)),
+    cost Nullable(Int64) CODEC(ZSTD(1)),
     model LowCardinality(String),
     prompt_version LowCardinality(String),
     release LowCardinality(String),

@@ -16,6 +16,9 @@ pub enum Command {
     Serve(ServeArguments),
     /// Send saved OTLP files to a running server
     Import(crate::import::ImportArguments),
+    /// Test an app against a dataset
+    #[command(subcommand)]
+    Eval(crate::eval::EvalCommand),
     /// Fetch the database engine ahead of the first start, and print its path
     FetchEngine,
     #[command(name = spanledger_store::ENGINE_SUBCOMMAND, hide = true)]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use spanledger_collector::CollectorConfig;
+use spanledger_evals::{AlertsConfig, EvalsConfig};
 use spanledger_ledger::{FindingsConfig, Ledger, LedgerConfig, PriceConfig};
 
 use crate::cli::StorageArguments;
@@ -36,6 +37,8 @@ pub struct Config {
     pub dashboards_dir: Option<PathBuf>,
     pub log: LogConfig,
     pub ingest: CollectorConfig,
+    pub evals: EvalsConfig,
+    pub alerts: AlertsConfig,
     pub retention: RetentionConfig,
     pub prices: PriceConfig,
     pub findings: FindingsConfig,
@@ -56,6 +59,8 @@ impl Default for Config {
             dashboards_dir: None,
             log: LogConfig::default(),
             ingest: CollectorConfig::default(),
+            evals: EvalsConfig::default(),
+            alerts: AlertsConfig::default(),
             retention: RetentionConfig::default(),
             prices: PriceConfig::default(),
             findings: FindingsConfig::default(),

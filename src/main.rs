@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod demo;
+mod eval;
 mod housekeeping;
 mod import;
 mod logging;
@@ -32,6 +33,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(arguments) => block_on(serve::run(arguments))?,
         Command::Import(arguments) => block_on(import::run(arguments))?,
+        Command::Eval(command) => return block_on(eval::run(command)),
         Command::FetchEngine => println!("{}", spanledger_store::find_or_fetch_library(None)?.display()),
         Command::RunEngine { library, data, config } => {
             spanledger_store::run_engine_child(&library, &data, &config)?

@@ -1,5 +1,6 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
+mod evals_host;
 mod listener;
 mod salt;
 mod sink;
@@ -10,10 +11,12 @@ use std::time::Duration;
 use anyhow::Context;
 use spanledger_api::AppState;
 use spanledger_collector::{Collector, OpenGate};
+use spanledger_evals::Evals;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::evals_host::EvalsHost;
 use self::listener::Listener;
 use self::sink::StoreSink;
 use crate::cli::ServeArguments;
@@ -42,10 +45,15 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
     let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership);
+    let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
 
     let ingest = salt::with_stored_salt(config.ingest.clone(), &store).await?;
     let collector = Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(OpenGate));
+    let host = Arc::new(EvalsHost { collector: collector.clone(), ledger: ledger.clone() });
+    let evals = Evals::new(store.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
+        .context("bad configuration")?;
+    tasks.spawn(evals.clone().run(leadership, stop.clone()));
     let mut first_page = String::from("/");
     if arguments.demo {
         stop.run_until_cancelled(crate::demo::load(&store, &collector)).await.transpose()?;
@@ -53,6 +61,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
     let state = AppState { store, ledger, dashboards_dir };
+    let state = AppState { store, ledger, evals };
     let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
     let (http_url, grpc_url) = (http.url(), grpc.url());
     tasks.spawn(http.serve(pages.merge(collector.http_router()), stop.clone()));

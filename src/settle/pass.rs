@@ -50,6 +50,7 @@ impl Settler {
         let group = explain.await?;
         let opening_calls = opening_calls(&group, &earlier);
         let Group { stored, spans, ledgers, .. } = group;
+        spanledger_evals::store_reported_scores(&self.store, project, &ledgers, &spans.spans).await?;
         self.store
             .write_settlement(Settlement { project: project.clone(), stored, spans, ledgers, opening_calls })
             .await

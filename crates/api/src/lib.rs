@@ -5,6 +5,7 @@
 pub mod dashboards;
 mod erasure;
 mod error;
+mod evals;
 mod extract;
 pub mod findings;
 pub mod lists;
@@ -25,8 +26,13 @@ use axum::Router;
 use axum::routing::{any, get};
 pub use error::{ApiError, ApiResult};
 pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams, Selected};
+pub use evals::{
+    LARGEST_UPLOAD, Person, ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores,
+};
+pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
 pub use projects::{ProjectSummary, list_projects};
 pub use selection::SelectionParams;
+use spanledger_evals::Evals;
 use spanledger_ledger::Ledger;
 use spanledger_store::Store;
 use utoipa::OpenApi;
@@ -39,6 +45,7 @@ pub struct AppState {
     pub ledger: Arc<Ledger>,
     /// The folder of the user's own dashboard files.
     pub dashboards_dir: Option<Arc<std::path::Path>>,
+    pub evals: Evals,
 }
 
 #[derive(OpenApi)]
@@ -52,6 +59,7 @@ pub fn router() -> Router<AppState> {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(dashboards::routes())
         .merge(erasure::routes())
+        .merge(evals::routes())
         .merge(projects::routes())
         .merge(lists::routes())
         .merge(findings::routes())

@@ -42,6 +42,12 @@ impl<'a, Row> Columns<'a, Row> {
         self.with(name, array)
     }
 
+    pub fn number_or_null<N: Number>(self, name: &'static str, value: impl Fn(&'a Row) -> Option<N>) -> Self {
+        let mut builder = PrimitiveBuilder::<N::Arrow>::new();
+        builder.extend(self.rows.iter().map(value));
+        self.with(name, builder.finish())
+    }
+
     pub fn flag(self, name: &'static str, value: impl Fn(&'a Row) -> bool) -> Self {
         self.number(name, |row| u8::from(value(row)))
     }

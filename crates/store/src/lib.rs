@@ -13,6 +13,7 @@ mod documents;
 mod endpoint;
 mod engine;
 mod error;
+mod evals;
 mod filter;
 mod ingest;
 mod leadership;
@@ -37,6 +38,10 @@ pub use engine::{
     ENGINE_SUBCOMMAND, Engine, EngineError, EngineOptions, find_or_fetch_library, run_engine_child,
 };
 pub use error::{Result, StoreError};
+pub use evals::{
+    AlreadyGraded, CaseChange, DatasetVersion, Moments, RuleUsage, ScoreCursor, ScoreGroup, ScoreGrouping,
+    ScoreOutcome, ScoreQuery, TargetSearch,
+};
 pub use filter::Selection;
 pub use leadership::Leadership;
 pub use ledger::{Prompts, SessionTrace, Settlement, StoredRows};

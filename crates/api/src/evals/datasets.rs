@@ -1,0 +1,192 @@
+use std::collections::HashSet;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use spanledger_evals::{
+    Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, read_cases, write_cases,
+};
+use spanledger_model::Case;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Items, LARGEST_UPLOAD, Person, items};
+use crate::{
+    ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, SelectionParams,
+};
+
+pub(super) fn routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+        .routes(routes!(list_datasets))
+        .routes(routes!(dataset, put_dataset, delete_dataset))
+        .routes(routes!(cases, change_cases))
+        .routes(routes!(add_traces))
+        .routes(routes!(import_cases))
+        .routes(routes!(export_cases))
+}
+
+/// The datasets, with their versions.
+#[utoipa::path(get, path = "/api/v1/datasets", responses((status = OK, body = Items<DatasetDetail>)))]
+async fn list_datasets(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+) -> ApiResult<Json<Items<DatasetDetail>>> {
+    Ok(items(state.evals.datasets(&project).await?))
+}
+
+/// One dataset, with its versions.
+#[utoipa::path(get, path = "/api/v1/datasets/{name}", responses((status = OK, body = DatasetDetail)))]
+async fn dataset(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+) -> ApiResult<Json<DatasetDetail>> {
+    Ok(Json(state.evals.dataset(&project, &name).await?))
+}
+
+/// Makes a dataset, or sets its description and graders.
+#[utoipa::path(put, path = "/api/v1/datasets/{name}", request_body = Dataset, responses((status = OK, body = DatasetDetail)))]
+async fn put_dataset(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    JsonBody(dataset): JsonBody<Dataset>,
+) -> ApiResult<Json<DatasetDetail>> {
+    Ok(Json(state.evals.put_dataset(&project, Dataset { name, ..dataset }).await?))
+}
+
+/// Deletes a dataset with all its versions and runs.
+#[utoipa::path(delete, path = "/api/v1/datasets/{name}", responses((status = NO_CONTENT)))]
+async fn delete_dataset(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+) -> ApiResult<StatusCode> {
+    state.evals.delete_dataset(&project, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct VersionParams {
+    /// The latest, if left out.
+    version: Option<u32>,
+}
+
+/// All the cases of a version.
+#[utoipa::path(get, path = "/api/v1/datasets/{name}/cases", params(VersionParams), responses((status = OK, body = Items<Case>)))]
+async fn cases(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    QueryParams(params): QueryParams<VersionParams>,
+) -> ApiResult<Json<Items<Case>>> {
+    Ok(items(state.evals.cases(&project, &name, params.version).await?))
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+struct CaseEdits {
+    /// A case with the id of an earlier one replaces it.
+    cases: Vec<Case>,
+    /// Ids.
+    remove: HashSet<String>,
+}
+
+/// Adds, replaces and removes cases, as one new version. A dataset that does not exist is made.
+#[utoipa::path(post, path = "/api/v1/datasets/{name}/cases", request_body = CaseEdits, responses((status = OK, body = DatasetChange)))]
+async fn change_cases(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    Person(person): Person,
+    JsonBody(CaseEdits { cases, remove }): JsonBody<CaseEdits>,
+) -> ApiResult<Json<DatasetChange>> {
+    Ok(Json(state.evals.change_cases(&project, &name, &person, cases, |id| remove.contains(id)).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TracesParams {
+    /// 100 if left out, and up to 1000.
+    limit: Option<usize>,
+}
+
+/// Adds the questions of the latest traces that match a filter.
+#[utoipa::path(post, path = "/api/v1/datasets/{name}/traces", params(SelectionParams, TracesParams), responses((status = OK, body = DatasetChange)))]
+async fn add_traces(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    Person(person): Person,
+    QueryParams(selection): QueryParams<SelectionParams>,
+    QueryParams(params): QueryParams<TracesParams>,
+) -> ApiResult<Json<DatasetChange>> {
+    let limit = params.limit.unwrap_or(100);
+    Ok(Json(state.evals.add_traces(selection.selection(&project)?, &name, &person, limit).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ReplaceParams {
+    /// Removes the cases that are not in the file.
+    #[serde(default)]
+    replace: bool,
+}
+
+/// Takes the cases of a CSV or JSON Lines file, which is the body, as one new version.
+#[utoipa::path(post, path = "/api/v1/datasets/{name}/import", params(ImportOptions, ReplaceParams), request_body(content = String, content_type = "text/plain"), responses((status = OK, body = DatasetChange)))]
+async fn import_cases(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    Person(person): Person,
+    QueryParams(options): QueryParams<ImportOptions>,
+    QueryParams(params): QueryParams<ReplaceParams>,
+    body: Result<Bytes, BytesRejection>,
+) -> ApiResult<Json<DatasetChange>> {
+    let body = body.map_err(|refusal| {
+        let message =
+            format!("The file did not arrive whole. It may have up to {} MiB.", LARGEST_UPLOAD >> 20);
+        ApiError::new(refusal.status(), "bad_request", message)
+    })?;
+    let read = tokio::task::spawn_blocking(move || read_cases(&body, &options));
+    let (cases, warnings) = read.await.map_err(ApiError::internal)??;
+    let change = state.evals.change_cases(&project, &name, &person, cases, |_| params.replace).await?;
+    Ok(Json(DatasetChange { warnings, ..change }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FormatParams {
+    #[serde(default)]
+    #[param(inline)]
+    format: FileFormat,
+}
+
+/// A version as a file that imports to the same cases.
+#[utoipa::path(get, path = "/api/v1/datasets/{name}/export", params(VersionParams, FormatParams), responses((status = OK, body = String)))]
+async fn export_cases(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    QueryParams(VersionParams { version }): QueryParams<VersionParams>,
+    QueryParams(FormatParams { format }): QueryParams<FormatParams>,
+) -> ApiResult<Response> {
+    let cases = state.evals.cases(&project, &name, version).await?;
+    let file =
+        tokio::task::spawn_blocking(move || write_cases(&cases, format)).await.map_err(ApiError::internal)?;
+    let (media_type, extension) = match format {
+        FileFormat::Csv => ("text/csv; charset=utf-8", "csv"),
+        FileFormat::Jsonl => ("application/jsonl", "jsonl"),
+    };
+    let stem = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    let disposition = format!("attachment; filename=\"{stem}.{extension}\"");
+    Ok(([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], file)
+        .into_response())
+}

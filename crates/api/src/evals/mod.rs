@@ -1,0 +1,63 @@
+//! The routes of scores, rules, reviews, datasets, runs and alerts.
+
+mod alerts;
+mod datasets;
+mod review;
+mod rules;
+mod runs;
+mod scores;
+
+use axum::extract::{DefaultBodyLimit, FromRequestParts};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+pub use scores::{ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores};
+use serde::Serialize;
+use spanledger_evals::EvalError;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{ApiError, ApiResult, AppState};
+
+/// Of a dataset's file, a trial's output or an edited prompt.
+pub const LARGEST_UPLOAD: usize = 128 << 20;
+
+pub(crate) fn routes() -> OpenApiRouter<AppState> {
+    let large = datasets::routes().merge(runs::routes()).merge(review::routes());
+    large
+        .layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
+        .merge(scores::routes())
+        .merge(rules::routes())
+        .merge(alerts::routes())
+}
+
+#[derive(Serialize, ToSchema)]
+struct Items<T> {
+    items: Vec<T>,
+}
+
+fn items<T>(items: Vec<T>) -> axum::Json<Items<T>> {
+    axum::Json(Items { items })
+}
+
+/// Who signs scores and changes to datasets. Sign-in puts one among the request's extensions.
+#[derive(Clone, Debug)]
+pub struct Person(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Person {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        Ok(parts.extensions.get().cloned().unwrap_or_else(|| Self("local".into())))
+    }
+}
+
+impl From<EvalError> for ApiError {
+    fn from(error: EvalError) -> Self {
+        match error {
+            EvalError::Invalid(message) => Self::bad_request(message),
+            EvalError::NotFound(message) => Self::not_found(message),
+            EvalError::Upstream(message) => Self::new(StatusCode::BAD_GATEWAY, "endpoint_failed", message),
+            EvalError::Store(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! Alerts watch a figure over a sliding window.
+//!
+//! What is firing and what is still to be sent are one document, written before anything is sent. So a restart or a
+//! new leader neither repeats a change of state nor loses its notification.
+
+mod evaluate;
+mod webhook;
+
+use serde::{Deserialize, Serialize};
+use spanledger_model::{Filter, FindingKind, Project, Timestamp};
+use utoipa::ToSchema;
+pub(crate) use webhook::Webhooks;
+pub use webhook::{Delivery, WebhookConfig};
+
+use self::evaluate::Reading;
+use crate::definitions::{Definition, Found};
+use crate::error::{check_name, require};
+use crate::{Evals, Result};
+
+const STATES: &str = "alert_states";
+const NOTIFICATIONS_KEPT: usize = 50;
+const LONGEST_WINDOW_SECONDS: u32 = 31 * 86_400;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum AlertMetric {
+    /// The mean of the score that `score` names.
+    Score,
+    /// In US dollars.
+    #[default]
+    Cost,
+    /// Errors for each model or tool call.
+    ErrorRate,
+    /// The 95th percentile of calls, in milliseconds.
+    Latency,
+    CacheHitRate,
+    /// Of each session on its own, as are the next three.
+    SessionCost,
+    SessionCalls,
+    UserCost,
+    UserCalls,
+    /// How many there are of the kind that `finding` names, or of any kind.
+    Findings,
+    /// Fires when no span arrives for a whole window.
+    Silence,
+}
+
+impl AlertMetric {
+    fn is_for_each(self) -> bool {
+        matches!(self, Self::SessionCost | Self::SessionCalls | Self::UserCost | Self::UserCalls)
+    }
+}
+
+/// It fires while any of its limits is passed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Alert {
+    pub name: String,
+    pub metric: AlertMetric,
+    pub score: Option<String>,
+    pub finding: Option<FindingKind>,
+    pub filter: Filter,
+    pub window_seconds: u32,
+    pub above: Option<f64>,
+    pub below: Option<f64>,
+    /// Against the window before, as a share of its value: 0.5 is half as much again.
+    pub rises_by: Option<f64>,
+    pub falls_by: Option<f64>,
+    /// A mean, rate or percentile of fewer scores or calls changes nothing.
+    pub min_samples: u64,
+    /// Names from the server's configuration. With none, all of them are told.
+    pub webhooks: Vec<String>,
+    pub enabled: bool,
+}
+
+impl Default for Alert {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            metric: AlertMetric::default(),
+            score: None,
+            finding: None,
+            filter: Filter::default(),
+            window_seconds: 900,
+            above: None,
+            below: None,
+            rises_by: None,
+            falls_by: None,
+            min_samples: 1,
+            webhooks: Vec::new(),
+            enabled: true,
+        }
+    }
+}
+
+impl Alert {
+    pub(crate) fn check(&self, webhooks: &Webhooks) -> Result<()> {
+        use AlertMetric::{CacheHitRate, Findings, Score, Silence};
+        check_name("an alert", &self.name)?;
+        let (metric, limits) = (self.metric, [self.above, self.below, self.rises_by, self.falls_by]);
+        let limit_count = limits.iter().flatten().count();
+        require!(
+            (1..=LONGEST_WINDOW_SECONDS).contains(&self.window_seconds),
+            "The window must be from 1 second to 31 days."
+        );
+        require!(
+            self.score.is_some() == (metric == Score),
+            "Set `score` to a score's name with the metric `score`, and only then."
+        );
+        require!(self.finding.is_none() || metric == Findings, "`finding` goes with the metric `findings`.");
+        require!(limits.iter().flatten().all(|limit| limit.is_finite()), "A limit must be a number.");
+        require!(metric != Silence || limit_count == 0, "The metric `silence` takes a window and no limit.");
+        require!(
+            limit_count > 0 || matches!(metric, Silence | Findings),
+            "Set `above`, `below`, `rises_by` or `falls_by`."
+        );
+        require!(
+            !metric.is_for_each() || (self.above.is_some() && limit_count == 1),
+            "The metric `{metric}` takes only `above`."
+        );
+        require!(
+            self.rises_by.is_none_or(|share| share > 0.0)
+                && self.falls_by.is_none_or(|share| share > 0.0 && share <= 1.0),
+            "`rises_by` and `falls_by` are shares above 0. Write 20% as 0.2."
+        );
+        require!(
+            !matches!(metric, CacheHitRate | AlertMetric::ErrorRate)
+                || self.above.iter().chain(&self.below).all(|rate| *rate <= 1.0),
+            "A rate is from 0 to 1. Write 5% as 0.05."
+        );
+        webhooks.check_names(&self.webhooks)
+    }
+}
+
+impl Definition for Alert {
+    const COLLECTION: &str = "alerts";
+    const NOUN: &str = "alert";
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Firing {
+    /// The session or user, for a metric of each.
+    pub subject: Option<String>,
+    pub since: Timestamp,
+    pub message: String,
+    /// The page with the evidence, as a path on this server.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Notification {
+    /// The same in every attempt to deliver it.
+    pub id: String,
+    pub time: Timestamp,
+    /// False for a recovery.
+    pub firing: bool,
+    pub subject: Option<String>,
+    pub value: Option<f64>,
+    pub message: String,
+    pub path: String,
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    firing: Vec<Firing>,
+    /// Oldest first.
+    notifications: Vec<Notification>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct AlertStatus {
+    pub alert: Alert,
+    /// It comes from the configuration file, and can be changed only there.
+    pub configured: bool,
+    /// The figure as it is now, in a sentence.
+    pub reading: String,
+    pub firing: Vec<Firing>,
+    /// The latest, newest first.
+    pub notifications: Vec<Notification>,
+}
+
+impl Evals {
+    pub fn webhook_names(&self) -> Vec<String> {
+        self.shared.webhooks.names()
+    }
+
+    pub async fn alerts(&self, project: &Project) -> Result<Vec<AlertStatus>> {
+        let mut statuses = Vec::new();
+        for found in self.shared.alerts.list(&self.store, Some(project)).await? {
+            statuses.push(self.alert_status(found).await?);
+        }
+        Ok(statuses)
+    }
+
+    pub async fn alert(&self, project: &Project, name: &str) -> Result<AlertStatus> {
+        self.alert_status(self.shared.alerts.find(&self.store, project, name).await?).await
+    }
+
+    pub async fn put_alert(&self, project: &Project, alert: Alert) -> Result<AlertStatus> {
+        alert.check(&self.shared.webhooks)?;
+        self.shared.alerts.put(&self.store, project, &alert).await?;
+        self.alert(project, &alert.name).await
+    }
+
+    pub async fn delete_alert(&self, project: &Project, name: &str) -> Result<()> {
+        self.shared.alerts.delete(&self.store, project, name).await?;
+        Ok(self.store.delete_document(STATES, Some(project), name).await?)
+    }
+
+    async fn alert_status(&self, found: Found<Alert>) -> Result<AlertStatus> {
+        let (state, readings) = tokio::try_join!(self.alert_state(&found), self.read_alert(&found))?;
+        Ok(AlertStatus {
+            reading: readings
+                .into_iter()
+                .next()
+                .map_or_else(|| "Nothing is in the window.".into(), |reading| reading.message),
+            alert: found.definition,
+            configured: found.since.is_none(),
+            firing: state.firing,
+            notifications: state.notifications.into_iter().rev().collect(),
+        })
+    }
+
+    async fn alert_state(&self, found: &Found<Alert>) -> Result<State> {
+        Ok(self
+            .store
+            .document(STATES, Some(&found.project), &found.definition.name)
+            .await?
+            .unwrap_or_default())
+    }
+
+    pub(crate) async fn run_alert(&self, found: &Found<Alert>) -> Result<()> {
+        let Found { project, definition: alert, .. } = found;
+        let stored = self.alert_state(found).await?;
+        let mut state = stored.clone();
+        let readings = if alert.enabled { self.read_alert(found).await? } else { Vec::new() };
+        let gone = if alert.enabled { "It is back within the limit." } else { "The alert was paused." };
+        state.advance(readings, gone, &self.shared.webhooks.deliveries(&alert.webhooks));
+        if state != stored {
+            self.store.put_document(STATES, Some(project), &alert.name, &state).await?;
+        }
+        while self.shared.webhooks.deliver_next(project, alert, &mut state.notifications).await {
+            self.store.put_document(STATES, Some(project), &alert.name, &state).await?;
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// `gone` is the message for something firing that has no reading any more.
+    fn advance(&mut self, readings: Vec<Reading>, gone: &str, deliveries: &[Delivery]) {
+        let time = Timestamp::now();
+        let mut notify = |firing: bool, Firing { subject, message, path, .. }: Firing, value: Option<f64>| {
+            let id = format!("{:016x}", fastrand::u64(..));
+            self.notifications.push(Notification {
+                id,
+                time,
+                firing,
+                subject,
+                value,
+                message,
+                path,
+                deliveries: deliveries.to_vec(),
+            });
+        };
+        for earlier in std::mem::take(&mut self.firing) {
+            match readings.iter().find(|reading| reading.subject == earlier.subject) {
+                Some(reading) if reading.fires != Some(false) => self.firing.push(earlier),
+                Some(reading) => {
+                    notify(false, Firing { message: reading.message.clone(), ..earlier }, reading.value)
+                }
+                None => notify(false, Firing { message: gone.to_owned(), ..earlier }, None),
+            }
+        }
+        for Reading { subject, value, fires, message, path } in readings {
+            if fires == Some(true) && self.firing.iter().all(|firing| firing.subject != subject) {
+                let firing = Firing { subject, since: time, message, path };
+                self.firing.push(firing.clone());
+                notify(true, firing, value);
+            }
+        }
+        let surplus = self.notifications.len().saturating_sub(NOTIFICATIONS_KEPT);
+        let is_done = |notification: &&Notification| {
+            notification.deliveries.iter().all(|delivery| delivery.next_attempt_at.is_none())
+        };
+        let dropped = self.notifications[..surplus].iter().take_while(is_done).count();
+        self.notifications.drain(..dropped);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_subject_is_told_of_once_on_firing_and_once_on_recovery() {
+        let reading =
+            |subject: &str, fires| Reading { subject: Some(subject.into()), fires, ..Reading::default() };
+        let mut state = State::default();
+        for readings in [
+            vec![reading("a", Some(true)), reading("b", None)],
+            vec![reading("a", Some(true)), reading("b", Some(true))],
+            vec![reading("a", None), reading("b", Some(false))],
+            vec![],
+            vec![],
+        ] {
+            state.advance(readings, "gone", &[]);
+        }
+        let told: Vec<_> =
+            state.notifications.iter().map(|told| (told.subject.as_deref().unwrap(), told.firing)).collect();
+        assert_eq!(told, [("a", true), ("b", true), ("b", false), ("a", false)]);
+    }
+
+    #[test]
+    fn an_alert_that_could_never_fire_is_refused() {
+        let webhooks = Webhooks::new(Default::default(), "http://localhost").unwrap();
+        for (text, cause) in [
+            ("metric = 'cost'", "Set `above`"),
+            ("metric = 'error_rate'\nabove = 5", "Write 5% as 0.05"),
+            ("metric = 'score'\nbelow = 0.5", "Set `score`"),
+            ("metric = 'user_cost'\nrises_by = 1", "only `above`"),
+            ("metric = 'silence'\nwebhooks = ['ops']", "no webhook `ops`"),
+        ] {
+            let alert: Alert = toml::from_str(&format!("name = 'a'\n{text}")).unwrap();
+            assert!(alert.check(&webhooks).unwrap_err().to_string().contains(cause), "{text}");
+        }
+    }
+}

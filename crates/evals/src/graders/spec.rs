@@ -1,0 +1,157 @@
+//! Graders as users write them, in TOML or JSON.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use spanledger_model::Money;
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GraderSpec {
+    /// The name of its scores. Left out, it is the judge's rubric or the type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub check: Check,
+}
+
+impl GraderSpec {
+    pub fn name(&self) -> &str {
+        let default = match &self.check {
+            Check::Judge(JudgeSpec { rubric: Some(rubric), .. }) => rubric.into(),
+            check => check.into(),
+        };
+        self.name.as_deref().unwrap_or(default)
+    }
+}
+
+/// Where `expected` is left out, it is that of the dataset's case.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[strum(serialize_all = "snake_case")]
+pub enum Check {
+    Exact {
+        expected: Option<String>,
+        #[serde(default)]
+        ignore_case: bool,
+    },
+    Contains {
+        expected: Option<String>,
+        #[serde(default)]
+        ignore_case: bool,
+        /// Pass when it is not there.
+        #[serde(default)]
+        absent: bool,
+    },
+    Regex {
+        pattern: String,
+        #[serde(default)]
+        absent: bool,
+    },
+    Fuzzy {
+        expected: Option<String>,
+        /// From 0 to 1; 0.8 if left out.
+        min_similarity: Option<f64>,
+    },
+    Number {
+        expected: Option<f64>,
+        #[serde(default)]
+        tolerance: f64,
+        /// As a share of the expected number.
+        #[serde(default)]
+        relative_tolerance: f64,
+    },
+    JsonSchema {
+        schema: Value,
+    },
+    Tools(ToolsSpec),
+    Limits(LimitsSpec),
+    Judge(JudgeSpec),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolsSpec {
+    /// Left out, it is `expected_tools` in the case's metadata.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Vec<ToolPattern>>,
+    pub forbidden: Vec<ToolPattern>,
+    pub order: ToolOrder,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "a tool's name, or a table with `name` and `arguments`")]
+pub enum ToolPattern {
+    Name(String),
+    /// The call must have these arguments, and may have more.
+    WithArguments {
+        name: String,
+        arguments: Option<Value>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolOrder {
+    #[default]
+    Any,
+    /// Other calls may lie between.
+    InOrder,
+    /// These calls and no others.
+    Exact,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LimitsSpec {
+    /// Model calls.
+    pub max_steps: Option<u64>,
+    pub max_tool_calls: Option<u64>,
+    /// How often one tool may be called with the same arguments.
+    pub max_repeats: Option<u64>,
+    pub max_latency_ms: Option<f64>,
+    pub max_cost_usd: Option<Money>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct JudgeSpec {
+    /// A name from the server's configuration. It may be left out where there is only one.
+    pub endpoint: Option<String>,
+    /// In place of the endpoint's own.
+    pub model: Option<String>,
+    pub rubric: Option<Rubric>,
+    /// Your own rubric, or an addition to a built-in one.
+    pub instructions: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Rubric {
+    Correctness,
+    Groundedness,
+    Trajectory,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GraderFile {
+    #[serde(default)]
+    graders: Vec<GraderSpec>,
+}
+
+/// Reads `[[graders]]` tables.
+pub fn graders_from_toml(text: &str) -> crate::Result<Vec<GraderSpec>> {
+    let file: Result<GraderFile, _> = toml::from_str(text.trim_start_matches('\u{feff}'));
+    Ok(file
+        .map_err(|error| crate::EvalError::Invalid(format!("The graders cannot be read. {error}")))?
+        .graders)
+}
+
+/// `None` for the rare grader that TOML cannot hold: one with a JSON null in it.
+pub fn graders_to_toml(graders: &[GraderSpec]) -> Option<String> {
+    toml::to_string(&GraderFile { graders: graders.to_vec() }).ok()
+}

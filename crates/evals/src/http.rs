@@ -1,0 +1,94 @@
+//! Requests to the addresses in the server's configuration. No message made here quotes a URL, which may hold a secret.
+
+use std::error::Error;
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+
+use crate::Result;
+use crate::error::require;
+
+const LARGEST_BODY: usize = 16 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Failure {
+    pub cause: String,
+    /// Trying again may help.
+    pub is_transient: bool,
+    pub retry_after: Option<Duration>,
+    pub body: Vec<u8>,
+}
+
+impl Failure {
+    fn new(cause: String, is_transient: bool) -> Self {
+        Self { cause, is_transient, retry_after: None, body: Vec::new() }
+    }
+
+    /// Doubles with each attempt up to `longest`, with jitter, and is never shorter than the server asked.
+    pub fn pause(&self, attempt: u32, longest: Duration) -> Duration {
+        let doubled = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(attempt - 1)).min(longest);
+        doubled.mul_f64(0.75 + fastrand::f64() / 4.0).max(self.retry_after.unwrap_or_default())
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        if error.is_timeout() {
+            return Self::new("did not answer in time".into(), true);
+        }
+        let error = error.without_url();
+        let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+        Self::new(format!("could not be reached ({})", root.unwrap_or(&error)), !error.is_builder())
+    }
+}
+
+pub(crate) fn check_url(place: &str, url: &str) -> Result<()> {
+    let is_http = Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    require!(is_http, "`url` in {place} must begin with http:// or https://.");
+    Ok(())
+}
+
+/// Redirects are not followed, so a key goes only where the configuration says.
+pub(crate) fn post(url: &str, timeout: Duration) -> Result<RequestBuilder, Failure> {
+    static CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
+    let client = CLIENT.get_or_init(|| {
+        let builder = || Client::builder().redirect(reqwest::redirect::Policy::none());
+        // A machine with no root certificates can still use plain HTTP.
+        builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(|error| error.to_string())
+    });
+    let client =
+        client.as_ref().map_err(|cause| Failure::new(format!("could not be reached ({cause})"), false))?;
+    Ok(client.post(url).timeout(timeout))
+}
+
+/// One attempt. Returns the body of a successful answer.
+pub(crate) async fn send(request: RequestBuilder) -> Result<Vec<u8>, Failure> {
+    let mut response = request.send().await?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > LARGEST_BODY {
+            return Err(Failure::new(format!("sent more than {} MiB", LARGEST_BODY >> 20), false));
+        }
+    }
+    let status = response.status();
+    if status.is_success() {
+        return Ok(body);
+    }
+    let is_transient = status.is_server_error()
+        || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+    Err(Failure {
+        cause: format!("answered {}", status.as_u16()),
+        is_transient,
+        retry_after: retry_after(&response),
+        body,
+    })
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())
+}

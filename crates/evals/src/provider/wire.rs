@@ -1,0 +1,168 @@
+//! The two wire formats.
+
+use reqwest::{RequestBuilder, Url};
+use serde::Serialize;
+use serde_json::{Value, json};
+use spanledger_model::{Money, Usage};
+use utoipa::ToSchema;
+
+use super::ProviderApi;
+use crate::text::value_text;
+
+const ANSWER_NAME: &str = "verdict";
+const LONGEST_ANSWER_TOKENS: u32 = 4096;
+
+/// What a model answered.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct Completion {
+    pub model: String,
+    pub text: String,
+    pub tool_calls: Vec<RequestedTool>,
+    pub usage: Usage,
+    pub cost_usd: Option<Money>,
+    pub duration_ms: f64,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct RequestedTool {
+    pub name: String,
+    pub arguments: String,
+}
+
+impl ProviderApi {
+    /// People give a bare host, a base that ends in the version, or the whole address.
+    pub(super) fn address(self, base: &str) -> String {
+        let Ok(mut url) = Url::parse(base) else { return base.to_owned() };
+        let route = if self == Self::OpenAi { "/chat/completions" } else { "/messages" };
+        let path = url.path().trim_end_matches('/');
+        let lacks_version = path.is_empty() || (self == Self::Anthropic && !path.ends_with("/v1"));
+        if !path.ends_with(route) {
+            url.set_path(&format!("{path}{}{route}", if lacks_version { "/v1" } else { "" }));
+        }
+        url.into()
+    }
+
+    pub(super) fn authorise(self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+        match self {
+            Self::OpenAi => key.into_iter().fold(request, RequestBuilder::bearer_auth),
+            Self::Anthropic => {
+                key.into_iter().fold(request.header("anthropic-version", "2023-06-01"), |request, key| {
+                    request.header("x-api-key", key)
+                })
+            }
+        }
+    }
+
+    /// It sets no temperature, which reasoning models refuse.
+    pub(super) fn request(self, model: &str, system: &str, user: &str, schema: Option<Value>) -> Value {
+        let user = json!({"role": "user", "content": user});
+        let mut request = match self {
+            Self::OpenAi => {
+                json!({"model": model, "messages": [{"role": "system", "content": system}, user]})
+            }
+            Self::Anthropic => {
+                json!({"model": model, "max_tokens": LONGEST_ANSWER_TOKENS, "system": system, "messages": [user]})
+            }
+        };
+        match (self, schema) {
+            (_, None) => {}
+            (Self::OpenAi, Some(schema)) => {
+                let format = json!({"name": ANSWER_NAME, "strict": true, "schema": schema});
+                request["response_format"] = json!({"type": "json_schema", "json_schema": format});
+            }
+            (Self::Anthropic, Some(schema)) => {
+                request["tools"] = json!([{"name": ANSWER_NAME, "description": "Records the verdict.", "input_schema": schema}]);
+                request["tool_choice"] = json!({"type": "tool", "name": ANSWER_NAME});
+            }
+        }
+        request
+    }
+
+    pub(super) fn read(self, body: &[u8]) -> Option<Completion> {
+        let reply: Value = serde_json::from_slice(body).ok()?;
+        let completion = if self == Self::OpenAi { read_openai(&reply) } else { read_anthropic(&reply) }?;
+        Some(Completion { model: reply["model"].as_str().unwrap_or_default().to_owned(), ..completion })
+    }
+}
+
+fn tokens(count: &Value) -> Option<u64> {
+    count.as_u64().filter(|count| *count <= Usage::MAX_TOKENS)
+}
+
+fn requested(name: &Value, arguments: &Value) -> RequestedTool {
+    RequestedTool { name: value_text(name).into_owned(), arguments: value_text(arguments).into_owned() }
+}
+
+fn joined_text(parts: &[Value]) -> String {
+    parts.iter().filter_map(|part| part["text"].as_str()).collect()
+}
+
+fn read_openai(reply: &Value) -> Option<Completion> {
+    let (message, usage) = (reply["choices"][0].get("message")?, &reply["usage"]);
+    let text = message["content"].as_str().or(message["refusal"].as_str()).map(str::to_owned);
+    let calls = message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]);
+    Some(Completion {
+        text: text
+            .or_else(|| message["content"].as_array().map(|parts| joined_text(parts)))
+            .unwrap_or_default(),
+        tool_calls: calls.map(|function| requested(&function["name"], &function["arguments"])).collect(),
+        usage: Usage {
+            input_tokens: tokens(&usage["prompt_tokens"]),
+            cache_read_tokens: tokens(&usage["prompt_tokens_details"]["cached_tokens"]),
+            cache_write_tokens: None,
+            output_tokens: tokens(&usage["completion_tokens"]),
+            reasoning_tokens: tokens(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        },
+        ..Completion::default()
+    })
+}
+
+/// Anthropic's `input_tokens` leaves out the cache.
+fn read_anthropic(reply: &Value) -> Option<Completion> {
+    let (blocks, usage) = (reply["content"].as_array()?, &reply["usage"]);
+    let (read, written) =
+        (tokens(&usage["cache_read_input_tokens"]), tokens(&usage["cache_creation_input_tokens"]));
+    let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
+    Some(Completion {
+        text: joined_text(blocks),
+        tool_calls: calls.map(|block| requested(&block["name"], &block["input"])).collect(),
+        usage: Usage {
+            input_tokens: tokens(&usage["input_tokens"])
+                .map(|fresh| fresh + read.unwrap_or(0) + written.unwrap_or(0)),
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            output_tokens: tokens(&usage["output_tokens"]),
+            reasoning_tokens: None,
+        },
+        ..Completion::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ProviderApi::{Anthropic, OpenAi};
+
+    #[test]
+    fn any_usual_form_of_the_address_works() {
+        for (api, base, expected) in [
+            (OpenAi, "http://h", "http://h/v1/chat/completions"),
+            (OpenAi, "http://h/v1beta/openai/", "http://h/v1beta/openai/chat/completions"),
+            (
+                OpenAi,
+                "http://h/d/chat/completions?api-version=1",
+                "http://h/d/chat/completions?api-version=1",
+            ),
+            (Anthropic, "http://h/anthropic", "http://h/anthropic/v1/messages"),
+            (Anthropic, "http://h/v1", "http://h/v1/messages"),
+        ] {
+            assert_eq!(api.address(base), expected);
+        }
+    }
+
+    #[test]
+    fn anthropic_input_includes_the_cache() {
+        let body = br#"{"content": [], "usage": {"input_tokens": 50, "cache_read_input_tokens": 800, "output_tokens": 9}}"#;
+        assert_eq!(Anthropic.read(body).unwrap().usage.input_tokens, Some(850));
+        assert!(OpenAi.read(body).is_none());
+    }
+}

@@ -1,0 +1,162 @@
+//! Turns targets into scores.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use spanledger_model::{
+    Grade, Money, Project, Score, ScoreId, ScoreSource, ScoreTarget, TargetKind, Timestamp, TraceId,
+};
+use spanledger_store::{Prompts, ScoreQuery, Selection, TargetSearch};
+use utoipa::ToSchema;
+
+use super::Rule;
+use crate::error::require;
+use crate::graders::{Grader, Subject};
+use crate::{EvalError, Evals, Result};
+
+const LARGEST_PREVIEW: usize = 100;
+const MOST_SCORES_OF_A_WAVE: usize = 1_000_000;
+/// A session's transcript can be large, so few are read at a time.
+const SESSIONS_READ_AT_ONCE: usize = 2;
+
+/// What a rule would make of past traffic. Nothing of it is stored, but a judge is paid.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RulePreview {
+    pub matching: u64,
+    pub sampled: u64,
+    /// Of the latest matching targets, sampled or not.
+    pub scores: Vec<Score>,
+    /// What grading all of the sample would cost, going by these.
+    pub projected_cost_usd: Option<Money>,
+}
+
+impl Evals {
+    pub async fn preview_rule(
+        &self,
+        project: &Project,
+        rule: &Rule,
+        (from, to): (Option<Timestamp>, Option<Timestamp>),
+        limit: usize,
+    ) -> Result<RulePreview> {
+        require!((1..=LARGEST_PREVIEW).contains(&limit), "`limit` must be from 1 to {LARGEST_PREVIEW}.");
+        let graders = rule.prepare(&self.shared.endpoints)?;
+        let all = self.search(
+            Selection { project: project.clone(), from, to, filter: rule.filter.clone() },
+            rule.target,
+        );
+        let sample = TargetSearch { sample_rate: rule.sample_rate, ..all.clone() };
+        let (matching, sampled, targets) = tokio::try_join!(
+            self.store.count_targets(&all),
+            self.store.count_targets(&sample),
+            self.store.targets(&all, 0, limit)
+        )?;
+        let scores = self.grade_targets(project, rule, &graders, &targets, &[]).await?;
+        let judged = scores.iter().filter(|score| score.source == ScoreSource::Judge);
+        let cost: Option<Money> = judged.map(|score| score.cost_usd).sum();
+        let scale = sampled as f64 / targets.len().max(1) as f64;
+        Ok(RulePreview {
+            matching,
+            sampled,
+            scores,
+            projected_cost_usd: cost.map(|cost| Money::from_usd(cost.usd() * scale)),
+        })
+    }
+
+    /// Grades and stores what these targets lack. The scores of a target are written together.
+    pub(super) async fn grade_and_store(
+        &self,
+        project: &Project,
+        rule: &Rule,
+        graders: &[Grader],
+        targets: &[ScoreTarget],
+    ) -> Result<Vec<Score>> {
+        let query = ScoreQuery {
+            rule: Some(rule.name.clone()),
+            trace_ids: Some(targets.iter().map(|target| target.trace_id).collect()),
+            ..ScoreQuery::of_project(project)
+        };
+        let earlier = self.store.scores(&query, None, MOST_SCORES_OF_A_WAVE).await?;
+        let done: Vec<ScoreId> =
+            earlier.iter().filter(|score| score.error.is_none()).map(|score| score.id).collect();
+        let scores = self.grade_targets(project, rule, graders, targets, &done).await?;
+        self.store.put_scores(project, &scores).await?;
+        Ok(scores)
+    }
+
+    async fn grade_targets(
+        &self,
+        project: &Project,
+        rule: &Rule,
+        graders: &[Grader],
+        targets: &[ScoreTarget],
+        done: &[ScoreId],
+    ) -> Result<Vec<Score>> {
+        let subjects = self.subjects(project, targets).await?;
+        let mut work = Vec::new();
+        for (target, subject) in &subjects {
+            for grader in graders {
+                let id = ScoreId::of(project, &["rule", &rule.name, &target.key(), &grader.name]);
+                let scored = async move {
+                    let score = score_of(grader.grade(project, subject).await?);
+                    Ok::<_, EvalError>(Score {
+                        id,
+                        target: target.clone(),
+                        rule: Some(rule.name.clone()),
+                        ..score
+                    })
+                };
+                work.extend((!done.contains(&id)).then_some(scored));
+            }
+        }
+        try_join_all(work).await
+    }
+
+    /// A target that has vanished since it was found is left out.
+    pub(crate) async fn subjects(
+        &self,
+        project: &Project,
+        targets: &[ScoreTarget],
+    ) -> Result<Vec<(ScoreTarget, Arc<Subject>)>> {
+        let within_traces = targets.iter().filter(|target| target.kind != TargetKind::Session);
+        let trace_ids: Vec<TraceId> = within_traces.map(|target| target.trace_id).collect();
+        let traces = &self.store.ledgers(project, &trace_ids, Prompts::Load).await?;
+        let read = |target: ScoreTarget| async move {
+            let (placed, ledgers) = if target.kind == TargetKind::Session {
+                let session_id = target.session_id.as_deref().unwrap_or_default();
+                let ledgers = self.store.session(project, session_id, Prompts::Load).await?;
+                (ScoreTarget::session(&ledgers), ledgers)
+            } else {
+                let ledger = traces.iter().find(|ledger| ledger.trace.trace_id == target.trace_id);
+                (
+                    ledger.map(|ledger| ScoreTarget::within(ledger, target.span_id)),
+                    Vec::from_iter(ledger.cloned()),
+                )
+            };
+            let Some(placed) = placed.filter(|placed| placed.key() == target.key()) else { return Ok(None) };
+            let transcript = self.read_transcript(project, &placed, ledgers).await?;
+            Ok::<_, EvalError>(Some((placed, Arc::new(Subject { transcript, ..Subject::default() }))))
+        };
+        let subjects: Vec<_> =
+            stream::iter(targets.to_vec()).map(read).buffered(SESSIONS_READ_AT_ONCE).try_collect().await?;
+        Ok(subjects.into_iter().flatten().collect())
+    }
+}
+
+fn score_of(grade: Grade) -> Score {
+    let (explanation, error) =
+        if grade.passed.is_some() { (Some(grade.reason), None) } else { (None, Some(grade.reason)) };
+    Score {
+        name: grade.name,
+        value: grade.passed.map(f64::from),
+        label: grade.passed.map(|passed| if passed { Score::PASS } else { Score::FAIL }.to_owned()),
+        explanation,
+        error,
+        source: if grade.judge.is_some() { ScoreSource::Judge } else { ScoreSource::Code },
+        author: grade.judge,
+        cost_usd: grade.cost_usd,
+        created_at: Timestamp::now(),
+        ..Score::default()
+    }
+}

@@ -1,0 +1,195 @@
+//! Rules grade a sample of live traffic.
+//!
+//! A rule, the request for a backfill and the leader's progress are separate documents with one writer each, so no
+//! write undoes another.
+
+mod grading;
+mod schedule;
+
+use std::time::Duration;
+
+pub use grading::RulePreview;
+use serde::{Deserialize, Serialize};
+use spanledger_model::{Filter, Money, Project, TargetKind, Timestamp};
+use spanledger_store::RuleUsage;
+use utoipa::ToSchema;
+
+use crate::error::{check_name, require};
+use crate::graders::{Grader, Setting};
+use crate::provider::Endpoints;
+use crate::{Evals, GraderSpec, Result};
+
+pub(crate) const RULES: &str = "eval_rules";
+const PROGRESS: &str = "eval_rule_progress";
+const BACKFILLS: &str = "eval_backfills";
+const NANOS_PER_DAY: i64 = Duration::from_secs(86_400).as_nanos() as i64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    pub filter: Filter,
+    pub target: TargetKind,
+    /// From 0 to 1.
+    pub sample_rate: f64,
+    pub graders: Vec<GraderSpec>,
+    /// What its judges may cost in a UTC day.
+    pub daily_budget_usd: Money,
+    /// How many targets it may grade in a UTC day. This also bounds a judge that has no price.
+    pub daily_limit: u64,
+    pub enabled: bool,
+}
+
+impl Default for Rule {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            filter: Filter::default(),
+            target: TargetKind::Trace,
+            sample_rate: 0.1,
+            graders: Vec::new(),
+            daily_budget_usd: Money::from_usd(5.0),
+            daily_limit: 100_000,
+            enabled: true,
+        }
+    }
+}
+
+impl Rule {
+    pub(crate) fn prepare(&self, endpoints: &Endpoints) -> Result<Vec<Grader>> {
+        check_name("a rule", &self.name)?;
+        require!(
+            self.sample_rate > 0.0 && self.sample_rate <= 1.0,
+            "`sample_rate` must be above 0 and at most 1. Write 5% as 0.05."
+        );
+        require!(self.daily_budget_usd >= Money::ZERO, "`daily_budget_usd` cannot be negative.");
+        Grader::prepare_all(&self.graders, Setting::Traffic, endpoints)
+    }
+
+    fn is_out_of_budget(&self, today: &RuleUsage) -> bool {
+        let has_judge = self.graders.iter().any(|grader| matches!(grader.check, crate::Check::Judge(_)));
+        today.targets >= self.daily_limit || (has_judge && today.cost_usd >= self.daily_budget_usd)
+    }
+}
+
+impl crate::definitions::Definition for Rule {
+    const COLLECTION: &str = RULES;
+    const NOUN: &str = "rule";
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Progress {
+    /// When a rule of the configuration file was first seen enabled.
+    active_since: Option<Timestamp>,
+    /// Nothing was waiting at this time.
+    caught_up_at: Timestamp,
+    /// The `requested_at` of the last backfill that was finished.
+    backfilled: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Backfill {
+    pub from: Option<Timestamp>,
+    pub to: Timestamp,
+    pub requested_at: Timestamp,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RuleStatus {
+    pub rule: Rule,
+    /// It comes from the configuration file, and can be changed only there.
+    pub configured: bool,
+    pub today: RuleUsage,
+    pub out_of_budget: bool,
+    /// One that is under way.
+    pub backfill: Option<Backfill>,
+    /// Why it cannot run, such as an endpoint that has left the configuration.
+    pub problem: Option<String>,
+}
+
+impl Evals {
+    pub async fn rules(&self, project: &Project) -> Result<Vec<RuleStatus>> {
+        let rules = self.shared.rules.list(&self.store, Some(project)).await?;
+        let statuses =
+            rules.into_iter().map(|found| self.rule_status(project, found.definition, found.since.is_none()));
+        futures_util::future::try_join_all(statuses).await
+    }
+
+    pub async fn rule(&self, project: &Project, name: &str) -> Result<RuleStatus> {
+        let found = self.shared.rules.find(&self.store, project, name).await?;
+        self.rule_status(project, found.definition, found.since.is_none()).await
+    }
+
+    /// A new rule grades what becomes complete from now on.
+    pub async fn put_rule(&self, project: &Project, rule: Rule) -> Result<RuleStatus> {
+        rule.prepare(&self.shared.endpoints)?;
+        self.shared.rules.put(&self.store, project, &rule).await?;
+        self.rule_status(project, rule, false).await
+    }
+
+    /// Its scores stay.
+    pub async fn delete_rule(&self, project: &Project, name: &str) -> Result<()> {
+        self.shared.rules.delete(&self.store, project, name).await?;
+        self.store.delete_document(PROGRESS, Some(project), name).await?;
+        self.cancel_backfill(project, name).await
+    }
+
+    /// Has the rule grade its sample of past traffic, within its daily budget. Earlier errors are tried again.
+    pub async fn backfill(
+        &self,
+        project: &Project,
+        name: &str,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+    ) -> Result<RuleStatus> {
+        let status = self.rule(project, name).await?;
+        require!(status.rule.enabled, "The rule `{name}` is paused. Enable it first.");
+        let requested_at = Timestamp::now();
+        let backfill = Backfill { from, to: to.unwrap_or(requested_at), requested_at };
+        require!(from.is_none_or(|from| from < backfill.to), "`from` must be before `to`.");
+        self.store.put_document(BACKFILLS, Some(project), name, &backfill).await?;
+        Ok(RuleStatus { backfill: Some(backfill), ..status })
+    }
+
+    pub async fn cancel_backfill(&self, project: &Project, name: &str) -> Result<()> {
+        Ok(self.store.delete_document(BACKFILLS, Some(project), name).await?)
+    }
+
+    async fn rule_status(&self, project: &Project, rule: Rule, configured: bool) -> Result<RuleStatus> {
+        let (today, (_, backfill)) =
+            tokio::try_join!(self.usage_today(project, &rule), self.progress(project, &rule))?;
+        let problem = rule.prepare(&self.shared.endpoints).err().map(|error| error.to_string());
+        Ok(RuleStatus {
+            out_of_budget: rule.is_out_of_budget(&today),
+            rule,
+            configured,
+            today,
+            backfill,
+            problem,
+        })
+    }
+
+    async fn usage_today(&self, project: &Project, rule: &Rule) -> Result<RuleUsage> {
+        let now = Timestamp::now().0;
+        Ok(self.store.rule_usage(project, &rule.name, Timestamp(now - now % NANOS_PER_DAY)).await?)
+    }
+
+    /// With the backfill that is not finished yet.
+    async fn progress(&self, project: &Project, rule: &Rule) -> Result<(Progress, Option<Backfill>)> {
+        let (progress, backfill) = tokio::try_join!(
+            self.store.document::<Progress>(PROGRESS, Some(project), &rule.name),
+            self.store.document::<Backfill>(BACKFILLS, Some(project), &rule.name),
+        )?;
+        let progress = progress.unwrap_or_default();
+        Ok((progress, backfill.filter(|backfill| backfill.requested_at != progress.backfilled)))
+    }
+}

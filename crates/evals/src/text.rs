@@ -1,0 +1,26 @@
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+/// A string as it is, and any other value as JSON.
+pub fn value_text(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
+}
+
+/// The beginning, for a message.
+pub(crate) fn excerpt(text: &str, characters: usize) -> Cow<'_, str> {
+    text.char_indices().nth(characters).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
+}
+
+/// Models often put JSON in a Markdown code block.
+pub(crate) fn without_code_fence(text: &str) -> &str {
+    let text = text.trim();
+    let inside = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.strip_prefix("json").unwrap_or(inside).trim())
+}
+
+/// "`a`, `b`", or "none".
+pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}

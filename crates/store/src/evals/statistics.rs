@@ -1,0 +1,134 @@
+//! Scores added up. Scores of one name from different sources are never averaged together unless asked.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use spanledger_model::{Money, Project, ScoreSource, Timestamp};
+
+use super::ScoreQuery;
+use crate::sql::Sql;
+use crate::{Result, Store};
+
+const MOST_GROUPS: usize = 5000;
+
+/// Of the scores that have a value.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Moments {
+    pub count: u64,
+    pub mean: f64,
+    /// The sample variance.
+    pub variance: f64,
+    /// Every value is 0 or 1.
+    pub is_binary: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScoreGrouping {
+    Nothing,
+    /// The key is the start of the step in nanoseconds.
+    Time(Duration),
+    Model,
+    PromptVersion,
+    Release,
+    Label,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScoreGroup {
+    pub name: String,
+    pub source: ScoreSource,
+    pub key: String,
+    pub scores: u64,
+    pub errors: u64,
+    /// Some of them were made up for the demo.
+    pub synthetic: bool,
+    pub moments: Moments,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct GroupRow {
+    name: String,
+    source: String,
+    group_key: String,
+    scores: u64,
+    errors: u64,
+    valued: u64,
+    mean: f64,
+    variance: f64,
+    fractions: u64,
+    made_up: u64,
+}
+
+/// What a rule has done since some time.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, utoipa::ToSchema)]
+pub struct RuleUsage {
+    pub targets: u64,
+    pub errors: u64,
+    pub cost_usd: Money,
+    /// Judgements that are missing from `cost_usd`, because the judge's model has no price.
+    pub unpriced: u64,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct UsageRow {
+    targets: u64,
+    errors: u64,
+    spent: i64,
+    unpriced: u64,
+}
+
+impl Store {
+    /// In order of name, source and key.
+    pub async fn score_groups(&self, query: &ScoreQuery, grouping: ScoreGrouping) -> Result<Vec<ScoreGroup>> {
+        let key = match grouping {
+            ScoreGrouping::Nothing => Sql::new("''"),
+            ScoreGrouping::Time(step) => Sql::new("start - start % ?").bind((step.as_nanos() as i64).max(1)),
+            ScoreGrouping::Model => Sql::new("model"),
+            ScoreGrouping::PromptVersion => Sql::new("prompt_version"),
+            ScoreGrouping::Release => Sql::new("release"),
+            ScoreGrouping::Label => Sql::new("label"),
+        };
+        let sql = Sql::new("SELECT name, source, toString(")
+            .append(key)
+            .then(
+                ") AS group_key, count() AS scores, countIf(errored = 1) AS errors, count(value) AS valued,
+                 ifNull(avg(value), 0) AS mean, ifNull(varSampStable(value), 0) AS variance,
+                 countIf(ifNull(value, 0) NOT IN (0, 1)) AS fractions, countIf(synthetic = 1) AS made_up",
+            )
+            .append(query.rows())
+            .then("GROUP BY name, source, group_key ORDER BY name, source, group_key LIMIT ?")
+            .bind(MOST_GROUPS);
+        let read = |row: GroupRow| ScoreGroup {
+            name: row.name,
+            source: row.source.parse().unwrap_or_default(),
+            key: row.group_key,
+            scores: row.scores,
+            errors: row.errors,
+            synthetic: row.made_up > 0,
+            moments: Moments {
+                count: row.valued,
+                mean: row.mean,
+                variance: row.variance,
+                is_binary: row.fractions == 0,
+            },
+        };
+        Ok(self.database.fetch_all(sql).await?.into_iter().map(read).collect())
+    }
+
+    /// It counts scores that were since deleted or replaced, for as long as their rows last: they were paid for.
+    pub async fn rule_usage(&self, project: &Project, rule: &str, since: Timestamp) -> Result<RuleUsage> {
+        let sql = Sql::new(
+            "SELECT uniqExact(target_key) AS targets, countIf(errored = 1) AS errors, ifNull(sum(cost), 0) AS spent,
+                 countIf(source = 'judge' AND isNull(cost)) AS unpriced
+             FROM (SELECT DISTINCT id, created_at, target_key, errored, source, cost FROM scores
+                   WHERE project = ? AND rule = ? AND created_at >= ?)",
+        );
+        let row: UsageRow = self.database.fetch_one(sql.bind(project).bind(rule).bind(since)).await?;
+        Ok(RuleUsage {
+            targets: row.targets,
+            errors: row.errors,
+            cost_usd: Money(row.spent),
+            unpriced: row.unpriced,
+        })
+    }
+}

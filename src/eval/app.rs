@@ -1,0 +1,205 @@
+//! The app under test. Each trial gives it a W3C `traceparent`, so that its spans join the trial's trace.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Value, json};
+use spanledger_evals::{NewTrial, value_text};
+use spanledger_model::{Case, SpanId, Timestamp, TraceId};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use super::RunArguments;
+
+const LONGEST_OUTPUT: usize = 8 << 20;
+const QUOTED_CHARACTERS: usize = 1000;
+
+pub struct App {
+    way: Way,
+    timeout: Duration,
+}
+
+enum Way {
+    Command { words: Vec<String>, environment: Vec<(&'static str, String)> },
+    Endpoint { client: reqwest::Client, url: url::Url },
+}
+
+#[derive(Default)]
+struct Answer {
+    output: String,
+    error: Option<String>,
+    /// From an endpoint that began a trace of its own.
+    trace_id: Option<TraceId>,
+}
+
+impl Answer {
+    fn failed(error: String) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
+
+    fn too_long() -> Self {
+        Self::failed(format!("The answer is longer than {} MiB.", LONGEST_OUTPUT >> 20))
+    }
+}
+
+impl App {
+    pub fn new(arguments: &RunArguments) -> anyhow::Result<Self> {
+        let Some(url) = arguments.endpoint.clone() else {
+            let way =
+                Way::Command { words: arguments.command.clone(), environment: exporter_settings(arguments) };
+            return Ok(Self { way, timeout: arguments.timeout });
+        };
+        let read = |line: &String| {
+            let (name, value) = line.split_once(':')?;
+            Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
+        };
+        let headers = arguments.header.iter().map(read).collect::<Option<HeaderMap>>();
+        let client = super::server::http_client(&url)
+            .default_headers(headers.context("write --header as 'Name: value'")?)
+            .build()?;
+        Ok(Self { way: Way::Endpoint { client, url }, timeout: arguments.timeout })
+    }
+
+    /// Fails only when the app cannot be started at all.
+    pub async fn try_case(&self, case: &Case, number: u32) -> anyhow::Result<NewTrial> {
+        let (trace_id, root) =
+            (TraceId(fastrand::u128(1..).to_be_bytes()), SpanId(fastrand::u64(1..).to_be_bytes()));
+        let traceparent = format!("00-{trace_id}-{root}-01");
+        let (start_time, began) = (Timestamp::now(), Instant::now());
+        let attempt = async {
+            match &self.way {
+                Way::Command { words, environment } => {
+                    let mut command = Command::new(&words[0]);
+                    command
+                        .args(&words[1..])
+                        .envs(environment.iter().cloned())
+                        .env("TRACEPARENT", &traceparent);
+                    command.env("SPANLEDGER_CASE_ID", &case.id).env("SPANLEDGER_TRIAL", number.to_string());
+                    run_command(command, &value_text(&case.input))
+                        .await
+                        .with_context(|| format!("cannot run `{}`", words[0]))
+                }
+                Way::Endpoint { client, url } => {
+                    let body = json!({"input": case.input, "case_id": case.id, "trial": number});
+                    let answer = call_endpoint(
+                        client.post(url.clone()).header("traceparent", &traceparent).json(&body),
+                    )
+                    .await;
+                    let failed = |error: reqwest::Error| {
+                        format!("The request failed: {:#}", anyhow::Error::from(error.without_url()))
+                    };
+                    Ok(answer.unwrap_or_else(|error| Answer::failed(failed(error))))
+                }
+            }
+        };
+        let late =
+            |_| Ok(Answer::failed(format!("There was no answer within {} s.", self.timeout.as_secs_f64())));
+        let answer = tokio::time::timeout(self.timeout, attempt).await.unwrap_or_else(late)?;
+        let own_trace = answer.trace_id.filter(|own| *own != trace_id);
+        Ok(NewTrial {
+            case_id: case.id.clone(),
+            number,
+            trace_id: own_trace.unwrap_or(trace_id),
+            root_span_id: own_trace.is_none().then_some(root),
+            start_time,
+            duration_ms: began.elapsed().as_secs_f64() * 1000.0,
+            output: answer.output,
+            error: answer.error,
+        })
+    }
+}
+
+/// Points the app's exporter at this server and project, unless the user has pointed it somewhere.
+fn exporter_settings(arguments: &RunArguments) -> Vec<(&'static str, String)> {
+    let is_set = |name| std::env::var_os(name).is_some();
+    if is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {
+        return Vec::new();
+    }
+    let encoded = |text: &str| {
+        url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    };
+    let project =
+        arguments.project.iter().map(|project| format!("x-spanledger-project={}", encoded(project.as_str())));
+    let key = arguments.key.iter().map(|key| format!("authorization=Bearer%20{}", encoded(key)));
+    let settings = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", arguments.url.as_str().trim_end_matches('/').to_owned()),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf".to_owned()),
+        ("OTEL_EXPORTER_OTLP_HEADERS", project.chain(key).collect::<Vec<_>>().join(",")),
+    ];
+    settings.into_iter().filter(|(name, value)| !value.is_empty() && !is_set(name)).collect()
+}
+
+/// Ends a trial's process and all that it started, unless the trial came to its end by itself.
+struct ProcessGroup(Option<u32>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        let Some(id) = self.0 else { return };
+        // The standard library can signal a process, but not a group.
+        let script = ["-c", "kill -s KILL -- \"-$0\"", &id.to_string()];
+        let _ = std::process::Command::new("sh").args(script).stderr(Stdio::null()).status();
+    }
+}
+
+/// Keeps the beginning, and reads on so that the app is never blocked.
+async fn read_pipe(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+    let (Some(mut pipe), mut bytes) = (pipe, Vec::new()) else { return Ok(String::new()) };
+    (&mut pipe).take(LONGEST_OUTPUT as u64 + 1).read_to_end(&mut bytes).await?;
+    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+async fn run_command(mut command: Command, input: &str) -> std::io::Result<Answer> {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn()?;
+    let mut group = ProcessGroup(child.id());
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let feed = async {
+        // An app need not read its input.
+        let _ = stdin?.write_all(input.as_bytes()).await;
+        Some(())
+    };
+    let (_, output, complaints, status) =
+        tokio::join!(feed, read_pipe(stdout), read_pipe(stderr), child.wait());
+    group.0 = None;
+    let (output, complaints, status) = (output?, complaints?, status?);
+    if output.len() > LONGEST_OUTPUT {
+        return Ok(Answer::too_long());
+    }
+    let last_words =
+        &complaints[complaints.ceil_char_boundary(complaints.len().saturating_sub(QUOTED_CHARACTERS))..];
+    let error = (!status.success()).then(|| format!("The app ended with {status}. {}", last_words.trim()));
+    Ok(Answer { output: output.trim_end_matches(['\r', '\n']).to_owned(), error, trace_id: None })
+}
+
+/// The answer is the field `output` of a JSON object, or else the whole body.
+async fn call_endpoint(request: reqwest::RequestBuilder) -> reqwest::Result<Answer> {
+    let (mut response, mut body) = (request.send().await?, Vec::new());
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > LONGEST_OUTPUT {
+            return Ok(Answer::too_long());
+        }
+    }
+    let text = String::from_utf8_lossy(&body);
+    if !response.status().is_success() {
+        let said: String = text.chars().take(QUOTED_CHARACTERS).collect();
+        return Ok(Answer::failed(format!("The endpoint answered {}. {said}", response.status())));
+    }
+    let reply: Value = serde_json::from_str(&text).unwrap_or_default();
+    Ok(Answer {
+        output: reply
+            .get("output")
+            .or(reply.is_string().then_some(&reply))
+            .map_or(text, value_text)
+            .into_owned(),
+        error: None,
+        trace_id: reply["trace_id"].as_str().and_then(|id| id.parse().ok()),
+    })
+}

@@ -1,0 +1,113 @@
+//! A run's result, for the terminal.
+
+use spanledger_evals::{CaseChangeKind, CaseResult, Comparison, Estimate, RunReport, RunSummary};
+
+use super::server::Server;
+
+const CASES_SHOWN: usize = 20;
+const LONGEST_LINE: usize = 240;
+
+pub fn describe(
+    server: &Server,
+    report: &RunReport,
+    comparison: Option<&Comparison>,
+    breaches: &[String],
+) -> String {
+    let RunReport { run, summary, cases } = report;
+    let mut lines = vec![format!(
+        "Run {} of {} version {}: {} cases, {} trials\n",
+        run.id, run.dataset, run.dataset_version, summary.cases, summary.trials
+    )];
+    lines.extend(figures(summary, run.trials));
+    let failing = cases.iter().filter(|case| case.fault().is_some());
+    lines.extend(case_lines(server, "Not passed", failing.map(|case| (case, score(case))).collect()));
+    let mut page = server.page(&["evals", "runs", &run.id]);
+    if let Some(comparison) = comparison {
+        lines.extend(changes(server, comparison));
+        page.query_pairs_mut().append_pair("baseline", &comparison.baseline.id);
+    }
+    lines.push(format!("\n{page}"));
+    lines.extend(breaches.iter().map(|breach| format!("FAILED: {breach}")));
+    lines.join("\n")
+}
+
+fn interval(estimate: Estimate, write: fn(f64) -> String) -> String {
+    let range = estimate
+        .low
+        .zip(estimate.high)
+        .map(|(low, high)| format!(" (95% interval {} to {})", write(low), write(high)));
+    estimate.mean.map_or("unknown".into(), |mean| write(mean) + &range.unwrap_or_default())
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+fn figures(summary: &RunSummary, trials: u32) -> Vec<String> {
+    let mut lines = vec![format!("  pass rate  {}", interval(summary.pass_rate, percent))];
+    for rates in summary.by_k.iter().filter(|rates| matches!(rates.k, 1..=5 | 10 | 100) || rates.k == trials)
+    {
+        let k = rates.k;
+        lines.push(format!(
+            "  pass@{k:<4}  {:<7} pass^{k:<4}  {}",
+            percent(rates.pass_at_k),
+            percent(rates.pass_all_k)
+        ));
+    }
+    lines.push(match (summary.cost_usd, summary.trials_without_cost) {
+        (None, _) => "  cost       unknown: no trial's trace has priced calls".into(),
+        (Some(cost), 0) => format!("  cost       ${:.4}", cost.usd()),
+        (Some(cost), missing) => {
+            format!("  cost       at least ${:.4}; unknown for {missing} trials", cost.usd())
+        }
+    });
+    lines.extend(
+        (summary.judge_cost_usd.0 > 0).then(|| format!("  judges     ${:.4}", summary.judge_cost_usd.usd())),
+    );
+    let latency = summary.latency_p50_ms.zip(summary.latency_p95_ms);
+    lines.extend(latency.map(|(median, slow)| format!("  latency    p50 {median:.0} ms, p95 {slow:.0} ms")));
+    lines
+}
+
+fn score(case: &CaseResult) -> String {
+    format!("{}/{}", case.passes, case.graded)
+}
+
+/// What the app wrote must not move the cursor or begin a line that a CI runner obeys.
+fn one_line(text: &str) -> String {
+    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(LONGEST_LINE).collect()
+}
+
+fn case_lines(server: &Server, title: &str, cases: Vec<(&CaseResult, String)>) -> Vec<String> {
+    let mut lines = Vec::from_iter((!cases.is_empty()).then(|| format!("\n{title} ({}):", cases.len())));
+    for (case, score) in cases.iter().take(CASES_SHOWN) {
+        lines.push(format!("  - {}  {score}  {}", case.case.id, one_line(&case.fault().unwrap_or_default())));
+        lines.extend(case.telling_trial().map(|trial| format!("    {}", server.trace_page(trial.trace_id))));
+    }
+    lines.extend((cases.len() > CASES_SHOWN).then(|| format!("  and {} more", cases.len() - CASES_SHOWN)));
+    lines
+}
+
+fn changes(server: &Server, comparison: &Comparison) -> Vec<String> {
+    use CaseChangeKind::{Improved, Missing, New, Regressed, Unchanged};
+    let counts = [Regressed, Improved, Unchanged, New, Missing]
+        .map(|change| format!("{} {change}", comparison.count(change)));
+    let mut lines = vec![
+        format!("\nAgainst {} ({}): {}", comparison.baseline.name, comparison.baseline.id, counts.join(", ")),
+        format!(
+            "  pass rate  {}",
+            interval(comparison.pass_rate_change, |change| format!("{:+.1} points", change * 100.0))
+        ),
+    ];
+    for (name, change) in [("cost", comparison.cost_change), ("latency", comparison.latency_change)] {
+        lines.extend(change.map(|change| format!("  {name:<9}  {:+.1}%", change * 100.0)));
+    }
+    let regressed = comparison.cases.iter().filter(|case| case.change == Regressed);
+    let regressed = regressed.filter_map(|case| case.run.as_ref().zip(case.baseline.as_ref()));
+    lines.extend(case_lines(
+        server,
+        "Regressed",
+        regressed.map(|(now, before)| (now, format!("{} to {}", score(before), score(now)))).collect(),
+    ));
+    lines
+}
