@@ -7,6 +7,7 @@
 mod cache;
 mod calendar;
 mod conventions;
+mod evals;
 mod model_call;
 mod script;
 mod session;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use spanledger_collector::{Collector, Encoding, decode_traces, encode_traces};
+use spanledger_evals::Evals;
 use spanledger_model::{Project, RawSpan, Timestamp};
 use spanledger_store::Store;
 
@@ -36,7 +38,7 @@ struct Load {
     is_complete: bool,
 }
 
-pub async fn load(store: &Store, collector: &Collector) -> anyhow::Result<()> {
+pub async fn load(store: &Store, collector: &Collector, evals: &Evals) -> anyhow::Result<()> {
     let project: Project = PROJECT.parse()?;
     let stored = store.document(COLLECTION, Some(&project), DOCUMENT).await?;
     let load = stored.unwrap_or_else(|| Load { week_end: Timestamp::now(), is_complete: false });
@@ -44,6 +46,7 @@ pub async fn load(store: &Store, collector: &Collector) -> anyhow::Result<()> {
         return Ok(());
     }
     store.put_document(COLLECTION, Some(&project), DOCUMENT, &load).await?;
+    evals::load_runs(evals, store, collector, &project, load.week_end).await?;
     let spans = tokio::task::spawn_blocking(move || generate(load.week_end)).await??;
     tracing::info!(spans = spans.len(), "loading synthetic traffic into the project `{PROJECT}`");
     for spans in spans.chunks(SPANS_PER_REQUEST) {
@@ -51,11 +54,17 @@ pub async fn load(store: &Store, collector: &Collector) -> anyhow::Result<()> {
         collector.ingest(project.clone(), decoded.spans).await.context("cannot store the demo")?;
         tracing::debug!(spans = spans.len(), "stored a part of the demo");
     }
+    wait_for_settling(store).await?;
+    evals::start_rules(evals, &project).await?;
+    Ok(store.put_document(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)
+}
+
+async fn wait_for_settling(store: &Store) -> anyhow::Result<()> {
     if let Some(newest) = store.newest_waiting_change(Timestamp::MAX).await? {
         // The pages fill in by themselves if this takes longer.
         tokio::time::timeout(WAIT_FOR_SETTLING, store.settled_up_to(newest)).await.ok().transpose()?;
     }
-    Ok(store.put_document(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)
+    Ok(())
 }
 
 fn generate(week_end: Timestamp) -> anyhow::Result<Vec<RawSpan>> {

@@ -56,7 +56,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(evals.clone().run(leadership, stop.clone()));
     let mut first_page = String::from("/");
     if arguments.demo {
-        stop.run_until_cancelled(crate::demo::load(&store, &collector)).await.transpose()?;
+        stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals)).await.transpose()?;
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }

@@ -6,6 +6,7 @@ mod demo;
 mod explain;
 mod dashboards;
 mod external;
+mod evals;
 mod import;
 mod lifecycle;
 mod lists;

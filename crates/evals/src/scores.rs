@@ -212,10 +212,12 @@ pub async fn store_reported_scores(
                 label: reported.label.clone(),
                 explanation: reported.explanation.clone(),
                 // Only someone who is signed in can speak as a reviewer.
-                source: (reported.source.as_deref().and_then(|source| source.parse().ok()))
-                    .map_or(ScoreSource::App, |source| {
+                source: (reported.source.as_deref().and_then(|source| source.parse().ok())).map_or(
+                    ScoreSource::App,
+                    |source| {
                         if source == ScoreSource::Human { ScoreSource::User } else { source }
-                    }),
+                    },
+                ),
                 synthetic: span
                     .attributes
                     .iter()
