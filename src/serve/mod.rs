@@ -60,8 +60,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
-    let state = AppState { store, ledger, dashboards_dir };
-    let state = AppState { store, ledger, evals };
+    let state = AppState { store, ledger, evals, dashboards_dir };
     let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
     let (http_url, grpc_url) = (http.url(), grpc.url());
     tasks.spawn(http.serve(pages.merge(collector.http_router()), stop.clone()));

@@ -7,6 +7,7 @@ mod explain;
 mod dashboards;
 mod external;
 mod evals;
+mod external;
 mod import;
 mod lifecycle;
 mod lists;

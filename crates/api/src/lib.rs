@@ -25,11 +25,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::{any, get};
 pub use error::{ApiError, ApiResult};
-pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 pub use evals::{
     LARGEST_UPLOAD, Person, ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores,
 };
-pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams};
+pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 pub use projects::{ProjectSummary, list_projects};
 pub use selection::SelectionParams;
 use spanledger_evals::Evals;

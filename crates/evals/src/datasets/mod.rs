@@ -52,7 +52,7 @@ impl DatasetDetail {
     }
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct DatasetChange {
     /// The latest version. A change that alters nothing makes no new one.
     pub version: u32,
@@ -60,6 +60,8 @@ pub struct DatasetChange {
     pub added: u64,
     pub changed: u64,
     pub removed: u64,
+    /// The same in a sentence.
+    pub message: String,
     /// What was guessed or passed over.
     pub warnings: Vec<String>,
 }
@@ -136,6 +138,11 @@ impl Evals {
         }
         self.store.change_dataset(project, name, author, &changes).await?;
         summary.version = self.store.dataset_versions(project, name).await?.len() as u32;
+        let DatasetChange { version, added, changed, removed, .. } = summary;
+        summary.message = match changes.is_empty() {
+            true => "Nothing changed.".into(),
+            false => format!("Version {version}: {added} added, {changed} changed, {removed} removed."),
+        };
         Ok(summary)
     }
 

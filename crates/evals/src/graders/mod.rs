@@ -69,10 +69,6 @@ impl Grader {
         specs.iter().map(prepare).collect()
     }
 
-    pub fn is_judge(&self) -> bool {
-        matches!(self.method, Method::Judge(_))
-    }
-
     pub async fn grade(&self, project: &Project, subject: &Arc<Subject>) -> Result<Grade> {
         let named = Grade { name: self.name.clone(), ..Grade::default() };
         let (verdict, grade) = match &self.method {

@@ -66,9 +66,12 @@ impl Rule {
         Grader::prepare_all(&self.graders, Setting::Traffic, endpoints)
     }
 
+    pub fn has_judge(&self) -> bool {
+        self.graders.iter().any(|grader| matches!(grader.check, crate::Check::Judge(_)))
+    }
+
     fn is_out_of_budget(&self, today: &RuleUsage) -> bool {
-        let has_judge = self.graders.iter().any(|grader| matches!(grader.check, crate::Check::Judge(_)));
-        today.targets >= self.daily_limit || (has_judge && today.cost_usd >= self.daily_budget_usd)
+        today.targets >= self.daily_limit || (self.has_judge() && today.cost_usd >= self.daily_budget_usd)
     }
 }
 

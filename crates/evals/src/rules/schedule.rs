@@ -107,7 +107,7 @@ impl Turn<'_> {
             return Ok(Outcome::NothingLeft);
         }
         let mut today = evals.usage_today(project, rule).await?;
-        let mut dearest = (!graders.iter().any(Grader::is_judge)).then_some(Money::ZERO);
+        let mut dearest = (!rule.has_judge()).then_some(Money::ZERO);
         let (mut waiting, mut graded_any) = (targets.as_slice(), false);
         while !waiting.is_empty() && duty.holds() {
             if rule.is_out_of_budget(&today) {

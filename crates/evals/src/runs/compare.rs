@@ -49,7 +49,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub(super) fn new(run: &RunReport, baseline: &RunReport) -> Self {
+    pub fn new(run: &RunReport, baseline: &RunReport) -> Self {
         let mut earlier: HashMap<&str, &CaseResult> =
             baseline.cases.iter().map(|result| (result.case.id.as_str(), result)).collect();
         let mut cases: Vec<CaseComparison> = run
