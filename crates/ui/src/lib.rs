@@ -42,6 +42,7 @@
 
 mod compare;
 mod content;
+mod evals;
 pub mod filter_box;
 pub mod format;
 mod lists;
@@ -64,6 +65,7 @@ use spanledger_api::AppState;
 
 pub fn router() -> Router<AppState> {
     Router::new()
+        .merge(evals::routes())
         .merge(lists::routes())
         .merge(compare::routes())
         .merge(content::routes())

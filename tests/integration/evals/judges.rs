@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::remote::{Received, Remote, fault};
 use super::{QUICK, answer, call, items, scores};
-use crate::support::{Server, eventually};
+use crate::support::{ClickHouse, Server, eventually};
 
 const KEY: &str = "test-key-of-the-judge";
 
@@ -167,4 +167,28 @@ async fn a_judge_keeps_to_its_budget_and_is_not_asked_again_after_a_restart() {
     call(&client, Method::PUT, "/evals/rules/judge", rule("openai")).await;
     scores(&client, "", 10).await;
     assert_eq!(remote.received().len(), 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_servers_on_one_database_ask_the_judge_once_for_each_target() {
+    let remote = Remote::start(|request, _| (Duration::from_millis(100), verdict(request, "pass"))).await;
+    let clickhouse = ClickHouse::start(2);
+    let (url, config) = (clickhouse.new_database(), format!("{QUICK}{}", endpoint("openai", &remote, "")));
+    let mut servers = [(); 2].map(|()| Server::with(&config, &["--clickhouse-url", &url], &[]));
+    let clients = servers.each_ref().map(|server| server.client("shop"));
+    for target in ["call", "trace", "session"] {
+        let mut rule = rule("openai");
+        rule["target"] = target.into();
+        call(&clients[1], Method::PUT, &format!("/evals/rules/{target}"), rule).await;
+    }
+    let turn = |trace| answer(trace, "Q", &trace.to_string()).with("session.id", format!("s{}", trace / 4));
+    for client in &clients {
+        client.send(&(4..12).map(turn).collect::<Vec<_>>()).await;
+    }
+    scores(&clients[1], "", 8 + 8 + 2).await;
+
+    servers[0].stop();
+    clients[1].send(&[turn(12)]).await;
+    scores(&clients[1], "", 9 + 9 + 3).await;
+    assert_eq!(remote.received().len(), 9 + 9 + 3);
 }

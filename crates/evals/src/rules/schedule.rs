@@ -5,7 +5,7 @@ use std::time::Duration;
 use spanledger_model::{Money, Project, TargetKind, Timestamp};
 use spanledger_store::{AlreadyGraded, Selection, TargetSearch};
 
-use super::{Backfill, PROGRESS, Progress, Rule};
+use super::{Backfill, PROGRESS, Rule};
 use crate::background::Duty;
 use crate::definitions::Found;
 use crate::graders::Grader;

@@ -23,6 +23,8 @@ const ASSETS: &[(&str, &str)] = embed![
     "controls.css",
     "dashboards.css",
     "dom.js",
+    "evals.css",
+    "evals.js",
     "filter-box.js",
     "icon.svg",
     "keys.js",

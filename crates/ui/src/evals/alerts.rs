@@ -1,0 +1,227 @@
+use axum::extract::State;
+use axum::response::Response;
+use leptos::prelude::*;
+use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_evals::{Alert, AlertMetric, AlertStatus, Delivery, Notification};
+use spanledger_model::FindingKind;
+use strum::VariantArray;
+
+use super::forms::{self, Fields, button, go_to, hidden, refused, shown};
+use super::parts::{block, card, hint, listing, table, text};
+use super::{Tab, render};
+use crate::widgets::{self, Tone, badge, span};
+use crate::{Page, format};
+
+const NOTIFICATIONS_SHOWN: usize = 50;
+
+pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let alerts = state.evals.alerts(&page.project).await?;
+    let advice = "An alert watches a score, the cost, errors, latency, the cache, a runaway session or user, findings, or silence.";
+    let rows = alerts.iter().map(|status| row(&page, status)).collect();
+    let mut told: Vec<_> = alerts
+        .iter()
+        .flat_map(|status| status.notifications.iter().map(|told| (&status.alert.name, told)))
+        .collect();
+    told.sort_by_key(|(_, told)| std::cmp::Reverse(told.time));
+    let history = table(
+        &["Time", "Alert", "Change", "Evidence", "Delivery"],
+        told.iter().take(NOTIFICATIONS_SHOWN).map(|(name, told)| notification(name, told)),
+    );
+    let unheard = "No webhook is set up, so alerts show only here. Add `[alerts.webhooks.NAME]` to the server's configuration.";
+    let content = vec![
+        state
+            .evals
+            .webhook_names()
+            .is_empty()
+            .then(|| widgets::callout(Tone::Neutral, hint(unheard)))
+            .into_any(),
+        listing(&["Alert", "State", "Fires", "Now", "#Actions"], rows, ("No alerts yet", advice)),
+        (!told.is_empty()).then(|| card("Latest notifications", Vec::new(), history)).into_any(),
+    ];
+    Ok(render(
+        &page,
+        Tab::Alerts,
+        "Alerts",
+        vec![widgets::link("button primary", &page.link("/evals/alert"), "New alert")],
+        content,
+    ))
+}
+
+fn row(page: &Page, AlertStatus { alert, configured, reading, firing, .. }: &AlertStatus) -> Vec<AnyView> {
+    let delete = forms::delete(
+        &page.link("/evals/alerts"),
+        format!("Delete the alert {}?", alert.name),
+        vec![hidden("name", &alert.name)],
+    );
+    let filter = (!alert.filter.is_empty())
+        .then(|| view! { <code>{format::excerpt(alert.filter.as_str(), 60)}</code> });
+    vec![
+        widgets::link("", &page.link("/evals/alert").with("name", &alert.name), alert.name.clone()),
+        match firing.first() {
+            _ if !alert.enabled => badge(Tone::Neutral, "Paused"),
+            Some(first) => view! { <a class="badge bad" href=first.path.clone()>"Firing"</a> }.into_any(),
+            None => badge(Tone::Good, "Calm"),
+        },
+        (condition(alert), filter).into_any(),
+        span("muted", reading.clone()),
+        if *configured { span("muted", "From the configuration file") } else { delete },
+    ]
+}
+
+fn condition(alert: &Alert) -> String {
+    let amounts = [("above", alert.above), ("below", alert.below)]
+        .map(|(word, limit)| Some(format!("{word} {}", alert.amount(limit?))));
+    let changes = [("up", alert.rises_by), ("down", alert.falls_by)]
+        .map(|(word, share)| Some(format!("{word} {:.0}%", share? * 100.0)));
+    let limits: Vec<String> = amounts.into_iter().chain(changes).flatten().collect();
+    let subject = alert
+        .score
+        .clone()
+        .or(alert.finding.map(format::label))
+        .unwrap_or_else(|| format::label(alert.metric));
+    format!("{subject} {} within {} ", limits.join(" or "), alert.window())
+}
+
+fn notification(name: &str, told: &Notification) -> Vec<AnyView> {
+    let delivery = |delivery: &Delivery| {
+        let (tone, state) = match delivery {
+            Delivery { delivered_at: Some(_), .. } => (Tone::Neutral, "delivered"),
+            Delivery { next_attempt_at: Some(_), .. } => (Tone::Warn, "still trying"),
+            _ => (Tone::Bad, "given up"),
+        };
+        view! { <span data-tip=delivery.error.clone()>{badge(tone, format!("{}: {state}", delivery.webhook))}</span> }.into_any()
+    };
+    vec![
+        block("nowrap muted", vec![widgets::time(told.time)]),
+        text(name),
+        if told.firing { badge(Tone::Bad, "Fired") } else { badge(Tone::Good, "Recovered") },
+        view! { <a href=told.path.clone()>{told.message.clone()}</a> }.into_any(),
+        block("row wrap", told.deliveries.iter().map(delivery).collect()),
+    ]
+}
+
+pub async fn delete(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+    state.evals.delete_alert(&page.project, fields.text("name")).await?;
+    Ok(go_to(&page.link("/evals/alerts")))
+}
+
+fn webhook_field(name: &str) -> String {
+    format!("webhook {name}")
+}
+
+pub async fn form_page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let alert = match page.parameter("name") {
+        Some(name) => state.evals.alert(&page.project, name).await?.alert,
+        None => Alert::default(),
+    };
+    let percent = |share: Option<f64>| shown(share.map(|share| (share * 1e6).round() / 1e4));
+    let values = [
+        ("name", alert.name),
+        ("metric", alert.metric.to_string()),
+        ("score", shown(alert.score)),
+        ("finding", shown(alert.finding)),
+        ("filter", alert.filter.to_string()),
+        ("minutes", (f64::from(alert.window_seconds) / 60.0).to_string()),
+        ("above", shown(alert.above)),
+        ("below", shown(alert.below)),
+        ("rises_by", percent(alert.rises_by)),
+        ("falls_by", percent(alert.falls_by)),
+        ("min_samples", alert.min_samples.to_string()),
+        ("enabled", shown(alert.enabled.then_some(true))),
+    ];
+    let chosen: Vec<String> = alert.webhooks.iter().map(|name| webhook_field(name)).collect();
+    let fields =
+        Fields::of(values.into_iter().chain(chosen.iter().map(|name| (name.as_str(), "true".into()))));
+    Ok(form(&state, &page, &fields, ().into_any()))
+}
+
+pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+    let save = async {
+        let metric = fields.choice("metric")?.unwrap_or_default();
+        let share = |name| fields.parsed::<f64>(name).map(|percent| percent.map(|percent| percent / 100.0));
+        let alert = Alert {
+            name: page.parameter("name").unwrap_or(fields.text("name")).to_owned(),
+            metric,
+            score: fields.optional("score").filter(|_| metric == AlertMetric::Score),
+            finding: fields.choice("finding")?.filter(|_| metric == AlertMetric::Findings),
+            filter: fields.text("filter").parse()?,
+            window_seconds: (fields.parsed::<f64>("minutes")?.unwrap_or(0.0) * 60.0).round() as u32,
+            above: fields.parsed("above")?,
+            below: fields.parsed("below")?,
+            rises_by: share("rises_by")?,
+            falls_by: share("falls_by")?,
+            min_samples: fields.parsed("min_samples")?.unwrap_or(1),
+            webhooks: state
+                .evals
+                .webhook_names()
+                .into_iter()
+                .filter(|name| fields.optional(&webhook_field(name)).is_some())
+                .collect(),
+            enabled: fields.optional("enabled").is_some(),
+        };
+        if page.parameter("name").is_none() && state.evals.alert(&page.project, &alert.name).await.is_ok() {
+            return Err(ApiError::bad_request(format!(
+                "There is an alert `{}` already. Choose another name.",
+                alert.name
+            )));
+        }
+        state.evals.put_alert(&page.project, alert).await?;
+        Ok(go_to(&page.link("/evals/alerts")))
+    };
+    save.await.or_else(|error| refused(error, |reason| form(&state, &page, &fields, reason)))
+}
+
+fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Response {
+    let metrics = AlertMetric::VARIANTS.iter().map(|metric| (metric.to_string(), format::label(metric)));
+    let kinds = FindingKind::VARIANTS.iter().map(|kind| (kind.to_string(), format::label(kind)));
+    let webhooks = state
+        .evals
+        .webhook_names()
+        .into_iter()
+        .map(|name| fields.checkbox(format!("Only tell {name}"), webhook_field(&name)));
+    let controls = vec![
+        page.parameter("name").is_none().then(|| fields.input("Name", "name", "runaway-sessions")).into_any(),
+        block(
+            "fields",
+            vec![
+                fields.select("Watch", "metric", metrics),
+                block("for-score", vec![fields.input("Score", "score", "correctness")]),
+                block(
+                    "for-findings",
+                    vec![fields.select(
+                        "Kind",
+                        "finding",
+                        [(String::new(), "Any".into())].into_iter().chain(kinds),
+                    )],
+                ),
+                fields.number("Window, in minutes", "minutes"),
+            ],
+        ),
+        fields.input("Filter", "filter", "environment:production"),
+        block(
+            "fields",
+            vec![
+                fields.number("Above", "above"),
+                fields.number("Below", "below"),
+                fields.number("Up by, in %", "rises_by"),
+                fields.number("Down by, in %", "falls_by"),
+            ],
+        ),
+        hint(
+            "Costs are in US dollars, latency is the p95 in milliseconds, and rates are from 0 to 1. Up and down are against the window before. Silence takes no limit.",
+        ),
+        fields.number("Fewest scores or calls for a mean or rate", "min_samples"),
+        block(
+            "row wrap",
+            webhooks
+                .chain([fields.checkbox("Enabled", "enabled"), button("button primary push", "", "Save")])
+                .collect(),
+        ),
+    ];
+    let title = page.parameter("name").map_or("New alert".into(), |name| format!("Alert {name}"));
+    let content = block(
+        "pair",
+        vec![forms::post("card card-body stack", &page.here(), controls), block("stack", vec![refusal])],
+    );
+    render(page, Tab::Alerts, &title, Vec::new(), vec![content])
+}

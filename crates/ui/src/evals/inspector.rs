@@ -1,0 +1,144 @@
+//! Scores and notes beside a transcript, and the forms that add them.
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect, Response};
+use leptos::prelude::*;
+use spanledger_api::{ApiError, ApiResult, AppState, Person};
+use spanledger_evals::NewScore;
+use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
+
+use super::forms::{self, Fields, button, hidden, options, shown};
+use super::parts::{author, block, reason, target_link, verdict};
+use crate::Page;
+use crate::widgets::{self, span};
+
+/// What a form needs to name its target and to come back here.
+pub fn target_fields(page: &Page, target: &ScoreTarget) -> AnyView {
+    let of_trace = target.kind != TargetKind::Session;
+    vec![
+        hidden("trace_id", shown(of_trace.then_some(target.trace_id))),
+        hidden("span_id", shown(target.span_id.filter(|_| target.kind == TargetKind::Call))),
+        hidden("session_id", shown(target.session_id.as_ref())),
+        hidden("back", page.here().href()),
+    ]
+    .into_any()
+}
+
+/// `scores` are those of the whole session, and `selected` is the call or trace at which the replay stands.
+pub fn score_panel(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> AnyView {
+    let bears_on_selected = |score: &&Score| match score.target.kind {
+        TargetKind::Session => true,
+        TargetKind::Trace => score.target.trace_id == selected.trace_id,
+        TargetKind::Call => score.target.key() == selected.key(),
+    };
+    let (here, elsewhere): (Vec<&Score>, Vec<&Score>) = scores.iter().partition(bears_on_selected);
+    let list = |title: &'static str, scores: Vec<&Score>| {
+        let items = scores.iter().map(|score| item(page, score));
+        (!scores.is_empty())
+            .then(|| block("stack", [span("eyebrow", title)].into_iter().chain(items).collect()))
+            .into_any()
+    };
+    let call = selected.span_id.filter(|_| selected.kind == TargetKind::Call);
+    let as_case = page.link("/evals/case").with("trace_id", selected.trace_id).with_some("span_id", call);
+    let rerun = call.map(|id| {
+        widgets::link(
+            "button",
+            &page.link("/evals/rerun").segment(selected.trace_id).segment(id),
+            "Edit and run again",
+        )
+    });
+    let actions = block("row", vec![widgets::link("button", &as_case, "Add to a dataset"), rerun.into_any()]);
+    block(
+        "stack score-panel",
+        vec![
+            actions,
+            list("Here", here),
+            score_form(page, selected, scores),
+            list("Elsewhere in the session", elsewhere),
+        ],
+    )
+}
+
+fn item(page: &Page, score: &Score) -> AnyView {
+    let fields = vec![hidden("id", score.id.to_string()), hidden("back", page.here().href())];
+    let delete = (score.source == ScoreSource::Human).then(|| {
+        forms::delete(&page.link("/evals/delete-score"), format!("Delete this {}?", score.name), fields)
+    });
+    let head = vec![
+        widgets::link("", &page.link("/evals/scores").segment(&score.name), score.name.clone()),
+        verdict(score),
+        span("muted clip", author(score)),
+        block("push", vec![target_link(page, &score.target)]),
+        delete.into_any(),
+    ];
+    block("score", vec![block("row", head), span("score-reason", reason(score))])
+}
+
+fn score_form(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> AnyView {
+    let mut names: Vec<String> =
+        scores.iter().map(|score| score.name.clone()).filter(|name| name != Score::NOTE).collect();
+    names.sort();
+    names.dedup();
+    let fields = Fields::of([("name", "quality".into()), ("about", "trace".into())]);
+    let subjects = options(&[("call", "This call"), ("trace", "This trace"), ("session", "The session")]);
+    let subjects = subjects.into_iter().skip(usize::from(selected.kind != TargetKind::Call));
+    let buttons = vec![
+        button("button good toned", "pass", "Pass"),
+        button("button bad toned", "fail", "Fail"),
+        button("button", "note", "Only the note"),
+    ];
+    let controls = vec![
+        target_fields(page, selected),
+        block(
+            "row",
+            vec![fields.suggesting("Your score", "name", names), fields.select("About", "about", subjects)],
+        ),
+        fields.area("Note", "explanation", 2),
+        block("row", buttons),
+    ];
+    forms::post("stack code", &page.link("/evals/scores"), controls)
+}
+
+/// Only to a page of this server.
+fn go_back(page: &Page, fields: &Fields) -> Response {
+    let is_local = |path: &&str| {
+        path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(['/', '\\']))
+            && path.bytes().all(|byte| byte.is_ascii_graphic())
+    };
+    fields
+        .raw("back")
+        .filter(is_local)
+        .map_or_else(|| forms::go_to(&page.link("/evals")), |path| Redirect::to(path).into_response())
+}
+
+pub async fn add_score(
+    State(state): State<AppState>,
+    page: Page,
+    Person(person): Person,
+    fields: Fields,
+) -> ApiResult<Response> {
+    let label =
+        fields.optional("action").filter(|action| [Score::PASS, Score::FAIL].contains(&action.as_str()));
+    let about = fields.text("about");
+    let score = NewScore {
+        name: if label.is_some() { fields.text("name") } else { Score::NOTE }.to_owned(),
+        trace_id: fields.parsed("trace_id")?.filter(|_| about != "session"),
+        span_id: fields.parsed("span_id")?.filter(|_| about != "trace"),
+        session_id: fields.raw("session_id").map(str::to_owned),
+        value: label.as_ref().map(|label| f64::from(label == Score::PASS)),
+        label,
+        explanation: fields.optional("explanation"),
+        source: ScoreSource::Human,
+        key: None,
+    };
+    if score.label.is_some() || score.explanation.is_some() {
+        state.evals.add_score(&page.project, &person, score).await?;
+    }
+    Ok(go_back(&page, &fields))
+}
+
+pub async fn delete_score(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+    let id = fields.parsed("id")?.ok_or_else(|| ApiError::bad_request("The form names no score."))?;
+    state.evals.delete_score(&page.project, id).await?;
+    Ok(go_back(&page, &fields))
+}

@@ -1,0 +1,81 @@
+//! The pages under `/evals`. A form that is refused comes back with what was typed into it.
+
+mod alerts;
+mod calibration;
+mod case_forms;
+mod chart;
+mod datasets;
+mod forms;
+mod inspector;
+mod parts;
+mod review;
+mod rule_form;
+mod rules;
+mod runs;
+mod scores;
+mod trials;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::response::Response;
+use axum::routing::{get, post};
+pub(crate) use inspector::score_panel;
+use leptos::prelude::*;
+use spanledger_api::{AppState, LARGEST_UPLOAD};
+
+use crate::{Page, Section, widgets};
+
+pub(crate) fn routes() -> Router<AppState> {
+    Router::new()
+        .route("/evals/case", get(case_forms::page).post(case_forms::save))
+        .layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
+        .route("/evals", get(scores::overview))
+        .route("/evals/scores", post(inspector::add_score))
+        .route("/evals/scores/{name}", get(scores::detail))
+        .route("/evals/delete-score", post(inspector::delete_score))
+        .route("/evals/rules", get(rules::list).post(rules::act))
+        .route("/evals/rule", get(rule_form::page).post(rule_form::submit))
+        .route("/evals/review", get(review::page))
+        .route("/evals/calibration/{name}", get(calibration::page))
+        .route("/evals/datasets", get(datasets::list).post(case_forms::add_traces))
+        .route("/evals/datasets/{name}", get(datasets::detail).post(datasets::act))
+        .route("/evals/runs", get(runs::list))
+        .route("/evals/runs/{id}", get(runs::detail).post(runs::delete))
+        .route("/evals/alerts", get(alerts::list).post(alerts::delete))
+        .route("/evals/alert", get(alerts::form_page).post(alerts::save))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tab {
+    Scores,
+    Rules,
+    Review,
+    Datasets,
+    Runs,
+    Alerts,
+}
+
+const TABS: [(Tab, &str, &str); 6] = [
+    (Tab::Scores, "Scores", "/evals"),
+    (Tab::Rules, "Rules", "/evals/rules"),
+    (Tab::Review, "Review", "/evals/review"),
+    (Tab::Datasets, "Datasets", "/evals/datasets"),
+    (Tab::Runs, "Runs", "/evals/runs"),
+    (Tab::Alerts, "Alerts", "/evals/alerts"),
+];
+
+/// `tools` stand at the right of the title.
+fn render(page: &Page, current: Tab, title: &str, tools: Vec<AnyView>, content: Vec<AnyView>) -> Response {
+    let tabs = TABS.map(|(tab, label, path)| (label.to_owned(), page.link(path), tab == current));
+    let done = page
+        .parameter("done")
+        .map(|message| widgets::callout(widgets::Tone::Good, message.to_owned().into_any()));
+    let body = view! {
+        <div class="evals stack">
+            {widgets::choices("tabs", "Evals", tabs)}
+            <div class="evals-head"><h1 class="clip">{title.to_owned()}</h1><div class="row">{tools}</div></div>
+            {done} {content}
+        </div>
+    };
+    page.render(Section::Evals, title, &["evals.css", "evals.js"], body.into_any())
+}

@@ -1,0 +1,176 @@
+//! Small views that the pages of evals share.
+
+use leptos::prelude::*;
+use spanledger_evals::Estimate;
+use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
+
+use crate::widgets::{self, Tone, badge, span};
+use crate::{Link, Page, format};
+
+pub fn text(text: impl Into<String>) -> AnyView {
+    text.into().into_any()
+}
+
+pub fn block(class: &'static str, children: Vec<AnyView>) -> AnyView {
+    view! { <div class=class>{children}</div> }.into_any()
+}
+
+pub fn hint(sentence: &str) -> AnyView {
+    view! { <p class="muted">{widgets::prose(sentence)}</p> }.into_any()
+}
+
+/// Text as it was written. A long one scrolls.
+pub fn verbatim(content: impl Into<String>) -> AnyView {
+    view! { <pre class="verbatim" tabindex="0" data-scrolls="">{content.into()}</pre> }.into_any()
+}
+
+pub fn card(title: impl Into<String>, tools: Vec<AnyView>, body: AnyView) -> AnyView {
+    view! {
+        <section class="card">
+            <div class="card-head"><h2>{title.into()}</h2><div class="row push">{tools}</div></div>
+            {body}
+        </section>
+    }
+    .into_any()
+}
+
+pub fn padded(children: Vec<AnyView>) -> AnyView {
+    block("card-body stack", children)
+}
+
+/// A table whose headings may begin with `#` for numbers, or with `~` for text that is clipped to one line.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<AnyView>>) -> AnyView {
+    let cell = |(content, heading): (AnyView, &&str)| {
+        let class =
+            [('#', "number"), ('~', "clip wide")].into_iter().find(|(mark, _)| heading.starts_with(*mark));
+        view! { <td class=class.map(|(_, class)| class)>{content}</td> }.into_any()
+    };
+    let row = |cells: Vec<AnyView>| {
+        view! { <tr data-row="">{cells.into_iter().zip(headings).map(cell).collect::<Vec<_>>()}</tr> }
+            .into_any()
+    };
+    let titles: Vec<&str> = headings.iter().map(|heading| heading.trim_start_matches('~')).collect();
+    widgets::table(&titles, rows.into_iter().map(row).collect())
+}
+
+/// A card with a table, or with advice where there are no rows.
+pub fn listing(headings: &[&str], rows: Vec<Vec<AnyView>>, (title, advice): (&str, &str)) -> AnyView {
+    block("card", vec![if rows.is_empty() { widgets::empty(title, advice) } else { table(headings, rows) }])
+}
+
+/// The rows that the parameter `offset` selects, and links to the others.
+pub fn paged<'a, T>(page: &Page, all: &'a [T]) -> (&'a [T], Vec<AnyView>) {
+    const ROWS: usize = 100;
+    let first = page.parameter("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0).min(all.len());
+    let end = all.len().min(first + ROWS);
+    let go = |label, offset: usize| {
+        widgets::link("button small", &page.here().without("done").with("offset", offset), label)
+    };
+    let place = (all.len() > ROWS)
+        .then(|| span("muted", format!("{} to {end} of {}", first + 1, format::count(all.len() as u64))));
+    let links = [
+        place,
+        (first > 0).then(|| go("Previous", first.saturating_sub(ROWS))),
+        (end < all.len()).then(|| go("Next", end)),
+    ];
+    (&all[first..end], links.into_iter().flatten().collect())
+}
+
+/// A pass rate as a percentage, and any other mean as a number.
+pub fn amount(value: Option<f64>, is_rate: bool) -> String {
+    value.filter(|_| !is_rate).map_or_else(|| format::percent(value), |value| format!("{value:.2}"))
+}
+
+pub fn interval(estimate: &Estimate, is_rate: bool) -> String {
+    estimate.low.map_or("–".into(), |_| {
+        format!("{} to {}", amount(estimate.low, is_rate), amount(estimate.high, is_rate))
+    })
+}
+
+/// A rate and its interval on a scale from none to all.
+pub fn interval_bar(estimate: &Estimate) -> AnyView {
+    let at = |share: f64| format!("{:.1}%", share.clamp(0.0, 1.0) * 100.0);
+    let Some(((mean, low), high)) = estimate.mean.zip(estimate.low).zip(estimate.high) else {
+        return ().into_any();
+    };
+    view! {
+        <svg class="interval-bar" aria-hidden="true">
+            <rect class="track" y="5" width="100%" height="2"/>
+            <rect class="range" x=at(low) y="2" width=at(high - low) height="8" rx="4"/>
+            <circle cx=at(mean) cy="6" r="3.5"/>
+        </svg>
+    }
+    .into_any()
+}
+
+/// Made-up feedback is never shown as an end user's.
+pub fn source_name(source: ScoreSource, synthetic: bool) -> &'static str {
+    match source {
+        _ if synthetic => "Synthetic",
+        ScoreSource::App => "App",
+        ScoreSource::User => "End user",
+        ScoreSource::Code => "Code grader",
+        ScoreSource::Judge => "Model judge",
+        ScoreSource::Human => "Person",
+    }
+}
+
+pub fn author(score: &Score) -> String {
+    let source = source_name(score.source, score.synthetic);
+    score.author.as_ref().map_or(source.into(), |author| format!("{source}: {author}"))
+}
+
+pub fn outcome(passed: Option<bool>) -> AnyView {
+    match passed {
+        Some(true) => badge(Tone::Good, "pass"),
+        Some(false) => badge(Tone::Bad, "fail"),
+        None => badge(Tone::Warn, "error"),
+    }
+}
+
+pub fn verdict(score: &Score) -> AnyView {
+    if score.error.is_some() {
+        return outcome(None);
+    }
+    let tone = match score.category().as_deref() {
+        Some(Score::PASS) => Tone::Good,
+        Some(Score::FAIL) => Tone::Bad,
+        _ => Tone::Neutral,
+    };
+    let number = score.value.map(|value| ((value * 1000.0).round() / 1000.0).to_string());
+    score.label.clone().or(number).map(|shown| badge(tone, shown)).into_any()
+}
+
+pub fn reason(score: &Score) -> String {
+    score.error.clone().or(score.explanation.clone()).unwrap_or_default()
+}
+
+/// The replay, at the place that was judged.
+pub fn transcript(page: &Page, target: &ScoreTarget) -> Link {
+    match (target.kind, &target.session_id) {
+        (TargetKind::Session, Some(session_id)) => page.session(session_id),
+        _ => page.session(target.trace_id).with_some("span", target.span_id),
+    }
+}
+
+pub fn target_link(page: &Page, target: &ScoreTarget) -> AnyView {
+    let session = target.session_id.clone().filter(|_| target.kind == TargetKind::Session);
+    let id =
+        session.map_or_else(|| target.trace_id.to_string()[..8].to_owned(), |id| format::excerpt(&id, 24));
+    widgets::link("nowrap", &transcript(page, target), format!("{} {id}", format::label(target.kind)))
+}
+
+pub fn score_table(page: &Page, scores: &[Score]) -> AnyView {
+    let row = |score: &Score| {
+        let reason = reason(score);
+        vec![
+            target_link(page, &score.target),
+            block("nowrap muted", vec![widgets::time(score.target.start_time)]),
+            span("nowrap", score.name.clone()),
+            verdict(score),
+            view! { <span data-tip=format::excerpt(&reason, 600)>{reason.clone()}</span> }.into_any(),
+            span("nowrap muted", author(score)),
+        ]
+    };
+    table(&["Transcript", "Time", "Score", "Result", "~Reason", "Given by"], scores.iter().map(row))
+}

@@ -1,0 +1,183 @@
+//! Writing a rule, and trying it on past traffic.
+
+use axum::extract::State;
+use axum::response::Response;
+use leptos::prelude::*;
+use spanledger_api::{ApiError, ApiResult, AppState, SelectionParams};
+use spanledger_evals::{GraderSpec, Rule, RulePreview, graders_from_toml, graders_to_toml};
+use spanledger_model::Money;
+
+use super::forms::{self, Fields, button, go_to, options, refused};
+use super::parts::{block, card, hint, score_table};
+use super::rules::percentage;
+use super::{Tab, render};
+use crate::widgets::{self, span};
+use crate::{Page, format};
+
+const TRIED_TARGETS: usize = 10;
+const TEMPLATES: [(&str, &str); 9] = [
+    (
+        "Judge",
+        "type = \"judge\"\nrubric = \"correctness\" # or groundedness, trajectory\n# instructions = \"Your own rubric\"",
+    ),
+    ("Contains", "type = \"contains\"\nexpected = \"refund\"\nignore_case = true"),
+    ("Exact", "type = \"exact\"\nexpected = \"OK\""),
+    ("Regex", "type = \"regex\"\npattern = '(?i)as an AI'\nabsent = true"),
+    ("Fuzzy", "type = \"fuzzy\"\nexpected = \"Your order has shipped.\"\nmin_similarity = 0.8"),
+    ("Number", "type = \"number\"\nexpected = 42\ntolerance = 0.5"),
+    ("JSON Schema", "type = \"json_schema\"\nschema = '{\"type\": \"object\", \"required\": [\"id\"]}'"),
+    (
+        "Tools",
+        "type = \"tools\"\nexpected = [\"search\"]\nforbidden = [{ name = \"run\", arguments = { force = true } }]\norder = \"any\"",
+    ),
+    (
+        "Limits",
+        "type = \"limits\"\nmax_steps = 10\nmax_repeats = 2\nmax_latency_ms = 30000\nmax_cost_usd = 0.5",
+    ),
+];
+
+pub fn graders_text(graders: &[GraderSpec]) -> ApiResult<String> {
+    if graders.is_empty() {
+        return Ok(String::new());
+    }
+    graders_to_toml(graders).ok_or_else(|| {
+        ApiError::bad_request(
+            "These graders hold a JSON null, which TOML lacks. Change them through the API.",
+        )
+    })
+}
+
+/// The graders as TOML, with a button that adds an example of each type.
+pub fn graders_field(fields: &Fields) -> AnyView {
+    let add = |(label, keys): (&'static str, &str)| {
+        view! { <button type="button" class="button small" data-grader=format!("[[graders]]\n{keys}\n")>{label}</button> }.into_any()
+    };
+    let buttons = [span("muted", "Add")].into_iter().chain(TEMPLATES.map(add)).collect();
+    block("stack graders", vec![fields.area("Graders, in TOML", "graders", 12), block("row wrap", buttons)])
+}
+
+pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let rule = match page.parameter("name") {
+        Some(name) => state.evals.rule(&page.project, name).await?.rule,
+        None => Rule { filter: page.parameter("q").unwrap_or_default().parse()?, ..Rule::default() },
+    };
+    let fields = Fields::of([
+        ("name", rule.name.clone()),
+        ("filter", rule.filter.to_string()),
+        ("target", rule.target.to_string()),
+        ("percent", percentage(&rule).to_string()),
+        ("budget", rule.daily_budget_usd.usd().to_string()),
+        ("limit", rule.daily_limit.to_string()),
+        ("graders", graders_text(&rule.graders)?),
+        ("enabled", forms::shown(rule.enabled.then_some(true))),
+        ("range", "7d".into()),
+    ]);
+    Ok(form(&state, &page, &fields, ().into_any()))
+}
+
+pub async fn submit(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+    let outcome = async {
+        let mut rule = read(&page, &fields)?;
+        if fields.text("action") == "save" {
+            let is_taken =
+                page.parameter("name").is_none() && state.evals.rule(&page.project, &rule.name).await.is_ok();
+            if is_taken {
+                return Err(ApiError::bad_request(format!(
+                    "There is a rule `{}` already. Choose another name.",
+                    rule.name
+                )));
+            }
+            state.evals.put_rule(&page.project, rule).await?;
+            return Ok(go_to(&page.link("/evals/rules")));
+        }
+        rule.name = "preview".into();
+        let times =
+            SelectionParams { range: fields.optional("range"), ..SelectionParams::default() }.times()?;
+        let tried = state.evals.preview_rule(&page.project, &rule, times, TRIED_TARGETS).await?;
+        Ok(form(&state, &page, &fields, preview(&page, &rule, &tried)))
+    };
+    outcome.await.or_else(|error| refused(error, |reason| form(&state, &page, &fields, reason)))
+}
+
+fn read(page: &Page, fields: &Fields) -> ApiResult<Rule> {
+    let usual = Rule::default();
+    let percent = fields.parsed("percent")?.filter(|percent: &f64| *percent > 0.0 && *percent <= 100.0);
+    Ok(Rule {
+        name: page.parameter("name").unwrap_or(fields.text("name")).to_owned(),
+        filter: fields.text("filter").parse()?,
+        target: fields.choice("target")?.unwrap_or_default(),
+        sample_rate: percent
+            .ok_or_else(|| ApiError::bad_request("The sample must be above 0% and at most 100%."))?
+            / 100.0,
+        graders: graders_from_toml(fields.text("graders"))?,
+        daily_budget_usd: fields.parsed("budget")?.map_or(usual.daily_budget_usd, Money::from_usd),
+        daily_limit: fields.parsed("limit")?.unwrap_or(usual.daily_limit),
+        enabled: fields.optional("enabled").is_some(),
+    })
+}
+
+fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Response {
+    let endpoints: Vec<String> = state
+        .evals
+        .endpoints()
+        .iter()
+        .map(|endpoint| format!("`{}` ({})", endpoint.name, endpoint.model))
+        .collect();
+    let judges = match endpoints.is_empty() {
+        true => "A judge needs `[evals.endpoints.NAME]` in the server's configuration.".to_owned(),
+        false => format!("A judge's `endpoint` can be {}. Trying a judge costs money.", endpoints.join(", ")),
+    };
+    let ranges = options(&[
+        ("24h", "The last day"),
+        ("7d", "The last week"),
+        ("30d", "The last 30 days"),
+        ("all", "All time"),
+    ]);
+    let controls = vec![
+        page.parameter("name").is_none().then(|| fields.input("Name", "name", "support-answers")).into_any(),
+        fields.input("Filter", "filter", "service:support-bot -status:error"),
+        block(
+            "fields",
+            vec![
+                fields.select(
+                    "Target",
+                    "target",
+                    options(&[("trace", "Traces"), ("call", "Calls"), ("session", "Sessions")]),
+                ),
+                fields.number("Sample, in %", "percent"),
+                fields.number("USD a day", "budget"),
+                fields.number("Targets a day", "limit"),
+            ],
+        ),
+        graders_field(fields),
+        hint(&judges),
+        fields.checkbox("Enabled", "enabled"),
+        block(
+            "row bottom",
+            vec![
+                fields.select("Try it on", "range", ranges),
+                button("button", "try", "Try"),
+                button("button primary push", "save", "Save"),
+            ],
+        ),
+    ];
+    let title = page.parameter("name").map_or("New rule".into(), |name| format!("Rule {name}"));
+    let content = block(
+        "pair editor",
+        vec![forms::post("card card-body stack", &page.here(), controls), block("stack", vec![result])],
+    );
+    render(page, Tab::Rules, &title, Vec::new(), vec![content])
+}
+
+fn preview(page: &Page, rule: &Rule, tried: &RulePreview) -> AnyView {
+    let stats = vec![
+        widgets::stat(format!("Matching {}s", rule.target), format::count(tried.matching), None),
+        widgets::stat("In the sample", format::count(tried.sampled), None),
+        widgets::stat("Judges would cost", format::cost(tried.projected_cost_usd), None),
+    ];
+    let scores = match tried.scores.is_empty() {
+        true => widgets::empty("Nothing complete matches", "Widen the filter or the time."),
+        false => score_table(page, &tried.scores),
+    };
+    (block("stats", stats), card("The latest, graded but not stored", Vec::new(), scores)).into_any()
+}

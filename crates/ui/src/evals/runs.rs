@@ -1,0 +1,233 @@
+//! The runs, one run, and two side by side.
+
+use axum::extract::State;
+use axum::response::Response;
+use leptos::prelude::*;
+use spanledger_api::{ApiResult, AppState, PathParams};
+use spanledger_evals::{CaseChangeKind, Comparison, PassRates, Run, RunSummary};
+use spanledger_model::Money;
+
+use super::forms::{self, go_to};
+use super::parts::{block, card, hint, interval, interval_bar, listing, paged, table, text};
+use super::trials::{case_list, compared_case, single_case};
+use super::{Tab, datasets, render};
+use crate::widgets::{self, Tone, badge, span};
+use crate::{Link, Page, format};
+
+fn link(page: &Page, run: &Run) -> Link {
+    page.link("/evals/runs").segment(&run.id)
+}
+
+fn cost(summary: &RunSummary) -> String {
+    summary.cost_usd.map_or("Unknown".into(), |cost| format::total_cost(cost, summary.trials_without_cost))
+}
+
+fn latency(milliseconds: Option<f64>) -> String {
+    milliseconds.map_or("–".into(), format::milliseconds)
+}
+
+fn marks(run: &Run) -> AnyView {
+    (
+        run.synthetic.then(|| badge(Tone::Neutral, "Synthetic")),
+        run.summary.is_none().then(|| badge(Tone::Warn, "Unfinished")),
+    )
+        .into_any()
+}
+
+pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let runs = state.evals.runs(&page.project, page.parameter("dataset")).await?;
+    let row = |run: &Run| {
+        let summary = run.summary.clone().unwrap_or_default();
+        let before = runs.iter().find(|other| {
+            other.dataset == run.dataset && other.created_at < run.created_at && other.summary.is_some()
+        });
+        vec![
+            block("row", vec![widgets::link("", &link(&page, run), run.name.clone()), marks(run)]),
+            (
+                widgets::link(
+                    "",
+                    &datasets::link(&page, &run.dataset).with("version", run.dataset_version),
+                    run.dataset.clone(),
+                ),
+                span("muted", format!(" v{}", run.dataset_version)),
+            )
+                .into_any(),
+            text(format!("{} × {}", format::count(summary.cases), run.trials)),
+            text(format::percent(summary.pass_rate.mean)),
+            interval_bar(&summary.pass_rate),
+            text(cost(&summary)),
+            text(latency(summary.latency_p50_ms)),
+            widgets::time_ago(run.created_at),
+            before
+                .map(|before| {
+                    widgets::link("", &link(&page, run).with("baseline", &before.id), "With the one before")
+                })
+                .into_any(),
+        ]
+    };
+    let (shown, paging) = paged(&page, &runs);
+    let headings = [
+        "Run",
+        "Dataset",
+        "#Cases × trials",
+        "#Pass rate",
+        "95% interval",
+        "#Cost",
+        "#p50 latency",
+        "#Started",
+        "#Compare",
+    ];
+    let advice = "Make a dataset, then run `spanledger eval run --dataset NAME -- ./your-app`.";
+    Ok(render(
+        &page,
+        Tab::Runs,
+        "Runs",
+        paging,
+        vec![listing(&headings, shown.iter().map(row).collect(), ("No runs yet", advice))],
+    ))
+}
+
+pub async fn detail(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(id): PathParams<String>,
+) -> ApiResult<Response> {
+    let (evals, project) = (&state.evals, &page.project);
+    let report = evals.report(project, &id).await?;
+    let others = evals.runs(project, Some(&report.run.dataset)).await?;
+    let delete =
+        forms::delete(&link(&page, &report.run), "Delete this run? Its traces stay.".into(), Vec::new());
+    let tools = vec![marks(&report.run), delete, baseline_picker(&page, &report.run, &others)];
+    let title = format!("{} on {} v{}", report.run.name, report.run.dataset, report.run.dataset_version);
+    let content = match page.parameter("baseline") {
+        Some(baseline) => {
+            let baseline = evals.report(project, baseline).await?;
+            side_by_side(&page, &Comparison::new(&report, &baseline), [&baseline.summary, &report.summary])
+        }
+        None => {
+            let mut cases: Vec<_> = report.cases.iter().collect();
+            cases.sort_by_key(|case| case.fault().is_none());
+            let (shown, paging) = paged(&page, &cases);
+            let cases = case_list(
+                &["Case", "Input", "Trials"],
+                shown.iter().map(|case| single_case(&page, case)).collect(),
+            );
+            vec![
+                stats(&report.summary),
+                block("review", vec![card("Cases", paging, cases), by_k(&[&report.summary])]),
+            ]
+        }
+    };
+    Ok(render(&page, Tab::Runs, &title, tools, content))
+}
+
+fn baseline_picker(page: &Page, run: &Run, others: &[Run]) -> AnyView {
+    let choice = |other: &Run| {
+        let target = link(page, run).with("baseline", &other.id);
+        view! { <a class="button quiet" href=target.href()>{other.name.clone()} {widgets::time_ago(other.created_at)}</a> }.into_any()
+    };
+    let mut choices: Vec<AnyView> =
+        others.iter().filter(|other| other.id != run.id).take(50).map(choice).collect();
+    choices.push(widgets::link("button quiet", &link(page, run), "No other run"));
+    view! { <details class="menu right"><summary class="button">"Compare with"</summary>{block("menu-body choices", choices)}</details> }.into_any()
+}
+
+fn stats(summary: &RunSummary) -> AnyView {
+    let note = |words: String| Some(text(words));
+    let judges = (summary.judge_cost_usd > Money::ZERO)
+        .then(|| text(format!("and {} for judges", format::money(summary.judge_cost_usd))));
+    block(
+        "stats",
+        vec![
+            widgets::stat(
+                "Pass rate",
+                format::percent(summary.pass_rate.mean),
+                note(format!("95% interval {}", interval(&summary.pass_rate, true))),
+            ),
+            widgets::stat(
+                "Trials",
+                format::count(summary.trials),
+                note(format!("{} crashed, {} not graded", summary.app_errors, summary.ungraded)),
+            ),
+            widgets::stat("Cost", cost(summary), judges),
+            widgets::stat(
+                "p50 latency",
+                latency(summary.latency_p50_ms),
+                note(format!("p95 {}", latency(summary.latency_p95_ms))),
+            ),
+        ],
+    )
+}
+
+/// With two summaries, a cell goes from the first to the second.
+fn by_k(summaries: &[&RunSummary]) -> AnyView {
+    let most = summaries.iter().map(|summary| summary.by_k.len()).max().unwrap_or(0);
+    let cell = |k: usize, rate: fn(&PassRates) -> f64| {
+        text(
+            summaries
+                .iter()
+                .map(|summary| format::percent(summary.by_k.get(k - 1).map(rate)))
+                .collect::<Vec<_>>()
+                .join(" → "),
+        )
+    };
+    let row = |k: usize| {
+        vec![text(k.to_string()), cell(k, |rates| rates.pass_at_k), cell(k, |rates| rates.pass_all_k)]
+    };
+    let rows = table(&["k", "#pass@k", "#pass^k"], (1..=most).filter(|k| *k <= 10 || *k == most).map(row));
+    let meaning = block(
+        "card-body",
+        vec![hint("pass@k is the chance that one of k trials passes, and pass^k that all do.")],
+    );
+    card("Over k trials", Vec::new(), (rows, meaning).into_any())
+}
+
+fn side_by_side(page: &Page, comparison: &Comparison, [before, now]: [&RunSummary; 2]) -> Vec<AnyView> {
+    let points =
+        |change: Option<f64>| change.map_or("–".into(), |change| format!("{:+.1}", change * 100.0));
+    let growth = |change: Option<f64>| {
+        change.map(|change| text(format!("{:+.0}% a trial, on the shared cases", change * 100.0)))
+    };
+    let both = |write: &dyn Fn(&RunSummary) -> String| format!("{} → {}", write(before), write(now));
+    let change = comparison.pass_rate_change;
+    let paired = format!(
+        "{} points (95% interval {} to {}, n = {})",
+        points(change.mean),
+        points(change.low),
+        points(change.high),
+        change.samples
+    );
+    let counts = [CaseChangeKind::Improved, CaseChangeKind::Unchanged]
+        .map(|kind| format!("{} {kind}", comparison.count(kind)));
+    let stats = vec![
+        widgets::stat(
+            "Pass rate",
+            both(&|summary| format::percent(summary.pass_rate.mean)),
+            Some(text(paired)),
+        ),
+        widgets::stat(
+            "Cases that regressed",
+            comparison.count(CaseChangeKind::Regressed).to_string(),
+            Some(text(counts.join(", "))),
+        ),
+        widgets::stat("Cost", both(&cost), growth(comparison.cost_change)),
+        widgets::stat(
+            "p50 latency",
+            both(&|summary| latency(summary.latency_p50_ms)),
+            growth(comparison.latency_change),
+        ),
+    ];
+    let (shown, paging) = paged(page, &comparison.cases);
+    let headings = ["Case", &format!("Baseline: {}", comparison.baseline.name), &comparison.run.name];
+    let cases = case_list(&headings, shown.iter().map(|case| compared_case(page, case)).collect());
+    vec![block("stats", stats), block("review", vec![card("Cases", paging, cases), by_k(&[before, now])])]
+}
+
+pub async fn delete(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(id): PathParams<String>,
+) -> ApiResult<Response> {
+    state.evals.delete_run(&page.project, &id).await?;
+    Ok(go_to(&page.link("/evals/runs")))
+}
