@@ -10,6 +10,7 @@ CREATE TABLE IF NOT EXISTS spans (
     project LowCardinality(String),
     trace_id FixedString(16) CODEC(ZSTD(1)),
     span_id UInt64 CODEC(ZSTD(1)),
+    parent_span_id UInt64 CODEC(ZSTD(1)),
     start Int64 CODEC(Delta, ZSTD(1)),
     end Int64 CODEC(Delta, ZSTD(1)),
     received_at Int64 CODEC(ZSTD(1)),
@@ -207,6 +208,8 @@ CREATE TABLE IF NOT EXISTS calls (
     unpriced_calls UInt64 CODEC(T64, ZSTD(1)),
     calls_without_usage UInt64 CODEC(T64, ZSTD(1)),
     failed UInt8,
+    -- A bit for each count of tokens that is unknown, and so zero above, from input_tokens (1) to reasoning_tokens (16).
+    unknown_counts UInt8 CODEC(ZSTD(1)),
     -- Zero where it is unknown.
     time_to_first_token_ms Float32 CODEC(ZSTD(1)),
     cache_outcome LowCardinality(String),

@@ -3,6 +3,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::commands::access::{AccessArguments, AccountAction, KeyAction};
+use crate::commands::backup::BackupArguments;
+use crate::commands::export::ExportArguments;
+
 #[derive(Parser)]
 #[command(version, about)]
 pub struct Cli {
@@ -19,6 +23,16 @@ pub enum Command {
     /// Test an app against a dataset
     #[command(subcommand)]
     Eval(crate::eval::EvalCommand),
+    /// Save spans, calls or scores from a running server
+    Export(ExportArguments),
+    /// Manage API keys
+    Keys(AccessArguments<KeyAction>),
+    /// Manage people's accounts
+    Accounts(AccessArguments<AccountAction>),
+    /// Copy the whole database into a new folder, with the server running or stopped
+    Backup(BackupArguments),
+    /// Load a backup into a new data folder or database, before its server starts
+    Restore(BackupArguments),
     /// Fetch the database engine ahead of the first start, and print its path
     FetchEngine,
     #[command(name = spanledger_store::ENGINE_SUBCOMMAND, hide = true)]
@@ -44,16 +58,16 @@ pub struct ServeArguments {
 #[derive(Args)]
 pub struct StorageArguments {
     /// The configuration file, in TOML
-    #[arg(long, value_name = "FILE", env = "SPANLEDGER_CONFIG")]
+    #[arg(long, global = true, value_name = "FILE", env = "SPANLEDGER_CONFIG")]
     pub config: Option<PathBuf>,
     /// The embedded engine's folder [default: spanledger, in the user's data folder]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
     /// Use this ClickHouse instead of the embedded engine: http[s]://user:password@host:8123/database
-    #[arg(long, value_name = "URL")]
+    #[arg(long, global = true, value_name = "URL")]
     pub clickhouse_url: Option<String>,
     /// Use this libchdb.so instead of fetching one
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub engine_library: Option<PathBuf>,
 }
 

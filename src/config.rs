@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
+use spanledger_api::access::AccessConfig;
 use spanledger_collector::CollectorConfig;
 use spanledger_evals::{AlertsConfig, EvalsConfig};
 use spanledger_ledger::{FindingsConfig, Ledger, LedgerConfig, PriceConfig};
@@ -36,6 +37,7 @@ pub struct Config {
     pub engine_memory_mib: u32,
     pub dashboards_dir: Option<PathBuf>,
     pub log: LogConfig,
+    pub access: AccessConfig,
     pub ingest: CollectorConfig,
     pub evals: EvalsConfig,
     pub alerts: AlertsConfig,
@@ -58,6 +60,7 @@ impl Default for Config {
             engine_memory_mib: 1000,
             dashboards_dir: None,
             log: LogConfig::default(),
+            access: AccessConfig::default(),
             ingest: CollectorConfig::default(),
             evals: EvalsConfig::default(),
             alerts: AlertsConfig::default(),

@@ -1,6 +1,7 @@
 //! The `spanledger` binary: commands, configuration, wiring and the settle loop.
 
 mod cli;
+mod commands;
 mod config;
 mod demo;
 mod eval;
@@ -34,6 +35,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(arguments) => block_on(serve::run(arguments))?,
         Command::Import(arguments) => block_on(import::run(arguments))?,
         Command::Eval(command) => return block_on(eval::run(command)),
+        Command::Export(arguments) => block_on(commands::export::run(arguments))?,
+        Command::Keys(arguments) => block_on(commands::access::keys(arguments))?,
+        Command::Accounts(arguments) => block_on(commands::access::accounts(arguments))?,
+        Command::Backup(arguments) => block_on(commands::backup::back_up(arguments))?,
+        Command::Restore(arguments) => block_on(commands::backup::restore(arguments))?,
         Command::FetchEngine => println!("{}", spanledger_store::find_or_fetch_library(None)?.display()),
         Command::RunEngine { library, data, config } => {
             spanledger_store::run_engine_child(&library, &data, &config)?

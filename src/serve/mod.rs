@@ -1,7 +1,9 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
 mod evals_host;
+mod access;
 mod listener;
+mod metrics;
 mod salt;
 mod sink;
 
@@ -9,14 +11,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::middleware::from_fn_with_state;
 use spanledger_api::AppState;
 use spanledger_collector::{Collector, OpenGate};
 use spanledger_evals::Evals;
+
+use spanledger_api::access::{refuse_other_sites, require_credentials};
+use spanledger_collector::{Collector, Encoding, encode_logs, encode_traces};
+use spanledger_model::RawSpan;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::evals_host::EvalsHost;
+use self::access::KeyGate;
 use self::listener::Listener;
 use self::sink::StoreSink;
 use crate::cli::ServeArguments;
@@ -32,8 +40,11 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let ledger = Arc::new(config.ledger()?);
     let dashboards_dir = config.dashboards_dir()?.map(Into::into);
     let storage = Storage::open(&config).await?;
-    let http = Listener::bind(arguments.listen.unwrap_or(config.listen), "--listen").await?;
-    let grpc = Listener::bind(arguments.grpc_listen.unwrap_or(config.grpc_listen), "--grpc-listen").await?;
+    let addresses =
+        [arguments.listen.unwrap_or(config.listen), arguments.grpc_listen.unwrap_or(config.grpc_listen)];
+    let access = access::open(&storage.store, config.access.clone(), addresses).await?;
+    let http = Listener::bind(addresses[0], "--listen").await?;
+    let grpc = Listener::bind(addresses[1], "--grpc-listen").await?;
     let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
     stop_on_signal(&stop)?;
 
@@ -54,6 +65,8 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let evals = Evals::new(store.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;
     tasks.spawn(evals.clone().run(leadership, stop.clone()));
+    let collector =
+        Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(KeyGate(access.clone())));
     let mut first_page = String::from("/");
     if arguments.demo {
         stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals)).await.transpose()?;
@@ -62,9 +75,16 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     }
     let state = AppState { store, ledger, evals, dashboards_dir };
     let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
+    let metrics = metrics::router(collector.clone(), store.clone(), leadership);
+    let state = AppState { store, ledger, dashboards_dir, access: access.clone(), encode_otlp };
+    let routes = spanledger_api::router(state.clone())
+        .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
+        .merge(collector.http_router())
+        .merge(spanledger_ui::router(state));
+    let same_site = from_fn_with_state(access, refuse_other_sites);
     let (http_url, grpc_url) = (http.url(), grpc.url());
-    tasks.spawn(http.serve(pages.merge(collector.http_router()), stop.clone()));
-    tasks.spawn(grpc.serve(collector.grpc_routes().into_axum_router(), stop.clone()));
+    tasks.spawn(http.serve(routes.layer(same_site.clone()), stop.clone()));
+    tasks.spawn(grpc.serve(collector.grpc_routes().into_axum_router().layer(same_site), stop.clone()));
 
     println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
     println!("Spanledger is ready: {http_url}{first_page}");
@@ -77,6 +97,14 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     }
     storage.close().await;
     Ok(())
+}
+
+/// A line for the spans and a line for the log records, as the OpenTelemetry Collector's file exporter writes them.
+fn encode_otlp(records: Vec<RawSpan>) -> Vec<u8> {
+    let (logs, spans): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.log_body.is_some());
+    let spans = (!spans.is_empty()).then(|| encode_traces(&spans, Encoding::Json));
+    let logs = (!logs.is_empty()).then(|| encode_logs(&logs, Encoding::Json));
+    spans.into_iter().chain(logs).flat_map(|line| [line, vec![b'\n']]).collect::<Vec<_>>().concat()
 }
 
 fn stop_on_signal(stop: &CancellationToken) -> anyhow::Result<()> {

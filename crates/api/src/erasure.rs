@@ -30,7 +30,7 @@ async fn erase_user(
     ProjectScope(project): ProjectScope,
     PathParams(user_id): PathParams<String>,
 ) -> ApiResult<Json<Erased>> {
-    erase(state, project, ErasureTarget::User(user_id)).await
+    Ok(Json(Erased { erased_traces: erase(&state, project, ErasureTarget::User(user_id)).await? }))
 }
 
 /// Erases a session's traces, their scores and the content that nothing else names.
@@ -40,7 +40,7 @@ async fn erase_session(
     ProjectScope(project): ProjectScope,
     PathParams(session_id): PathParams<String>,
 ) -> ApiResult<Json<Erased>> {
-    erase(state, project, ErasureTarget::Session(session_id)).await
+    Ok(Json(Erased { erased_traces: erase(&state, project, ErasureTarget::Session(session_id)).await? }))
 }
 
 /// Erases a trace, its scores and the content that nothing else names.
@@ -50,16 +50,18 @@ async fn erase_trace(
     ProjectScope(project): ProjectScope,
     PathParams(trace_id): PathParams<TraceId>,
 ) -> ApiResult<Json<Erased>> {
-    erase(state, project, ErasureTarget::Trace(trace_id)).await
+    Ok(Json(Erased { erased_traces: erase(&state, project, ErasureTarget::Trace(trace_id)).await? }))
 }
 
-async fn erase(state: AppState, project: Project, target: ErasureTarget) -> ApiResult<Json<Erased>> {
+/// Returns the number of traces that went.
+pub async fn erase(state: &AppState, project: Project, target: ErasureTarget) -> ApiResult<usize> {
+    let store = state.store.clone();
     // A task of its own goes on when the client stops waiting.
-    let erasure = tokio::spawn(async move { state.store.erase(&project, target).await });
+    let erasure = tokio::spawn(async move { store.erase(&project, target).await });
     match erasure.await.map_err(ApiError::internal)?? {
         0 => Err(ApiError::not_found(
             "This project has no trace with that id, session or user. Nothing was erased.",
         )),
-        erased_traces => Ok(Json(Erased { erased_traces })),
+        erased_traces => Ok(erased_traces),
     }
 }

@@ -21,6 +21,9 @@ impl<S: Send + Sync> FromRequestParts<S> for ProjectScope {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        if let Some(project) = crate::access::Caller::from_request_parts(parts, state).await?.project() {
+            return Ok(Self(project.clone()));
+        }
         let QueryParams(ProjectParameter { project }) = QueryParams::from_request_parts(parts, state).await?;
         let Some(name) = project.filter(|name| !name.is_empty()) else { return Ok(Self(Project::default())) };
         name.parse().map(Self).map_err(|error| ApiError::bad_request(format!("Bad `project`: {error}.")))
@@ -71,6 +74,19 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
         let body = axum::Json::from_request(request, state).await;
+        Ok(Self(
+            body.map_err(|refusal| ApiError::new(refusal.status(), "bad_request", refusal.body_text()))?.0,
+        ))
+    }
+}
+
+pub struct FormBody<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for FormBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let body = axum::Form::from_request(request, state).await;
         Ok(Self(
             body.map_err(|refusal| ApiError::new(refusal.status(), "bad_request", refusal.body_text()))?.0,
         ))

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::access::Caller;
 use crate::{ApiResult, AppState};
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
@@ -33,8 +34,10 @@ pub async fn list_projects(state: &AppState) -> ApiResult<Vec<ProjectSummary>> {
     Ok(projects)
 }
 
-/// The projects that have traces, and `default`.
+/// The projects that have traces, and `default`. A key sees only its own.
 #[utoipa::path(get, path = "/api/v1/projects", responses((status = OK, body = ProjectList)))]
-async fn projects(State(state): State<AppState>) -> ApiResult<Json<ProjectList>> {
-    Ok(Json(ProjectList { items: list_projects(&state).await? }))
+async fn projects(State(state): State<AppState>, caller: Caller) -> ApiResult<Json<ProjectList>> {
+    let mut items = list_projects(&state).await?;
+    items.retain(|project| caller.project().is_none_or(|own| *own == project.name));
+    Ok(Json(ProjectList { items }))
 }

@@ -138,17 +138,40 @@ impl Store {
         Ok(())
     }
 
-    /// Queues every stored trace, as a change of prices needs. New traffic goes first, since these count as queued in
-    /// the far future.
+    pub async fn oldest_waiting_change(&self) -> Result<Option<Timestamp>> {
+        let sql = format!("SELECT min(queued_at) FROM changes WHERE {WAITING} HAVING count() > 0");
+        Ok(self.database.fetch_all::<i64>(Sql::new(sql)).await?.pop().map(Timestamp))
+    }
+
+    /// Queues every stored trace, as a change of prices needs.
     pub async fn queue_all_traces(&self) -> Result<()> {
+        self.queue_behind_new_traffic(Sql::new(
+            "SELECT project, start, start AS last_start, trace_id, spans FROM traces FINAL",
+        ))
+        .await
+    }
+
+    pub(crate) async fn queue_traces_received_since(&self, time: Timestamp) -> Result<()> {
+        let traces = Sql::new(
+            "SELECT project, first_start AS start, last_start, trace_id, spans
+             FROM (SELECT project, min(start) AS first_start, max(start) AS last_start, trace_id, count() AS spans
+                   FROM spans WHERE received_at >= ? GROUP BY project, trace_id)",
+        );
+        self.queue_behind_new_traffic(traces.bind(time)).await
+    }
+
+    /// They count as queued in the far future, the oldest traces first.
+    async fn queue_behind_new_traffic(&self, traces: Sql) -> Result<()> {
         let sql = Sql::new(format!(
             "INSERT INTO changes (queued_at, nonce, project, trace_ids, weight, first, last)
-             SELECT ? - min(start), rand64(), project, groupArray(trace_id), sum(spans) * 2, min(start), max(start)
-             FROM (SELECT project, start, trace_id, spans, intDiv(rowNumberInAllBlocks(), {TRACES_PER_REQUEUED_CHANGE}) AS part
-                   FROM (SELECT project, start, trace_id, spans FROM traces FINAL ORDER BY project, start))
-             GROUP BY project, part"
+             SELECT ? + min(start), rand64(), project, groupArray(trace_id), sum(spans) * 2, min(start), max(last_start)
+             FROM (SELECT *, intDiv(rowNumberInAllBlocks(), {TRACES_PER_REQUEUED_CHANGE}) AS part FROM (SELECT * FROM ("
         ));
-        self.database.execute_without_timeout(sql.bind(i64::MAX)).await?;
+        let sql = sql
+            .bind(Timestamp::MAX)
+            .append(traces)
+            .then(") ORDER BY project, start)) GROUP BY project, part");
+        self.database.execute_without_timeout(sql).await?;
         self.changed.notify_one();
         Ok(())
     }

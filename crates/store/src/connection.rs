@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use bytes::Bytes;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use clickhouse_ext_arrow::ArrowClientExt;
+use futures_util::{Stream, stream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
@@ -103,6 +105,29 @@ impl Database {
     pub async fn fetch_one<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Row> {
         // Reading to the end lets the connection be used again.
         self.fetch_all(sql).await?.pop().ok_or_else(|| StoreError::Internal("a query gave no row".into()))
+    }
+
+    /// The result in one of ClickHouse's formats, with no limit in time or size.
+    pub fn stream(&self, sql: Sql, format: &str) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let cursor = sql.into_query(&self.client).fetch_bytes(format)?;
+        Ok(stream::try_unfold(cursor, async |mut cursor| {
+            Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
+        }))
+    }
+
+    pub async fn insert_native(
+        &self,
+        table: &str,
+        chunks: impl Iterator<Item = Result<Vec<u8>>>,
+    ) -> Result<()> {
+        let sql =
+            format!("INSERT INTO {table} SETTINGS min_insert_block_size_bytes = 33554432 FORMAT Native");
+        let mut insert = self.client.insert_formatted_with(sql).buffered();
+        for chunk in chunks {
+            insert.write_buffered(&chunk?);
+            insert.flush().await?;
+        }
+        Ok(insert.end().await?)
     }
 
     /// Returns once the rows are on disk.

@@ -54,6 +54,12 @@ impl Store {
         self.find_documents(collection, Sql::default()).await
     }
 
+    /// Changes with every write to these collections.
+    pub async fn newest_document_version(&self, collections: &[&str]) -> Result<i64> {
+        let sql = Sql::new("SELECT max(version) FROM documents WHERE collection IN ?");
+        self.database.fetch_one(sql.bind_all(collections.iter().copied())).await
+    }
+
     pub async fn put_document(
         &self,
         collection: &str,

@@ -26,6 +26,7 @@ mod removal;
 mod spans;
 mod sql;
 mod text_search;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -56,6 +57,7 @@ pub use measure::{
 pub use removal::{ErasureTarget, Retention};
 pub use spans::LoadedSpans;
 pub use text_search::Occurrence;
+pub use transfer::{ExportTable, TableFormat};
 
 /// A handle on the database. Clones share their connections and caches.
 #[derive(Clone)]

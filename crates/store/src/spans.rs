@@ -137,14 +137,24 @@ impl Store {
         trace_ids: &[TraceId],
         span_ids: Option<&[SpanId]>,
     ) -> Result<Vec<RawSpan>> {
+        let chosen =
+            span_ids.map(|ids| Sql::new("AND span_id IN ?").bind_all(ids.iter().copied().map(span_number)));
+        self.raw_spans_where(project, trace_ids, chosen.unwrap_or_default()).await
+    }
+
+    /// `condition` is empty or begins with `AND`.
+    pub(crate) async fn raw_spans_where(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        condition: Sql,
+    ) -> Result<Vec<RawSpan>> {
         let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(Vec::new()) };
-        let mut sql = Sql::new("SELECT raw FROM (SELECT trace_id, span_id, start, raw FROM spans PREWHERE")
+        let sql = Sql::new("SELECT raw FROM (SELECT trace_id, span_id, start, raw FROM spans PREWHERE")
             .append(starts.of_project(project))
             .then("AND")
-            .append(Sql::trace_in(trace_ids));
-        if let Some(span_ids) = span_ids {
-            sql = sql.then("AND span_id IN ?").bind_all(span_ids.iter().copied().map(span_number));
-        }
+            .append(Sql::trace_in(trace_ids))
+            .append(condition);
         let sql = sql.then("WHERE notEmpty(raw) ORDER BY end DESC, received_at DESC LIMIT 1 BY trace_id, span_id) ORDER BY trace_id, start, span_id");
         let rows: Vec<RawRow> = self.database.fetch_all(sql).await?;
         let pages =

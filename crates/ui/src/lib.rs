@@ -53,28 +53,33 @@ pub mod filter_box;
 pub mod format;
 mod lists;
 mod prompts;
+mod settings;
 mod shell;
 pub mod time_picker;
 mod trace;
 pub mod widgets;
 
 use axum::Router;
-use axum::middleware::from_fn;
+use axum::middleware::{from_fn, from_fn_with_state};
 pub use shell::{Link, Page, Section, fragment};
 use spanledger_api::AppState;
+use spanledger_api::access::require_credentials;
 
-pub fn router() -> Router<AppState> {
+pub fn router(state: AppState) -> Router {
     Router::new()
         .merge(evals::routes())
         .merge(lists::routes())
         .merge(compare::routes())
         .merge(content::routes())
         .merge(replay::routes())
+        .merge(settings::routes())
         .merge(shell::routes())
         .merge(trace::routes())
         .merge(dashboards::routes())
         .merge(prompts::routes())
         // Pages go above this line, so that the layer covers them.
         .fallback(shell::no_such_page)
+        .layer(from_fn_with_state(state.access.clone(), require_credentials))
         .layer(from_fn(shell::finish_response))
+        .with_state(state)
 }

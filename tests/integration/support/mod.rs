@@ -8,5 +8,5 @@ pub mod wire;
 
 pub use clickhouse::ClickHouse;
 pub use client::{Client, eventually, http_client};
-pub use server::{BINARY, Server, project, refusal, signal};
+pub use server::{BINARY, Server, output, project, refusal, signal};
 pub use spans::{SpanBuilder, chat, request, span, trace_id};

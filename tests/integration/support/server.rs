@@ -25,6 +25,13 @@ pub fn signal(process_id: u32, name: &str) {
     assert!(sent.unwrap().success());
 }
 
+/// Runs a command that must succeed, and returns what it printed.
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// Runs a command that must fail, and returns what it said.
 pub fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -118,6 +125,13 @@ impl Server {
     pub fn command(&self) -> Command {
         let mut command = serve_command(self.folder.path());
         command.args(&self.arguments).envs(self.environment.clone());
+        command
+    }
+
+    /// Another command of the binary, on this server's data.
+    pub fn tool(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(arguments).arg("--data-dir").arg(self.data_dir()).envs(self.environment.clone());
         command
     }
 

@@ -8,6 +8,19 @@ use std::path::{Path, PathBuf};
 use super::EngineError;
 use crate::migrate::{FORMAT_VERSION, newer_format_message};
 
+const ENGINE_CONFIG: &str = "engine.xml";
+
+/// The port and key of the engine that another process runs on this folder.
+pub(super) fn running_engine(root: &Path) -> Result<(u16, String), EngineError> {
+    let path = root.join(ENGINE_CONFIG);
+    let config = fs::read_to_string(&path).map_err(EngineError::file("read", &path))?;
+    let element = |name: &str| config.split(&format!("<{name}>")).nth(1)?.split('<').next();
+    let found = element("http_port")
+        .and_then(|port| port.parse().ok())
+        .zip(element("X-Engine-Key").map(str::to_owned));
+    found.ok_or_else(|| EngineError::FolderInUse(root.to_owned()))
+}
+
 /// Locked for as long as this value lives.
 pub(super) struct DataFolder {
     root: PathBuf,
@@ -63,7 +76,7 @@ impl DataFolder {
             .replace("{memory}", &memory_limit.to_string())
             .replace("{merge_memory}", &(memory_limit / 4).to_string())
             .replace("{log}", &log);
-        self.write_private("engine.xml", &config)
+        self.write_private(ENGINE_CONFIG, &config)
     }
 
     /// Replaces the file atomically, at mode 0600.

@@ -51,6 +51,11 @@ impl Engine {
         }
     }
 
+    /// The engine of the server that has this folder open. For commands that store no spans.
+    pub fn of_running_server(data_dir: &std::path::Path) -> Result<Endpoint, EngineError> {
+        super::folder::running_engine(data_dir).map(|(port, key)| Endpoint::embedded(port, key))
+    }
+
     pub fn endpoint(&self) -> Endpoint {
         self.endpoint.clone()
     }

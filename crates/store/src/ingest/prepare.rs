@@ -80,6 +80,7 @@ fn span_columns<'a>(project: &'a Project, rows: &'a [SpanRow<'a>]) -> Result<Rec
         .text("project", |_| project.as_str())
         .id("trace_id", |row| row.span.trace_id.0)
         .number("span_id", |row| spans::span_number(row.span.span_id))
+        .number("parent_span_id", |row| row.span.parent_span_id.map_or(0, spans::span_number))
         .number("start", |row| row.span.start.0)
         .number("end", |row| row.span.end.0)
         .number("received_at", |_| received_at.0)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use arrow_array::RecordBatch;
 use spanledger_model::{
     BlockKind, Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId,
-    TraceLedger,
+    TraceLedger, Usage,
 };
 
 use super::neighbours::TwinKeys;
@@ -125,6 +125,7 @@ impl<'a> Stamp<'a> {
             .text_or_empty("prompt_version", |row| &row.context.prompt_version)
             .text_or_empty("provider", |row| &row.item.call.provider)
             .text_or_empty("model", |row| &row.item.call.model)
+            .number("unknown_counts", |row| unknown_counts(row.item.call.usage))
             .flag("failed", |row| row.item.call.failed)
             .number("time_to_first_token_ms", |row| {
                 row.item.call.facts.time_to_first_token_ms.unwrap_or(0.0) as f32
@@ -223,4 +224,15 @@ fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
 
 fn nanos(money: Option<Money>) -> i64 {
     money.unwrap_or_default().0
+}
+
+fn unknown_counts(usage: Usage) -> u8 {
+    let counts = [
+        usage.input_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+        usage.reasoning_tokens,
+    ];
+    (0..).zip(counts).map(|(bit, count)| u8::from(count.is_none()) << bit).sum()
 }

@@ -34,6 +34,7 @@ const ASSETS: &[(&str, &str)] = embed![
     "replay.css",
     "replay.js",
     "select.js",
+    "settings.css",
     "swap.js",
     "time-picker.js",
     "tooltips.js",

@@ -1,7 +1,7 @@
 //! Pages that say what went wrong and what to do.
 
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use leptos::prelude::*;
 use spanledger_api::ApiError;
 
@@ -17,7 +17,11 @@ pub(super) fn page(page: &Page, error: &ApiError) -> Response {
     let (title, (action, target)) = match error.status {
         StatusCode::NOT_FOUND => ("Not found", sessions),
         StatusCode::SERVICE_UNAVAILABLE => ("The database is away", ("Try again", page.here())),
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ("Not allowed", sessions),
+        StatusCode::UNAUTHORIZED => {
+            return Redirect::to(&page.link("/sign-in").with("next", page.here().href()).href())
+                .into_response();
+        }
+        StatusCode::FORBIDDEN => ("Not allowed", sessions),
         StatusCode::BAD_REQUEST if page.parameter("q").is_some() => {
             ("This filter cannot be used", ("Clear the filter", page.here().without("q")))
         }

@@ -52,7 +52,7 @@ impl Page {
     }
 
     /// Takes the project on trust, since an error page shows none of its data.
-    pub(super) fn for_errors(uri: &Uri, headers: &HeaderMap) -> Self {
+    pub(crate) fn for_errors(uri: &Uri, headers: &HeaderMap) -> Self {
         let page = Self::new(Project::default(), uri, headers);
         let project = page.parameter("project").and_then(|name| name.parse().ok()).unwrap_or_default();
         Self { project, ..page }

@@ -1,0 +1,91 @@
+//! Streams a project's data out, in constant memory. A failure midway breaks the connection, so that a part of an
+//! export never passes for the whole.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use spanledger_store::{ExportTable, StoreError, TableFormat};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::{ApiError, ApiResult, AppState, PathParams, QueryParams, Selected, SelectionParams};
+
+pub(crate) fn routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new().routes(routes!(export))
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+enum Exported {
+    Spans,
+    Calls,
+    Scores,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum ExportFormat {
+    Parquet,
+    /// Arrow's IPC stream.
+    Arrow,
+    Csv,
+    #[default]
+    Jsonl,
+    /// The spans and log records of whole traces as they were received, in lines of OTLP/JSON.
+    Otlp,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct FormatParameter {
+    #[serde(default)]
+    #[param(inline)]
+    format: ExportFormat,
+}
+
+/// Spans, calls or scores as a file.
+#[utoipa::path(get, path = "/api/v1/export/{table}", params(("table" = inline(Exported), Path), SelectionParams, FormatParameter), responses((status = OK)))]
+async fn export(
+    State(state): State<AppState>,
+    Selected(selection): Selected,
+    PathParams(exported): PathParams<Exported>,
+    QueryParams(FormatParameter { format }): QueryParams<FormatParameter>,
+) -> ApiResult<Response> {
+    let table = match exported {
+        Exported::Spans => ExportTable::Spans,
+        Exported::Calls => ExportTable::Calls,
+        Exported::Scores => ExportTable::Scores,
+    };
+    let rows = |format| state.store.export(&selection, table, format).map(StreamExt::boxed);
+    let (chunks, content_type, extension) = match format {
+        ExportFormat::Parquet => (rows(TableFormat::Parquet)?, "application/vnd.apache.parquet", "parquet"),
+        ExportFormat::Arrow => (rows(TableFormat::Arrow)?, "application/vnd.apache.arrow.stream", "arrows"),
+        ExportFormat::Csv => (rows(TableFormat::Csv)?, "text/csv; charset=utf-8", "csv"),
+        ExportFormat::Jsonl => (rows(TableFormat::JsonLines)?, "application/jsonl", "jsonl"),
+        ExportFormat::Otlp if exported != Exported::Spans => {
+            return Err(ApiError::bad_request(
+                "Only `spans` can be exported as `otlp`. Choose another format.",
+            ));
+        }
+        ExportFormat::Otlp => {
+            let encode = state.encode_otlp;
+            let lines = state.store.export_raw_spans(selection.clone()).and_then(move |spans| async move {
+                let lines = tokio::task::spawn_blocking(move || encode(spans)).await;
+                lines.map(Into::into).map_err(|error| StoreError::Internal(error.to_string()))
+            });
+            (lines.boxed(), "application/jsonl", "otlp.jsonl")
+        }
+    };
+    // Waiting for the first chunk lets an early failure have its proper status.
+    let (first, rest) = chunks.into_future().await;
+    let rest = rest.inspect_err(|error| tracing::warn!(%error, "an export broke off"));
+    let body = Body::from_stream(futures_util::stream::iter(first.transpose()?.map(Ok)).chain(rest));
+    let disposition = format!("attachment; filename=\"{exported}.{extension}\"");
+    Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)], body)
+        .into_response())
+}

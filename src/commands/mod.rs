@@ -1,0 +1,5 @@
+//! The commands that look after a server's data.
+
+pub mod access;
+pub mod backup;
+pub mod export;
