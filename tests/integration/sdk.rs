@@ -69,6 +69,9 @@ async fn check_example(protocol: Protocol, provider: Provider) {
 
     let trace = client.get(&format!("/api/v1/traces/{}", last["trace_id"].as_str().unwrap())).await;
     assert_eq!(trace["user_id"], "user-42");
+    let feedback = &client.get("/api/v1/scores").await["items"][0];
+    assert_eq!(pick(feedback, &["name", "value", "source"]), json!(["user_feedback", 1.0, "user"]));
+    assert_eq!(feedback["target"]["trace_id"], trace["trace_id"]);
 }
 
 #[tokio::test]

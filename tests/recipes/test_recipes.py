@@ -100,6 +100,9 @@ class Recipes(unittest.TestCase):
 
         trace = self.get(f"traces/{session['calls'][0]['trace_id']}")
         self.assertEqual(trace["user_id"], "user-42")
+        scores = self.get(f"scores?trace_id={trace['trace_id']}")["items"]
+        reported = sorted((score["name"], score["value"], score["source"]) for score in scores)
+        self.assertEqual(reported, [("brief", 1, "app"), ("user_feedback", 1, "user")])
 
     def test_python_over_http(self):
         self.check(PYTHON, "http/protobuf")
