@@ -1,7 +1,7 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
-mod evals_host;
 mod access;
+mod evals_host;
 mod listener;
 mod metrics;
 mod salt;
@@ -13,18 +13,16 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::middleware::from_fn_with_state;
 use spanledger_api::AppState;
-use spanledger_collector::{Collector, OpenGate};
-use spanledger_evals::Evals;
-
 use spanledger_api::access::{refuse_other_sites, require_credentials};
 use spanledger_collector::{Collector, Encoding, encode_logs, encode_traces};
+use spanledger_evals::Evals;
 use spanledger_model::RawSpan;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::evals_host::EvalsHost;
 use self::access::KeyGate;
+use self::evals_host::EvalsHost;
 use self::listener::Listener;
 use self::sink::StoreSink;
 use crate::cli::ServeArguments;
@@ -55,28 +53,24 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
-    let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership);
     let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
 
     let ingest = salt::with_stored_salt(config.ingest.clone(), &store).await?;
-    let collector = Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(OpenGate));
+    let collector =
+        Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(KeyGate(access.clone())));
     let host = Arc::new(EvalsHost { collector: collector.clone(), ledger: ledger.clone() });
     let evals = Evals::new(store.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;
-    tasks.spawn(evals.clone().run(leadership, stop.clone()));
-    let collector =
-        Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(KeyGate(access.clone())));
+    tasks.spawn(evals.clone().run(leadership.clone(), stop.clone()));
     let mut first_page = String::from("/");
     if arguments.demo {
         stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals)).await.transpose()?;
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
-    let state = AppState { store, ledger, evals, dashboards_dir };
-    let pages = spanledger_api::router().merge(spanledger_ui::router()).with_state(state);
     let metrics = metrics::router(collector.clone(), store.clone(), leadership);
-    let state = AppState { store, ledger, dashboards_dir, access: access.clone(), encode_otlp };
+    let state = AppState { store, ledger, evals, dashboards_dir, access: access.clone(), encode_otlp };
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
         .merge(collector.http_router())

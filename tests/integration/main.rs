@@ -2,12 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
-mod demo;
-mod explain;
-mod dashboards;
-mod external;
-mod evals;
 mod access;
+mod dashboards;
+mod demo;
+mod evals;
+mod explain;
 mod external;
 mod import;
 mod lifecycle;

@@ -32,7 +32,6 @@ pub use error::{ApiError, ApiResult};
 pub use evals::{
     LARGEST_UPLOAD, Person, ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores,
 };
-pub use extract::{JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 pub use projects::{ProjectSummary, list_projects};
 pub use selection::SelectionParams;

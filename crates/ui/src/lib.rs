@@ -40,19 +40,16 @@
 //! A page's own module may import `swap.js`, `keys.js` and `dom.js`. `onRender` in `swap.js` runs a function now and
 //! after every swap.
 
+pub mod charts;
 mod compare;
 mod content;
+mod dashboards;
 mod evals;
 pub mod filter_box;
 pub mod format;
 mod lists;
-mod replay;
-pub mod charts;
-mod dashboards;
-pub mod filter_box;
-pub mod format;
-mod lists;
 mod prompts;
+mod replay;
 mod settings;
 mod shell;
 pub mod time_picker;

@@ -16,6 +16,7 @@ use spanledger_evals::EvalError;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
+use crate::access::Caller;
 use crate::{ApiError, ApiResult, AppState};
 
 /// Of a dataset's file, a trial's output or an edited prompt.
@@ -39,15 +40,19 @@ fn items<T>(items: Vec<T>) -> axum::Json<Items<T>> {
     axum::Json(Items { items })
 }
 
-/// Who signs scores and changes to datasets. Sign-in puts one among the request's extensions.
+/// Who signs scores and changes to datasets.
 #[derive(Clone, Debug)]
 pub struct Person(pub String);
 
 impl<S: Send + Sync> FromRequestParts<S> for Person {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        Ok(parts.extensions.get().cloned().unwrap_or_else(|| Self("local".into())))
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        Ok(Self(match Caller::from_request_parts(parts, state).await? {
+            Caller::Anyone => "local".into(),
+            Caller::Key { name, .. } => format!("key {name}"),
+            Caller::Account { name, .. } => name,
+        }))
     }
 }
 

@@ -177,7 +177,10 @@ impl Store {
             let page = store.traces_after(&selection, after).await?;
             let last = page.last().map(|trace| (Timestamp(trace.start), TraceId(trace.trace_id)));
             Ok::<_, StoreError>(last.map(|last| {
-                (stream::iter(parts(&page).into_iter().map(Ok::<_, StoreError>)), (store, selection, Some(last)))
+                (
+                    stream::iter(parts(&page).into_iter().map(Ok::<_, StoreError>)),
+                    (store, selection, Some(last)),
+                )
             }))
         });
         pages.try_flatten().and_then(move |(trace_ids, share)| {

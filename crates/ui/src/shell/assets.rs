@@ -15,9 +15,9 @@ macro_rules! embed {
 const ASSETS: &[(&str, &str)] = embed![
     "app.js",
     "base.css",
-    "compare.css",
     "charts.css",
     "charts.js",
+    "compare.css",
     "components.css",
     "content.css",
     "controls.css",
