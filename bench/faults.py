@@ -38,7 +38,10 @@ def check_whole(server: Server, requests: list[Request]) -> None:
         trace_id = request.trace_ids[0]
         call = server.api(f"traces/{trace_id}")["calls"][-1]
         blocks = server.api(f"traces/{trace_id}/calls/{call['call_id']}")["prompt"]
-        expect(len(blocks) > 20 and all(block["text"] for block in blocks), f"a prompt of {trace_id} is not whole")
+        expect(
+            len(blocks) > 20 and all(block["content"]["text"] for block in blocks),
+            f"a prompt of {trace_id} is not whole",
+        )
 
 
 @contextlib.contextmanager
@@ -150,7 +153,10 @@ def overload(binary: str, short: bool) -> None:
             time.sleep(0.5)
         check_whole(server, requests)
         peak = memory_mb(server.process.pid, "VmHWM")
-        print(f"  statuses {dict(sending.result())}; peak memory {peak:.0f} MB; session list p95 {percentile(page_times, 0.95):.2f} s")
+        print(
+            f"  statuses {dict(sending.result())}; peak memory {peak:.0f} MB; "
+            f"session list p95 {percentile(page_times, 0.95):.2f} s"
+        )
         expect(peak < MEMORY_LIMIT_MB, "too much memory")
 
 

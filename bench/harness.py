@@ -89,7 +89,11 @@ def children(process_id: int) -> list[int]:
 
 def memory_mb(process_id: int, measure: str = "VmRSS") -> float:
     """Of a process and its children. `VmHWM` adds the peak of each, which need not have come at the same time."""
-    lines = [line for member in [process_id, *children(process_id)] for line in Path(f"/proc/{member}/status").read_text().splitlines()]
+    lines = [
+        line
+        for member in [process_id, *children(process_id)]
+        for line in Path(f"/proc/{member}/status").read_text().splitlines()
+    ]
     return sum(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / MEGABYTE
 
 
@@ -121,7 +125,16 @@ def seconds(action: Callable[[], object]) -> float:
 class Server:
     def __init__(self, binary: str, folder: Path) -> None:
         self.folder, self.port = folder, free_port()
-        self.command = [binary, "serve", "--data-dir", str(folder), "--listen", f"127.0.0.1:{self.port}", "--grpc-listen", "127.0.0.1:0"]
+        self.command = [
+            binary,
+            "serve",
+            "--data-dir",
+            str(folder),
+            "--listen",
+            f"127.0.0.1:{self.port}",
+            "--grpc-listen",
+            "127.0.0.1:0",
+        ]
         self.launch()
 
     def launch(self) -> None:

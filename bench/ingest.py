@@ -31,7 +31,10 @@ def load(binary: str, name: str, requests: list[Request]) -> float:
         server_cpu, engine_cpu = cpu_seconds(server.process.pid), cpu_seconds(children(server.process.pid)[0])
         server.check_totals(requests)
         time.sleep(SECONDS_UNTIL_TIDY)
-        spans, sent = sum(request.spans for request in requests), sum(len(request.body) for request in requests) / MEGABYTE
+        spans, sent = (
+            sum(request.spans for request in requests),
+            sum(len(request.body) for request in requests) / MEGABYTE,
+        )
         stored = disk_mb(server.folder) - empty
         print(
             f"{name}: {spans} spans, {sent:.0f} MB, settled in {elapsed:.2f} s = {spans / elapsed:.0f} spans/s; "
@@ -47,7 +50,10 @@ def agent(binary: str) -> None:
 
 
 def long_sessions(binary: str) -> None:
-    short, long = (load(binary, f"{turns} turns", agent_requests("flat", 20, turns, an_hour_ago(), traces_per_request=1)) for turns in (3, 30))
+    short, long = (
+        load(binary, f"{turns} turns", agent_requests("flat", 20, turns, an_hour_ago(), traces_per_request=1))
+        for turns in (3, 30)
+    )
     print(f"sessions 10 times as long take {long / short:.1f} times the disk")
 
 
@@ -63,7 +69,8 @@ def idle(binary: str) -> None:
         processes = [server.process.pid, *children(server.process.pid)]
         before = sum(map(cpu_seconds, processes))
         time.sleep(20)
-        print(f"idle: {memory_mb(server.process.pid):.0f} MB, {(sum(map(cpu_seconds, processes)) - before) / 20:.1%} of a core")
+        share = (sum(map(cpu_seconds, processes)) - before) / 20
+        print(f"idle: {memory_mb(server.process.pid):.0f} MB, {share:.1%} of a core")
 
 
 def latency(binary: str) -> None:
@@ -71,9 +78,14 @@ def latency(binary: str) -> None:
         attributes = otlp.span_attributes({"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4.1"})
         acknowledged = []
         for number in range(1, 301):
-            span = otlp.span(number.to_bytes(16), number.to_bytes(8), b"", "chat", (time.time_ns(), time.time_ns()), attributes)
+            span = otlp.span(
+                number.to_bytes(16), number.to_bytes(8), b"", "chat", (time.time_ns(), time.time_ns()), attributes
+            )
             acknowledged.append(seconds(partial(send, server.port, [Request(otlp.request([span]), 1, 0)], 1)))
-        print(f"acknowledgement of one span: p50 {percentile(acknowledged, 0.5) * 1000:.0f} ms, p95 {percentile(acknowledged, 0.95) * 1000:.0f} ms")
+        print(
+            f"acknowledgement of one span: p50 {percentile(acknowledged, 0.5) * 1000:.0f} ms, "
+            f"p95 {percentile(acknowledged, 0.95) * 1000:.0f} ms"
+        )
 
         requests, visible = agent_requests("flat", 208, 3, an_hour_ago()), []
         for first in range(0, len(requests), 2):
@@ -84,7 +96,9 @@ def latency(binary: str) -> None:
         print(f"acknowledged to visible, at up to 480 agent spans/s: p95 {percentile(visible, 0.95) * 1000:.0f} ms")
 
 
-MEASURES: dict[str, Callable[[str], None]] = {measure.__name__: measure for measure in (agent, long_sessions, small, idle, latency)}
+MEASURES: dict[str, Callable[[str], None]] = {
+    measure.__name__: measure for measure in (agent, long_sessions, small, idle, latency)
+}
 
 if __name__ == "__main__":
     for chosen in sys.argv[2:] or MEASURES:

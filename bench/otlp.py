@@ -31,7 +31,9 @@ def span_attributes(attributes: Attributes) -> bytes:
     return _attributes(9, attributes)
 
 
-def span(trace_id: bytes, span_id: bytes, parent_id: bytes, name: str, times: tuple[int, int], attributes: bytes) -> bytes:
+def span(
+    trace_id: bytes, span_id: bytes, parent_id: bytes, name: str, times: tuple[int, int], attributes: bytes
+) -> bytes:
     ids = b"\x0a\x10" + trace_id + b"\x12\x08" + span_id + (b"\x22\x08" + parent_id if parent_id else b"")
     return _field(2, ids + _field(5, name.encode()) + struct.pack("<BQBQ", 0x39, times[0], 0x41, times[1]) + attributes)
 

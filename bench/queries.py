@@ -25,7 +25,7 @@ def live_traffic(stop: threading.Event, seed: int) -> Iterator[Request]:
 
 def replay_step(server: Server, session: str) -> str:
     call = random.choice(server.api(f"sessions/{session}")["calls"])
-    return f"/sessions/{session}?call={call['call_id']}"
+    return f"/sessions/{session}?span={call['call_id']}"
 
 
 def measure(server: Server, trace_ids: list[str]) -> None:
@@ -68,7 +68,10 @@ def main(binary: str, sizes: list[float]) -> None:
             finally:
                 stop.set()
                 ingest.join()
-            print(f"  disk {disk_mb(server.folder):.0f} MB; peak memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB", flush=True)
+            print(
+                f"  disk {disk_mb(server.folder):.0f} MB; peak memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

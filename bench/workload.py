@@ -18,7 +18,9 @@ SECOND = 1_000_000_000
 CALLS_PER_TURN = 8
 SPANS_PER_TRACE = 2 * CALLS_PER_TURN
 MODEL = "gpt-4.1"
-TOOL_NAMES = "read_file write_file edit_file list_dir search_code run_tests run_shell git_diff git_log lint format fetch_docs"
+TOOL_NAMES = (
+    "read_file write_file edit_file list_dir search_code run_tests run_shell git_diff git_log lint format fetch_docs"
+)
 
 Message = dict[str, Any]
 
@@ -50,7 +52,9 @@ def _fixed_prompt() -> tuple[str, list[Message]]:
     for name in TOOL_NAMES.split():
         properties = {key: {"type": "string", "description": _excerpt(rng, 40)} for key in ("path", "query", "note")}
         schema = {"type": "object", "properties": properties}
-        tools.append({"type": "function", "function": {"name": name, "description": _excerpt(rng, 160), "parameters": schema}})
+        tools.append(
+            {"type": "function", "function": {"name": name, "description": _excerpt(rng, 160), "parameters": schema}}
+        )
     return "You are a coding agent.\n" + _excerpt(rng, 6000), tools
 
 
@@ -60,13 +64,19 @@ def _flat(prefix: str, message: Message) -> dict[str, str]:
         flat[f"{prefix}.tool_call_id"] = message["tool_call_id"]
     for call in message.get("tool_calls", []):
         base = f"{prefix}.tool_calls.0.tool_call"
-        flat |= {f"{base}.id": call["id"], **{f"{base}.function.{key}": value for key, value in call["function"].items()}}
+        flat |= {
+            f"{base}.id": call["id"],
+            **{f"{base}.function.{key}": value for key, value in call["function"].items()},
+        }
     return flat
 
 
 def _in_parts(message: Message) -> Message:
     if message["role"] == "tool":
-        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": message["tool_call_id"], "response": message["content"]}]}
+        return {
+            "role": "tool",
+            "parts": [{"type": "tool_call_response", "id": message["tool_call_id"], "response": message["content"]}],
+        }
     calls = [{"type": "tool_call", "id": call["id"], **call["function"]} for call in message.get("tool_calls", [])]
     return {"role": message["role"], "parts": [{"type": "text", "content": message["content"]}, *calls]}
 
@@ -77,7 +87,9 @@ class _Conversation:
     def __init__(self, shape: Shape) -> None:
         system, tools = _fixed_prompt()
         self.shape = shape
-        self.flat = [otlp.span_attributes({f"llm.tools.{n}.tool.json_schema": json.dumps(tool) for n, tool in enumerate(tools)})]
+        self.flat = [
+            otlp.span_attributes({f"llm.tools.{n}.tool.json_schema": json.dumps(tool) for n, tool in enumerate(tools)})
+        ]
         self.in_parts: list[str] = []
         self.as_sent: list[str] = []
         self.definitions = json.dumps([{"type": "function", **tool["function"]} for tool in tools])
@@ -97,7 +109,8 @@ class _Conversation:
                 "gen_ai.operation.name": "chat", "gen_ai.provider.name": "openai", "gen_ai.request.model": MODEL,
                 "gen_ai.usage.input_tokens": self.tokens, "gen_ai.usage.output_tokens": output_tokens,
                 "gen_ai.usage.cache_read.input_tokens": cached, "gen_ai.tool.definitions": self.definitions,
-                "gen_ai.input.messages": f"[{', '.join(self.in_parts)}]", "gen_ai.output.messages": json.dumps([_in_parts(reply)]),
+                "gen_ai.input.messages": f"[{', '.join(self.in_parts)}]",
+                "gen_ai.output.messages": json.dumps([_in_parts(reply)]),
             })  # fmt: skip
         attributes: dict[str, str | int] = {
             "openinference.span.kind": "LLM", "llm.provider": "openai", "llm.model_name": MODEL,
@@ -109,7 +122,9 @@ class _Conversation:
         return otlp.span_attributes(attributes) + b"".join(self.flat)
 
 
-def _session(rng: random.Random, name: str, shape: Shape, turns: int, clock: int) -> Iterator[tuple[list[bytes], int, str]]:
+def _session(
+    rng: random.Random, name: str, shape: Shape, turns: int, clock: int
+) -> Iterator[tuple[list[bytes], int, str]]:
     """Yields each turn's spans, its input tokens and its trace id."""
     conversation, cached = _Conversation(shape), 0
     for _ in range(turns):
@@ -121,30 +136,65 @@ def _session(rng: random.Random, name: str, shape: Shape, turns: int, clock: int
             tool = rng.choice(TOOL_NAMES.split())
             function = {"name": tool, "arguments": json.dumps({"path": f"src/module_{rng.randrange(10**5)}.py"})}
             call = {"id": f"call_{rng.randbytes(12).hex()}", "function": function}
-            reply: Message = {"role": "assistant", "content": _excerpt(rng, 380), "tool_calls": [call] * (step < CALLS_PER_TURN)}
-            spans.append(otlp.span(trace_id, rng.randbytes(8), root_id, "chat", (clock, clock + SECOND), conversation.call(reply, cached)))
+            reply: Message = {
+                "role": "assistant",
+                "content": _excerpt(rng, 380),
+                "tool_calls": [call] * (step < CALLS_PER_TURN),
+            }
+            spans.append(
+                otlp.span(
+                    trace_id,
+                    rng.randbytes(8),
+                    root_id,
+                    "chat",
+                    (clock, clock + SECOND),
+                    conversation.call(reply, cached),
+                )
+            )
             input_tokens, cached = input_tokens + conversation.tokens, conversation.tokens // 128 * 128
             conversation.add(reply)
             if reply["tool_calls"]:
                 result = _excerpt(rng, min(int(rng.lognormvariate(math.log(1500), 0.8)) + 20, 60_000))
                 conversation.add({"role": "tool", "tool_call_id": call["id"], "content": result})
-                used = {"openinference.span.kind": "TOOL", "tool.name": tool, "input.value": function["arguments"], "output.value": result}
+                used = {
+                    "openinference.span.kind": "TOOL",
+                    "tool.name": tool,
+                    "input.value": function["arguments"],
+                    "output.value": result,
+                }
                 times = (clock + SECOND, clock + 2 * SECOND)
                 spans.append(otlp.span(trace_id, rng.randbytes(8), root_id, tool, times, otlp.span_attributes(used)))
             clock += 2 * SECOND + rng.randrange(SECOND // 10)
-        root = {"openinference.span.kind": "AGENT", "session.id": name, "input.value": question, "output.value": reply["content"]}
-        yield [*spans, otlp.span(trace_id, root_id, b"", "agent", (began, clock), otlp.span_attributes(root))], input_tokens, trace_id.hex()
+        root = {
+            "openinference.span.kind": "AGENT",
+            "session.id": name,
+            "input.value": question,
+            "output.value": reply["content"],
+        }
+        yield (
+            [*spans, otlp.span(trace_id, root_id, b"", "agent", (began, clock), otlp.span_attributes(root))],
+            input_tokens,
+            trace_id.hex(),
+        )
 
 
-def agent_requests(shape: Shape, sessions: int, turns: int, start: int, seed: int = 1, traces_per_request: int = 6) -> list[Request]:
+def agent_requests(
+    shape: Shape, sessions: int, turns: int, start: int, seed: int = 1, traces_per_request: int = 6
+) -> list[Request]:
     """A session begins every ten seconds from `start`."""
     rng = random.Random(seed)
-    traces = [trace for n in range(sessions) for trace in _session(rng, f"agent{seed}x{n}", shape, turns, start + n * 10 * SECOND)]
+    traces = [
+        trace
+        for n in range(sessions)
+        for trace in _session(rng, f"agent{seed}x{n}", shape, turns, start + n * 10 * SECOND)
+    ]
     requests = []
     for first in range(0, len(traces), traces_per_request):
         batch = traces[first : first + traces_per_request]
         body = otlp.request(span for spans, _, _ in batch for span in spans)
-        requests.append(Request(body, len(batch) * SPANS_PER_TRACE, sum(trace[1] for trace in batch), [trace[2] for trace in batch]))
+        requests.append(
+            Request(body, len(batch) * SPANS_PER_TRACE, sum(trace[1] for trace in batch), [trace[2] for trace in batch])
+        )
     return requests
 
 
@@ -161,18 +211,38 @@ def small_requests(spans: int, start: int, duration: int, seed: int = 1) -> Iter
             "gen_ai.usage.cache_read.input_tokens": tokens * 3 // 4,
         }  # fmt: skip
         calls.append((otlp.span_attributes(attributes), tokens))
-    tools = [otlp.span_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}) for name in TOOL_NAMES.split()]
+    tools = [
+        otlp.span_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name})
+        for name in TOOL_NAMES.split()
+    ]
     traces, per_request = spans // SPANS_PER_TRACE, 512 // SPANS_PER_TRACE
     for first in range(0, traces, per_request):
         encoded, request = [], Request(b"", 0, 0)
         for number in range(first, min(first + per_request, traces)):
             trace_id, root_id, clock = rng.randbytes(16), rng.randbytes(8), start + duration * number // traces
-            root = {"gen_ai.operation.name": "invoke_agent", "session.id": f"small{seed}x{number // 3}", "user.id": f"user{number // 3 % 5000}"}
-            encoded.append(otlp.span(trace_id, root_id, b"", "agent", (clock, clock + SPANS_PER_TRACE * SECOND), otlp.span_attributes(root)))
+            root = {
+                "gen_ai.operation.name": "invoke_agent",
+                "session.id": f"small{seed}x{number // 3}",
+                "user.id": f"user{number // 3 % 5000}",
+            }
+            encoded.append(
+                otlp.span(
+                    trace_id,
+                    root_id,
+                    b"",
+                    "agent",
+                    (clock, clock + SPANS_PER_TRACE * SECOND),
+                    otlp.span_attributes(root),
+                )
+            )
             for step in range(SPANS_PER_TRACE - 1):
                 name, (details, tokens) = ("tool", (rng.choice(tools), 0)) if step % 2 else ("chat", rng.choice(calls))
                 began = clock + step * SECOND
-                encoded.append(otlp.span(trace_id, rng.randbytes(8), root_id, name, (began, began + rng.randrange(SECOND)), details))
+                encoded.append(
+                    otlp.span(
+                        trace_id, rng.randbytes(8), root_id, name, (began, began + rng.randrange(SECOND)), details
+                    )
+                )
                 request.input_tokens += tokens
             request.trace_ids.append(trace_id.hex())
         request.body, request.spans = otlp.request(encoded), len(encoded)

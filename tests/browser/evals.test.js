@@ -102,3 +102,22 @@ test("a rule and an alert are made in their forms", async (t) => {
   await page.getByRole("button", { name: "Save" }).click();
   await page.getByText("Session cost above $2.50 within 15 min").waitFor();
 });
+
+test("a person scores a call on the replay, beside the judge's score", async (t) => {
+  const project = await judgedProject();
+  const page = await project.open(t, `/sessions/${traceId(2)}`);
+  await page.getByRole("link", { name: "1 score" }).waitFor();
+  await page.keyboard.press("5");
+  await page.locator(".score", { hasText: "Secret reason" }).getByText("Model judge").waitFor();
+  await page.getByLabel("About").selectOption("call");
+  await page.getByLabel("Note").fill(HOSTILE);
+  await page.getByRole("button", { name: "Fail" }).click();
+  await page.getByRole("link", { name: "2 scores, 1 failed" }).waitFor();
+  assert.match(await page.locator(".score", { hasText: HOSTILE }).innerText(), /quality\s+fail\s+Person: local/);
+  await assertAccessible(page);
+  const { items } = await project.get("/api/v1/scores?source=human");
+  assert.deepEqual(items.map(({ target }) => [target.kind, target.trace_id]), [["call", traceId(2)]]);
+
+  await page.getByRole("link", { name: "Add to a dataset" }).click();
+  assert.equal(await page.getByLabel("Input").inputValue(), "Question 2");
+});

@@ -72,7 +72,7 @@ bindKeys(["ArrowLeft", "h"], "Previous call", () => step(-1));
 bindKeys(["Home"], "First call", () => scrubTo(0));
 bindKeys(["End"], "Last call", () => scrubTo(-1));
 bindKeys([" "], "Play or pause", () => void playOrPause());
-for (const place of [0, 1, 2, 3]) bindKeys([`${place + 1}`], "Context, changes, output, attributes", () => openTab(place));
+for (const place of [0, 1, 2, 3, 4]) bindKeys([`${place + 1}`], "Context, changes, output, attributes, scores", () => openTab(place));
 
 on("click", "#previous-call", () => step(-1));
 on("click", "#next-call", () => step(1));

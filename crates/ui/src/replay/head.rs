@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use spanledger_api::replay::Session;
-use spanledger_model::{Filter, Money, Timestamp, Totals};
+use spanledger_model::{Filter, Money, Score, Timestamp, Totals};
 
 use super::Replay;
 use crate::format;
@@ -101,6 +101,7 @@ fn title(replay: &Replay) -> AnyView {
         counted(totals.errors, Tone::Bad, "error", "errors"),
         counted(totals.retries, Tone::Warn, "retry", "retries"),
         counted(totals.guardrail_hits, Tone::Accent, "guardrail hit", "guardrail hits"),
+        scores_link(replay),
         Some(widgets::copy_button("Copy id", &session.id)),
         Some(widgets::link(
             "button quiet small",
@@ -109,6 +110,21 @@ fn title(replay: &Replay) -> AnyView {
         )),
     ];
     div("row", parts.into_iter().flatten())
+}
+
+fn scores_link(replay: &Replay) -> Option<AnyView> {
+    let count = |category: &str| {
+        replay.scores.iter().filter(|score| score.category().as_deref() == Some(category)).count()
+    };
+    let all = format::plural(replay.scores.len() as u64, "score", "scores");
+    let badge = match (count(Score::FAIL), count(Score::PASS)) {
+        _ if replay.scores.is_empty() => return None,
+        (0, 0) => widgets::badge(Tone::Neutral, all),
+        (0, _) => widgets::badge(Tone::Good, all),
+        (failed, _) => widgets::badge(Tone::Bad, format!("{all}, {failed} failed")),
+    };
+    let target = replay.page.here().with("tab", "scores");
+    Some(view! { <a href=target.href() data-swap="inspector" data-sets="tab">{badge}</a> }.into_any())
 }
 
 fn facts(replay: &Replay) -> AnyView {

@@ -23,9 +23,9 @@ pub(crate) use head::figures;
 use leptos::prelude::*;
 use selection::Selection;
 use serde::Deserialize;
-use spanledger_api::replay::{Session, SessionSearch, search_session};
+use spanledger_api::replay::{Session, SessionSearch, Step, search_session, session_scores};
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
-use spanledger_model::{SegmentKind, SpanId, TraceId};
+use spanledger_model::{Score, SegmentKind, SpanId, TraceId};
 
 use crate::content::Style;
 use crate::widgets::{self, div};
@@ -75,6 +75,8 @@ struct Replay<'a> {
     query: &'a ReplayQuery,
     session: &'a Session,
     selection: Selection<'a>,
+    /// Empty unless a panel that is wanted shows them.
+    scores: Vec<Score>,
 }
 
 async fn replay_page(
@@ -101,7 +103,12 @@ async fn replay_page(
         (loaded, _) => loaded?,
     };
     let selection = Selection::new(&page, &session, &query);
-    let replay = Replay { state: &state, page: &page, query: &query, session: &session, selection };
+    let mut scores = Vec::new();
+    let is_at_turn = matches!(selection.step, Step::Turn(_));
+    if page.wants("session-head") || query.tab == inspector::Tab::Scores || is_at_turn {
+        scores = session_scores(&state, &session).await?;
+    }
+    let replay = Replay { state: &state, page: &page, query: &query, session: &session, selection, scores };
     let mut search = None;
     if !query.find.is_empty() && (page.wants("pane") || page.wants("chart")) {
         search = Some(search_session(&state, &session, &query.find).await?);
@@ -110,7 +117,7 @@ async fn replay_page(
     let chart = page.wants("chart").then(|| chart::chart(&replay, search.as_ref()));
     let panels = [Some(head::head(&replay)), chart, Some(div("split", pane.into_iter().chain(inspector)))];
     let title = format!("Session {}", format::excerpt(&session.id, 40));
-    let assets = ["content.css", "workbench.css", "replay.css", "replay.js"];
+    let assets = ["content.css", "evals.css", "workbench.css", "replay.css", "replay.js"];
     Ok(page.render(Section::Sessions, &title, &assets, div("workbench replay", panels.into_iter().flatten())))
 }
 

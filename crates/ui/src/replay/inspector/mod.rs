@@ -7,12 +7,13 @@ mod event;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::ApiResult;
-use spanledger_api::replay::{Step, fill_passages, load_call, prompt_changes, reply_parts, span_records};
+use spanledger_api::replay::{Step, fill_passages, load_call, prompt_changes, reply_parts, score_target, span_records};
 use spanledger_model::{Call, CostSource, FindingKind, Notice};
 
 use super::selection::key;
 use super::{Figure, Replay, findings};
 use crate::content::{self, Style};
+use crate::evals::score_panel;
 use crate::format;
 use crate::widgets::{self, div, span};
 
@@ -27,6 +28,7 @@ pub(super) enum Tab {
     Changes,
     Output,
     Attributes,
+    Scores,
 }
 
 pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>> {
@@ -49,13 +51,11 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
                     widgets::link("button small push", &trace, "Trace"),
                 ],
             );
-            (
-                title,
-                widgets::empty(
-                    "No model calls",
-                    "This trace has spans, but none of them is a request to a model.",
-                ),
-            )
+            let no_calls = widgets::empty(
+                "No model calls",
+                "This trace has spans, but none of them is a request to a model.",
+            );
+            (title, div("stack", [no_calls, scores_at(replay, step)]))
         }
     };
     let [previous, next] = neighbours(replay, step);
@@ -95,6 +95,7 @@ fn call_head(replay: &Replay, index: usize) -> AnyView {
         (Tab::Changes, "Changes", "changes"),
         (Tab::Output, "Output", "output"),
         (Tab::Attributes, "Attributes", "attributes"),
+        (Tab::Scores, "Scores", "scores"),
     ];
     let here = replay.page.here().without("part_page");
     let tabs = tabs.map(|(tab, label, value)| {
@@ -160,6 +161,7 @@ async fn call_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
         Tab::Context => context::tab(replay, outline).await,
         Tab::Changes => changes_tab(replay, index).await,
         Tab::Output => output_tab(replay, outline).await,
+        Tab::Scores => Ok(scores_at(replay, Step::Call(index))),
         Tab::Attributes => {
             let trace = replay.session.traces.iter().find(|trace| trace.trace_id == outline.trace_id);
             let trace_ids: Vec<_> = trace
@@ -173,6 +175,10 @@ async fn call_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
             ))
         }
     }
+}
+
+fn scores_at(replay: &Replay, step: Step) -> AnyView {
+    score_panel(replay.page, &score_target(replay.session, step), &replay.scores)
 }
 
 async fn changes_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
