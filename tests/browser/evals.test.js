@@ -109,7 +109,7 @@ test("a person scores a call on the replay, beside the judge's score", async (t)
   await page.getByRole("link", { name: "1 score" }).waitFor();
   await page.keyboard.press("5");
   await page.locator(".score", { hasText: "Secret reason" }).getByText("Model judge").waitFor();
-  await page.getByLabel("About").selectOption("call");
+  await page.getByRole("combobox", { name: "About" }).selectOption("call");
   await page.getByLabel("Note").fill(HOSTILE);
   await page.getByRole("button", { name: "Fail" }).click();
   await page.getByRole("link", { name: "2 scores, 1 failed" }).waitFor();

@@ -175,6 +175,8 @@ export function useApp(extraArguments = []) {
  * @param {import("playwright-core").Page} page
  */
 export async function assertAccessible(page) {
+  // A panel is dimmed while it loads.
+  await page.locator('[aria-busy="true"]').first().waitFor({ state: "detached" });
   await page.evaluate(axe.source);
   for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
     await page.emulateMedia({ colorScheme });

@@ -44,6 +44,9 @@ fn in_session(call: SpanBuilder, number: u128) -> SpanBuilder {
 async fn charts_add_up_and_every_row_leads_to_sessions() {
     let (client, mut random) = (project(), fastrand::Rng::with_seed(11));
     client.send(&(1..=30).flat_map(|trace| run(trace, &mut random)).collect::<Vec<_>>()).await;
+    // The runs are healthy, and the waste dashboard needs a finding to draw.
+    let cut_short = chat(31, 1, "gpt-4o", 100, 50).with("gen_ai.response.finish_reasons", json!(["length"]));
+    client.send(&[cut_short]).await;
     let cost = nanos(&client.get("/api/v1/usage").await["totals"]["cost_usd"]);
     let mut charts_of_cost = 0;
     for name in BUILT_IN {

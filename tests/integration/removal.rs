@@ -95,6 +95,8 @@ async fn retention_removes_old_spans_and_sooner_their_content_in_its_project_alo
     eventually("retention", async || (found(&brief, "older").await == 0).then_some(())).await;
     assert_eq!((found(&brief, "fresh").await, found(&brief, "shared").await), (1, 1));
     assert_eq!(brief.get("/api/v1/usage").await["totals"]["model_calls"], 2);
-    assert_eq!(brief.trace(2).await["calls"][0]["segments"][0]["kind"], "system");
+    let segments = async |client: &Client| client.trace(2).await["calls"][0]["segments"].clone();
+    assert!(segments(&brief).await.to_string().contains("system"));
+    assert_eq!(segments(&brief).await, segments(&server.client("lasting")).await);
     assert_eq!(found(&server.client("lasting"), "shared").await, 3);
 }
