@@ -134,6 +134,7 @@ CREATE TABLE IF NOT EXISTS traces (
     name String CODEC(ZSTD(1)),
     received_at Int64 CODEC(Delta, ZSTD(1)),
     complete_at Int64 CODEC(Delta, ZSTD(1)),
+    running_until Int64 CODEC(Delta, ZSTD(1)),
     spans UInt64 CODEC(T64, ZSTD(1)),
     model_calls UInt64 CODEC(T64, ZSTD(1)),
     tool_calls UInt64 CODEC(T64, ZSTD(1)),

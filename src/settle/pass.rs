@@ -6,14 +6,12 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use spanledger_ledger::{FAMILY_LOOKBACK, SESSION_LOOKBACK};
 use spanledger_model::{Call, CallRef, Project, TraceId};
 use spanledger_store::{Result, SessionTrace, Settlement, TimeRange};
 
 use super::Settler;
 use super::group::Group;
-
-/// How many calls back, within a session, a prompt is looked for.
-const SESSION_WINDOW: usize = 64;
 
 impl Settler {
     pub(super) async fn settle(
@@ -27,7 +25,7 @@ impl Settler {
         let mut sessions = Sessions::of(&group);
         let calls: Vec<&Call> = group.calls().collect();
         let (mut neighbours, mut followers) = tokio::try_join!(
-            self.store.session_traces_near(project, &sessions.0, SESSION_WINDOW),
+            self.store.session_traces_near(project, &sessions.0, SESSION_LOOKBACK),
             self.store.later_openings(project, &calls),
         )?;
         followers.extend(sessions.followers(&neighbours));
@@ -37,7 +35,7 @@ impl Settler {
                 self.load_group(project, followers.into_iter().collect(), None, &group.trace_ids).await?,
             );
             sessions = Sessions::of(&group);
-            neighbours = self.store.session_traces_near(project, &sessions.0, SESSION_WINDOW).await?;
+            neighbours = self.store.session_traces_near(project, &sessions.0, SESSION_LOOKBACK).await?;
         }
         neighbours.retain(|trace| !group.trace_ids.contains(&trace.trace_id));
 
@@ -64,12 +62,14 @@ impl Settler {
     ) -> Result<Vec<Call>> {
         let of_other_sessions = async {
             let in_group: Vec<TraceId> = group.trace_ids.iter().copied().collect();
-            let latest =
-                self.store.latest_of_families(project, &first_of_each_family(group), &in_group).await?;
+            let latest = self
+                .store
+                .latest_of_families(project, &first_of_each_family(group), &in_group, FAMILY_LOOKBACK)
+                .await?;
             self.store.calls(project, &latest).await
         };
         let (mut calls, others) = tokio::try_join!(
-            self.store.last_calls(project, predecessors, SESSION_WINDOW),
+            self.store.last_calls(project, predecessors, SESSION_LOOKBACK),
             of_other_sessions
         )?;
         calls.extend(others);
@@ -115,7 +115,7 @@ fn within_window<'a>(
     let mut calls_of: HashMap<&str, u64> = HashMap::default();
     traces.filter(move |trace| {
         let calls = calls_of.entry(&trace.session_id).or_default();
-        std::mem::replace(calls, *calls + trace.calls) < SESSION_WINDOW as u64
+        std::mem::replace(calls, *calls + trace.calls) < SESSION_LOOKBACK as u64
     })
 }
 

@@ -58,7 +58,7 @@ async fn the_demo_tells_its_stories_and_loads_once_however_often_it_is_started()
     assert!(segments.contains("retrieved") && segments.contains("memory"), "{segments:?}");
     assert!(culprits.contains("timestamp") && culprits.contains("compaction"), "{culprits:?}");
     assert!(healthy > 10);
-    assert_eq!(listed.len(), 243 + 48, "the scripts' sessions, and the trials of two runs");
+    assert_eq!(listed.len(), 256 + 48, "the scripts' sessions, and the trials of two runs");
 
     server.stop();
     server.start_again();

@@ -80,9 +80,12 @@ async fn a_miss_is_found_across_sessions_in_any_order_of_arrival() {
         opening("a", 1, "0b9f6c1e77aa", 0),
         opening("b", 10, "5d2c8a901b3e", 0),
         opening("c", 20, "5d2c8a901b3e", 1990),
+        opening("days later", 200_000, "5d2c8a901b3e", 0),
     ];
     for client in in_every_order(&spans).await {
-        for (session, outcome, findings) in [("a", "cold", 0), ("b", "prefix_changed", 1), ("c", "hit", 0)] {
+        for (session, outcome, findings) in
+            [("a", "cold", 0), ("b", "prefix_changed", 1), ("c", "hit", 0), ("days later", "cold", 0)]
+        {
             let session = client.session(session).await;
             assert_eq!(each(&session["calls"], "/cache/outcome"), [outcome]);
             assert_eq!(each(&session["findings"], "/kind").len(), findings);

@@ -70,12 +70,7 @@ fn conversations() -> Vec<SpanBuilder> {
 
 #[tokio::test]
 async fn sessions_come_out_the_same_in_any_order_and_with_repeats() {
-    let sessions = async |client: &Client| {
-        let mut both = [client.session("a").await, client.session("b").await];
-        // This follows the clock, not the spans.
-        both.iter_mut().for_each(|session| drop(session["is_running"].take()));
-        both
-    };
+    let sessions = async |client: &Client| [client.session("a").await, client.session("b").await];
     let together = project();
     together.send(&conversations()).await;
     let expected = sessions(&together).await;

@@ -117,7 +117,10 @@ pub fn run(trace: u128, random: &mut fastrand::Rng) -> Vec<SpanBuilder> {
         .zip(0..)
         .map(|(child, step)| child.under(1).at(start + step * 1000, 500));
     // Some runs have no call at all.
-    let kept = children.enumerate().filter(|(step, _)| !trace.is_multiple_of(7) || *step == 1).map(|(_, child)| child);
+    let kept = children
+        .enumerate()
+        .filter(|(step, _)| !trace.is_multiple_of(7) || *step == 1)
+        .map(|(_, child)| child);
     kept.chain([root.at(start, 3000)]).collect()
 }
 

@@ -24,5 +24,5 @@ pub use findings::{ToolFigures, unused_tools};
 pub use ledger::{LEDGER_RULES_VERSION, Ledger};
 pub use notices::{NoticeText, describe_notice};
 pub use secrets::{Secret, find_secrets};
-pub use timeline::SESSION_LOOKBACK;
+pub use timeline::{FAMILY_LOOKBACK, SESSION_LOOKBACK};
 pub use tokens::count_tokens;

@@ -19,7 +19,7 @@ use crate::stable_hash::StableHash;
 /// How many calls of its session a call is compared with.
 pub const SESSION_LOOKBACK: usize = 64;
 /// How many calls of each of its families a call is compared with.
-const FAMILY_LOOKBACK: usize = 4;
+pub const FAMILY_LOOKBACK: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Group<'a> {
@@ -80,7 +80,9 @@ impl<'a> Timeline<'a> {
         let of_family =
             |key: &u64| self.before(Group::Family(*key), entry.call.reference()).take(FAMILY_LOOKBACK);
         let mut others: Vec<&Entry> = entry.call.family_keys.iter().flat_map(of_family).collect();
-        others.retain(|other| !other.is_in_session_of(entry));
+        others.retain(|other| {
+            !other.is_in_session_of(entry) && entry.call.start.since(other.call.start) <= Call::FAMILY_HORIZON
+        });
         others.sort_unstable_by_key(|other| std::cmp::Reverse(other.call.reference()));
         others.dedup_by_key(|other| other.call.reference());
         others

@@ -99,6 +99,9 @@ pub struct Call {
 }
 
 impl Call {
+    /// How far back a prompt is looked for in other sessions. Hardly any provider keeps one for longer.
+    pub const FAMILY_HORIZON: Duration = Duration::from_secs(24 * 3600);
+
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
     }

@@ -46,6 +46,12 @@ impl Trace {
     pub fn complete_at(&self) -> Timestamp {
         self.received_at + if self.has_root { QUIET_WITH_ROOT } else { QUIET_WITHOUT_ROOT }
     }
+
+    /// A trace whose root ended long before it came, as in an import, never shows as running.
+    pub fn running_until(&self) -> Timestamp {
+        let is_history = self.has_root && self.end + QUIET_WITHOUT_ROOT < self.received_at;
+        if is_history { self.received_at } else { self.complete_at() }
+    }
 }
 
 /// All that is derived from the spans of one trace. Each list is in order of start.

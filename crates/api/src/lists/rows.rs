@@ -83,7 +83,7 @@ impl From<store::Summary> for Summary {
             start_time: row.start,
             duration_ms: wire::milliseconds(row.end.since(row.start)),
             status: wire::Status::of(row.totals.errors > 0),
-            running: row.complete_at > Timestamp::now(),
+            running: row.running_until > Timestamp::now(),
             models: row.models,
             finding_kinds: row.finding_kinds,
             question: row.question.as_deref().map(str::to_owned),

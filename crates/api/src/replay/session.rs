@@ -159,7 +159,7 @@ impl Session {
 
     pub fn is_running(&self) -> bool {
         let now = Timestamp::now();
-        self.traces.iter().any(|trace| trace.complete_at() > now)
+        self.traces.iter().any(|trace| trace.running_until() > now)
     }
 
     /// These calls with their prompts, by index.

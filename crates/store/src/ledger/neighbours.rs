@@ -14,8 +14,6 @@ use crate::{Prompts, Result, Store, TimeRange};
 /// How far apart in time two descriptions of one request may lie.
 const TWIN_SLACK: Duration = Duration::from_secs(1);
 const LONGEST_CALL: Duration = Duration::from_secs(2 * 3600);
-/// No provider keeps a prompt for longer.
-const LONGEST_CACHE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MOST_LATER_OPENINGS: usize = 2000;
 
 /// What two descriptions of one request would have in common. Zero is none.
@@ -180,26 +178,27 @@ impl Store {
         self.read_calls(project, keys, &order, Prompts::Load).await
     }
 
-    /// For each of these calls and each of its families, the latest call of that family before it, outside `apart_from`.
+    /// For each of these calls and each of its families, the `latest` calls of that family before it, outside `apart_from`.
     pub async fn latest_of_families(
         &self,
         project: &Project,
         calls: &[&Call],
         apart_from: &[TraceId],
+        latest: usize,
     ) -> Result<Vec<CallRef>> {
         let mut starts: Vec<Timestamp> = calls.iter().map(|call| call.start).collect();
         let Some(range) = TimeRange::around(starts.iter().copied()) else { return Ok(Vec::new()) };
         starts.push(Timestamp::MIN);
         let families: HashSet<u64> = calls.iter().flat_map(|call| call.family_keys.iter().copied()).collect();
         let sql = Sql::new(
-            "SELECT DISTINCT max(start) AS call_start, argMax(trace_id, start) AS call_trace, argMax(row_id, start) AS call_id
-             FROM calls ARRAY JOIN family_keys AS family WHERE",
+            "SELECT DISTINCT call.1 AS call_start, call.2 AS call_trace, call.3 AS call_id FROM (
+             SELECT DISTINCT family, (start, trace_id, row_id) AS call FROM calls ARRAY JOIN family_keys AS family WHERE",
         )
-        .append(TimeRange { first: range.first - LONGEST_CACHE_LIFETIME, ..range }.of_project(project))
+        .append(TimeRange { first: range.first - Call::FAMILY_HORIZON, ..range }.of_project(project))
         .then("AND family IN ? AND NOT")
         .bind_all(families)
         .append(Sql::trace_in(apart_from))
-        .then("GROUP BY family, roundDown(start, CAST(? AS Array(Int64)))")
+        .then(format!("ORDER BY call DESC LIMIT {latest} BY family, roundDown(call.1, CAST(? AS Array(Int64))))"))
         .bind_all(starts);
         let rows: Vec<CallKeyRow> = self.database.fetch_all(sql).await?;
         let read = |row: CallKeyRow| CallRef {
@@ -224,7 +223,7 @@ impl Store {
             return Ok(HashSet::default());
         };
         let sql = Sql::new("SELECT trace_id, start, open_since, family_keys FROM calls WHERE")
-            .append(TimeRange { last: range.last + LONGEST_CACHE_LIFETIME, ..range }.of_project(project))
+            .append(TimeRange { last: range.last + Call::FAMILY_HORIZON, ..range }.of_project(project))
             .then(format!("AND open_since < ? AND hasAny(family_keys, CAST(? AS Array(UInt64))) ORDER BY start LIMIT {MOST_LATER_OPENINGS}"))
             .bind(range.last)
             .bind_all(starts_of.keys().copied());

@@ -95,6 +95,7 @@ impl<'a> Stamp<'a> {
             .text("name", |row| &row.item.trace.name)
             .number("received_at", |row| row.item.trace.received_at.0)
             .number("complete_at", |row| row.item.trace.complete_at().0)
+            .number("running_until", |row| row.item.trace.running_until().0)
             .texts("models", of_calls(|call| &call.model))
             .texts("providers", of_calls(|call| &call.provider))
             .texts("agents", of_calls(|call| &call.context.agent))

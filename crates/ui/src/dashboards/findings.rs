@@ -24,7 +24,7 @@ fn row(painter: &Painter, group: &FindingGroup, largest: Money) -> AnyView {
     let share = group.wasted_usd.map(|wasted| widgets::meter("warn", wasted.usd() / largest.usd()));
     let place = group.agent.clone().or(group.service.clone()).unwrap_or_default();
     let cells = vec![
-        view! { <td class="place">{widgets::span("clip", place)}</td> }.into_any(),
+        view! { <td class="where">{widgets::span("clip", place)}</td> }.into_any(),
         number(format::count(group.sessions).into_any()),
         number(widgets::time_ago(group.last_seen)),
         number(group.wasted_usd.map_or_else(|| "–".to_owned(), format::money).into_any()),

@@ -7,7 +7,9 @@ mod event;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::ApiResult;
-use spanledger_api::replay::{Step, fill_passages, load_call, prompt_changes, reply_parts, score_target, span_records};
+use spanledger_api::replay::{
+    Step, fill_passages, load_call, prompt_changes, reply_parts, score_target, span_records,
+};
 use spanledger_model::{Call, CostSource, FindingKind, Notice};
 
 use super::selection::key;
