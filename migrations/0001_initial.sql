@@ -44,6 +44,7 @@ CREATE TABLE IF NOT EXISTS contents (
     exact String CODEC(ZSTD(3)),
     INDEX words text TYPE text(
         tokenizer = splitByNonAlpha,
+        posting_list_codec = 'bitpacking',
         preprocessor = lowerUTF8(replaceRegexpAll(text, '([^\\x00-\\x{1FFF}]|[\\x{A0}-\\x{BF}\\x{E00}-\\x{EFF}])', ' \\1 '))
     )
 )
@@ -224,6 +225,7 @@ CREATE TABLE IF NOT EXISTS calls (
     segment_cache_read_tokens Array(UInt64) CODEC(ZSTD(1)),
     segment_cache_write_tokens Array(UInt64) CODEC(ZSTD(1)),
     segment_costs Array(Int64) CODEC(ZSTD(1)),
+    segment_parts String CODEC(ZSTD(1)),
     -- One entry for each of `tool_calls`.
     called_tools Array(LowCardinality(String)) CODEC(ZSTD(1)),
     called_mcp_servers Array(LowCardinality(String)) CODEC(ZSTD(1)),
@@ -241,7 +243,8 @@ CREATE TABLE IF NOT EXISTS calls (
     -- Another trace whose prompt the cache diagnosis may quote. Erasing that trace rewrites this row.
     quoted_trace FixedString(16) CODEC(ZSTD(1)),
     detail String CODEC(ZSTD(1)),
-    prompt String CODEC(ZSTD(1))
+    prompt String CODEC(ZSTD(1)),
+    INDEX ends end TYPE minmax
 )
 ENGINE = ReplacingMergeTree(version, deleted)
 PARTITION BY intDiv(start, 604800000000000)

@@ -7,6 +7,13 @@ use spanledger_store::{LoadedSpans, Result, StoredRows, TimeRange};
 
 use super::{Settler, compute};
 
+/// The spans that no pass has seen.
+pub struct Arrivals {
+    pub starts: TimeRange,
+    /// Those of them that are still in memory.
+    pub fresh: LoadedSpans,
+}
+
 #[derive(Default)]
 pub struct Group {
     pub trace_ids: HashSet<TraceId>,
@@ -30,20 +37,27 @@ impl Group {
 }
 
 impl Settler {
-    /// `new_starts` holds the spans that no pass has seen. The traces in `taken` are left out.
+    /// The traces in `taken` are left out.
     pub(super) async fn load_group(
         &self,
         project: &Project,
         trace_ids: Vec<TraceId>,
-        new_starts: Option<TimeRange>,
+        arrivals: Option<Arrivals>,
         taken: &HashSet<TraceId>,
     ) -> Result<Group> {
         let mut group = Group::default();
         let mut wanted = trace_ids;
-        let mut has_changed = new_starts.is_some();
+        let mut has_changed = arrivals.is_some();
+        let new_starts = arrivals.as_ref().map(|arrivals| arrivals.starts);
+        let mut fresh = arrivals.map(|arrivals| arrivals.fresh).unwrap_or_default();
         while !wanted.is_empty() {
-            let mut related = self.add_traces(project, &mut group, &wanted, new_starts).await?;
-            group = compute(move || Group { ledgers: find_calls(&group.spans.spans), ..group }).await?;
+            let mut related =
+                self.add_traces(project, &mut group, &wanted, new_starts, std::mem::take(&mut fresh)).await?;
+            group = compute(move || {
+                group.spans.sort_and_drop_copies();
+                Group { ledgers: find_calls(&group.spans.spans), ..group }
+            })
+            .await?;
             related.extend(self.store.twin_traces(project, &group.calls().collect::<Vec<_>>()).await?);
             // Only around the changed traces, or a run of failures would draw in ever more.
             if std::mem::take(&mut has_changed) {
@@ -73,19 +87,26 @@ impl Settler {
         group: &mut Group,
         trace_ids: &[TraceId],
         new_starts: Option<TimeRange>,
+        mut fresh: LoadedSpans,
     ) -> Result<HashSet<TraceId>> {
         group.trace_ids.extend(trace_ids);
-        let settled_starts = self.store.trace_bounds(project, trace_ids).await?;
+        let settled = self.store.bounds_by_trace(project, trace_ids).await?;
+        let settled_starts = settled.values().copied().reduce(TimeRange::union);
         let Some(starts) = settled_starts.into_iter().chain(new_starts).reduce(TimeRange::union) else {
             return Ok(HashSet::default());
         };
+        // A trace that was settled before has more spans than the fresh ones.
+        fresh.spans.retain(|span| !settled.contains_key(&span.trace_id));
+        let at_hand: HashSet<TraceId> = fresh.spans.iter().map(|span| span.trace_id).collect();
+        let unread: Vec<TraceId> = trace_ids.iter().copied().filter(|id| !at_hand.contains(id)).collect();
         let stored = async {
             let Some(starts) = settled_starts else { return Ok(StoredRows::default()) };
-            self.store.stored_rows(project, trace_ids, starts).await
+            self.store.stored_rows(project, &settled.keys().copied().collect::<Vec<_>>(), starts).await
         };
-        let (spans, stored) = tokio::try_join!(self.store.load_spans(project, trace_ids, starts), stored)?;
+        let (spans, stored) = tokio::try_join!(self.store.load_spans(project, &unread, starts), stored)?;
         let linked = stored.linked_traces.iter().copied().collect();
-        group.spans.extend(spans);
+        fresh.extend(spans);
+        group.spans.extend(fresh);
         group.stored.extend(stored);
         Ok(linked)
     }

@@ -13,9 +13,11 @@ use std::time::{Duration, Instant};
 
 use spanledger_ledger::Ledger;
 use spanledger_model::{Project, TraceId};
-use spanledger_store::{Leadership, Result, Store, StoreError, TimeRange};
+use spanledger_store::{Change, Leadership, Result, Store, StoreError, TimeRange};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+
+use self::group::Arrivals;
 
 /// Bounds the memory of a pass. A span with a short prompt weighs one.
 const WEIGHT_PER_PASS: u64 = 16_000;
@@ -60,7 +62,9 @@ impl Settler {
             let poll = if self.store.is_shared() { SHARED_POLL } else { LONE_POLL };
             loop {
                 let began = Instant::now();
-                let outcome = if leadership.is_leader() { self.settle_waiting().await } else { Ok(false) };
+                let is_leader = leadership.is_leader();
+                self.store.hold_fresh_spans(is_leader);
+                let outcome = if is_leader { self.settle_waiting().await } else { Ok(false) };
                 match outcome {
                     Ok(true) => sleep(SHORTEST_CYCLE.saturating_sub(began.elapsed())).await,
                     Ok(false) => drop(timeout(poll, self.store.changed()).await),
@@ -77,16 +81,12 @@ impl Settler {
     /// Returns whether there was anything to do.
     async fn settle_waiting(&self) -> Result<bool> {
         let changes = self.store.waiting_changes(WEIGHT_PER_PASS).await?;
-        let mut projects: BTreeMap<&Project, (Vec<TraceId>, TimeRange)> = BTreeMap::new();
+        let mut projects: BTreeMap<&Project, Vec<&Change>> = BTreeMap::new();
         for change in &changes {
-            let (trace_ids, starts) = projects.entry(&change.project).or_insert((Vec::new(), change.starts));
-            trace_ids.extend(&change.trace_ids);
-            *starts = starts.union(change.starts);
+            projects.entry(&change.project).or_default().push(change);
         }
-        for (project, (mut trace_ids, starts)) in projects {
-            trace_ids.sort_unstable();
-            trace_ids.dedup();
-            self.settle_or_isolate(project, &trace_ids, starts).await?;
+        for (project, changes) in projects {
+            self.settle_or_isolate(project, &changes).await?;
         }
         self.store.finish_changes(&changes.iter().map(|change| change.id).collect::<Vec<_>>()).await?;
         Ok(!changes.is_empty())
@@ -94,15 +94,18 @@ impl Settler {
 
     /// A trace that cannot be settled must not hold up the others, so a pass that fails for good is halved until that
     /// trace is alone. Its spans stay, and it is tried again with its next span or the next change of rules.
-    async fn settle_or_isolate(
-        &self,
-        project: &Project,
-        trace_ids: &[TraceId],
-        starts: TimeRange,
-    ) -> Result<()> {
-        let mut parts = vec![trace_ids];
+    async fn settle_or_isolate(&self, project: &Project, changes: &[&Change]) -> Result<()> {
+        let Some(starts) = changes.iter().map(|change| change.starts).reduce(TimeRange::union) else {
+            return Ok(());
+        };
+        let mut trace_ids: Vec<TraceId> =
+            changes.iter().flat_map(|change| &change.trace_ids).copied().collect();
+        trace_ids.sort_unstable();
+        trace_ids.dedup();
+        let mut fresh = self.store.take_fresh_spans(changes);
+        let mut parts = vec![trace_ids.as_slice()];
         while let Some(part) = parts.pop() {
-            match self.settle(project, part, starts).await {
+            match self.settle(project, part, Arrivals { starts, fresh: std::mem::take(&mut fresh) }).await {
                 Err(StoreError::Corrupt(cause)) => match part {
                     [trace_id] => tracing::error!(%project, %trace_id, cause, "this trace cannot be settled"),
                     _ => parts.extend(<[_; 2]>::from(part.split_at(part.len() / 2))),

@@ -11,17 +11,17 @@ use spanledger_model::{Call, CallRef, Project, TraceId};
 use spanledger_store::{Result, SessionTrace, Settlement, TimeRange};
 
 use super::Settler;
-use super::group::Group;
+use super::group::{Arrivals, Group};
 
 impl Settler {
     pub(super) async fn settle(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
-        new_starts: TimeRange,
+        arrivals: Arrivals,
     ) -> Result<()> {
         let mut group =
-            self.load_group(project, trace_ids.to_vec(), Some(new_starts), &HashSet::default()).await?;
+            self.load_group(project, trace_ids.to_vec(), Some(arrivals), &HashSet::default()).await?;
         let mut sessions = Sessions::of(&group);
         let calls: Vec<&Call> = group.calls().collect();
         let (mut neighbours, mut followers) = tokio::try_join!(

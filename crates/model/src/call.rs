@@ -57,6 +57,8 @@ pub struct Call {
     pub attributes: Vec<(String, String)>,
     #[serde(skip)]
     pub prompt: Vec<Block>,
+    #[serde(skip)]
+    pub segments: Vec<Segment>,
 
     /// All the spans that describe it, those in other traces too.
     pub span_ids: Vec<SpanId>,
@@ -84,8 +86,6 @@ pub struct Call {
     pub cost_source: Option<CostSource>,
     /// The part of the cost that is no segment's: output tokens and fees.
     pub output_cost: Option<Money>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub segments: Vec<Segment>,
     /// Hashes of what calls from one prompt template share, such as the masked system prompt and the set of tools.
     /// Calls of other sessions that have one of these are candidates for the cache diagnosis.
     #[serde(skip_serializing_if = "Vec::is_empty")]

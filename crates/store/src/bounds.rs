@@ -1,5 +1,6 @@
 //! When each trace and session took place, so that finding one by id reads only that stretch of the other tables.
 
+use foldhash::HashMap;
 use serde::Deserialize;
 use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
 
@@ -55,7 +56,36 @@ struct BoundsRow {
     latest: i64,
 }
 
+#[derive(clickhouse::Row, Deserialize)]
+struct KeyedBoundsRow {
+    key: u64,
+    earliest: i64,
+    latest: i64,
+}
+
 impl Store {
+    /// The bounds of each of these traces that was ever settled.
+    pub async fn bounds_by_trace(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+    ) -> Result<HashMap<TraceId, TimeRange>> {
+        let keys: Vec<u64> = trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect();
+        let sql = Sql::new(
+            "SELECT key, toInt64(min(first)) AS earliest, toInt64(max(last)) AS latest FROM bounds WHERE key IN ? GROUP BY key",
+        );
+        let rows: Vec<KeyedBoundsRow> = self.database.fetch_all(sql.bind_all(keys.iter().copied())).await?;
+        let range = |row: KeyedBoundsRow| {
+            (row.key, TimeRange { first: Timestamp(row.earliest), last: Timestamp(row.latest) })
+        };
+        let ranges: HashMap<u64, TimeRange> = rows.into_iter().map(range).collect();
+        Ok(trace_ids
+            .iter()
+            .zip(keys)
+            .filter_map(|(trace_id, key)| Some((*trace_id, *ranges.get(&key)?)))
+            .collect())
+    }
+
     /// Holds the start of every settled span of these traces. `None` when none of them was ever settled.
     pub async fn trace_bounds(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Option<TimeRange>> {
         self.bounds(trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect()).await

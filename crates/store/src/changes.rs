@@ -17,7 +17,7 @@ const WAITING: &str =
 const MOST_CHANGES_PER_PASS: usize = 5000;
 const TRACES_PER_REQUEUED_CHANGE: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clickhouse::Row, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clickhouse::Row, Deserialize)]
 pub struct ChangeId {
     queued_at: i64,
     nonce: u64,
@@ -30,7 +30,7 @@ pub struct Change {
     pub trace_ids: Vec<TraceId>,
     /// Holds the starts of the spans that came.
     pub starts: TimeRange,
-    weight: u64,
+    pub(crate) weight: u64,
 }
 
 impl Change {

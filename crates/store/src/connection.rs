@@ -17,12 +17,14 @@ use crate::{Result, StoreError};
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 15] = [
+const SETTINGS: [(&str, &str); 16] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
     // A resent batch is stored again, which is harmless; skipped, it could lose content that was erased meanwhile.
     ("insert_deduplicate", "0"),
+    // Reads drop copies anyway, so an insert need not.
+    ("optimize_on_insert", "0"),
     ("max_partitions_per_insert_block", "0"),
     ("max_query_size", "67108864"),
     // The start time is in every key, so a row's versions share a partition.

@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod evals;
 mod filter;
+mod fresh;
 mod ingest;
 mod leadership;
 mod ledger;
@@ -67,6 +68,7 @@ pub struct Store {
     writer: ingest::Writer,
     generation: ingest::Generation,
     changed: Arc<tokio::sync::Notify>,
+    fresh: Arc<fresh::FreshSpans>,
     /// Held for reading while a settlement is written.
     settling: Arc<tokio::sync::RwLock<()>>,
 }
@@ -79,9 +81,15 @@ impl Store {
         let recent = Arc::new(contents::RecentContents::new());
         let changed = Arc::new(tokio::sync::Notify::new());
         let generation = ingest::Generation::load(database.clone()).await?;
-        let writer =
-            ingest::Writer::start(database.clone(), recent.clone(), changed.clone(), generation.clone());
-        Ok(Self { database, recent, writer, generation, changed, settling: Arc::default() })
+        let fresh = Arc::new(fresh::FreshSpans::default());
+        let writer = ingest::Writer::start(
+            database.clone(),
+            recent.clone(),
+            fresh.clone(),
+            changed.clone(),
+            generation.clone(),
+        );
+        Ok(Self { database, recent, writer, generation, changed, fresh, settling: Arc::default() })
     }
 
     /// Whether the engine answers and the last write, if it was recent, went through.

@@ -23,7 +23,7 @@ pub(crate) fn span_id_of(number: u64) -> SpanId {
 
 #[derive(Default)]
 pub struct LoadedSpans {
-    /// In order of trace and span id, with log details.
+    /// With log details.
     pub spans: Vec<Span>,
     /// The stored pages of their prompts, which the prompts of their calls can share.
     pub(crate) pages: HashSet<ContentHash>,
@@ -31,8 +31,19 @@ pub struct LoadedSpans {
 
 impl LoadedSpans {
     pub fn extend(&mut self, other: Self) {
-        self.spans.extend(other.spans);
+        if self.spans.is_empty() {
+            self.spans = other.spans;
+        } else {
+            self.spans.extend(other.spans);
+        }
         self.pages.extend(other.pages);
+    }
+
+    /// Makes the same choice among copies of a span as the table's merges do.
+    pub fn sort_and_drop_copies(&mut self) {
+        self.spans
+            .sort_by_cached_key(|span| (span.trace_id, span.span_id, Reverse((span.end, span.received_at))));
+        self.spans.dedup_by_key(|span| (span.trace_id, span.span_id));
     }
 }
 
@@ -76,6 +87,9 @@ impl Store {
         trace_ids: &[TraceId],
         starts: TimeRange,
     ) -> Result<LoadedSpans> {
+        if trace_ids.is_empty() {
+            return Ok(LoadedSpans::default());
+        }
         self.read_spans(project, "attribute_keys, attribute_values, prompt", trace_ids, starts).await
     }
 
@@ -102,14 +116,11 @@ impl Store {
         .append(starts.of_project(project))
         .then("AND")
         .append(Sql::trace_in(trace_ids));
-        let mut rows: Vec<SpanRow> = self.database.fetch_all(sql).await?;
+        let rows: Vec<SpanRow> = self.database.fetch_all(sql).await?;
         let pages = self
             .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
             .await?;
         compute(move || {
-            // The same choice among copies as the table's merges make, without the cost of FINAL.
-            rows.sort_unstable_by_key(|row| (row.trace_id, row.span_id, Reverse((row.end, row.received_at))));
-            rows.dedup_by_key(|row| (row.trace_id, row.span_id));
             let read = |row: SpanRow| {
                 Ok(Span {
                     trace_id: TraceId(row.trace_id),
@@ -122,10 +133,11 @@ impl Store {
                     ..rmp_serde::from_slice(&row.detail)?
                 })
             };
-            Ok(LoadedSpans {
-                spans: rows.into_iter().map(read).collect::<Result<_>>()?,
-                pages: pages.hashes().collect(),
-            })
+            let spans = rows.into_iter().map(read).collect::<Result<_>>()?;
+            let mut loaded = LoadedSpans { spans, pages: pages.hashes().collect() };
+            // Cheaper than FINAL.
+            loaded.sort_and_drop_copies();
+            Ok(loaded)
         })
         .await
     }

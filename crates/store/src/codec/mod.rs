@@ -5,6 +5,7 @@ pub(crate) mod paged;
 pub(crate) mod prompt;
 mod raw_read;
 mod raw_write;
+pub(crate) mod segment_parts;
 #[cfg(test)]
 mod tests;
 

@@ -9,7 +9,7 @@ use crate::bounds::TimeRange;
 use crate::codec::{RawWriter, prompt};
 use crate::columns::Columns;
 use crate::contents::Content;
-use crate::{Result, spans};
+use crate::{LoadedSpans, Result, StoreError, spans};
 
 /// So many blocks of a prompt take about as much memory as the rest of a span.
 const BLOCKS_PER_WEIGHT: usize = 16;
@@ -20,8 +20,10 @@ pub(super) struct Prepared {
     pub contents: Vec<(ContentHash, Content)>,
     pub links: HashSet<Link>,
     pub trace_ids: HashSet<TraceId>,
-    pub starts: Option<TimeRange>,
+    pub starts: TimeRange,
     pub weight: u64,
+    /// As they would be read back.
+    pub loaded: LoadedSpans,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,7 +43,7 @@ struct SpanRow<'a> {
 
 pub(super) fn prepare(batch: Batch) -> Result<Prepared> {
     let mut writer = RawWriter::new(&batch.texts);
-    let mut links = HashSet::default();
+    let (mut links, mut pages) = (HashSet::default(), HashSet::default());
     let mut rows = Vec::with_capacity(batch.records.len());
     for record in &batch.records {
         let span = &record.span;
@@ -52,6 +54,7 @@ pub(super) fn prepare(batch: Batch) -> Result<Prepared> {
             move |hash| Link { hash_prefix: hash_prefix(hash), day, trace_id: span.trace_id, is_prompt_page }
         };
         let prompt = prompt::write(&span.prompt, writer.contents())?;
+        pages.extend(&writer.contents().named);
         links.extend(writer.contents().named.drain(..).map(link(true)));
         let raw = writer.write(&record.raw);
         links.extend(writer.contents().named.drain(..).chain(span.text_hashes()).map(link(false)));
@@ -62,20 +65,28 @@ pub(super) fn prepare(batch: Batch) -> Result<Prepared> {
     let mut contents = writer.into_contents();
     contents.retain(|(hash, _)| named.contains(&hash_prefix(*hash)));
 
-    let project = batch.texts.project();
+    let (project, received_at) = (batch.texts.project(), Timestamp::now());
+    let columns = span_columns(project, &rows, received_at)?;
+    let spans: Vec<Span> =
+        batch.records.into_iter().map(|record| Span { received_at, ..record.span }).collect();
+    let starts = TimeRange::around(spans.iter().map(|span| span.start));
     Ok(Prepared {
         project: project.clone(),
-        spans: span_columns(project, &rows)?,
+        spans: columns,
         contents,
         links,
-        trace_ids: rows.iter().map(|row| row.span.trace_id).collect(),
-        starts: TimeRange::around(rows.iter().map(|row| row.span.start)),
-        weight: rows.iter().map(|row| 1 + row.span.prompt.len() / BLOCKS_PER_WEIGHT).sum::<usize>() as u64,
+        trace_ids: spans.iter().map(|span| span.trace_id).collect(),
+        starts: starts.ok_or_else(|| StoreError::Internal("a batch is empty".into()))?,
+        weight: spans.iter().map(|span| 1 + span.prompt.len() / BLOCKS_PER_WEIGHT).sum::<usize>() as u64,
+        loaded: LoadedSpans { spans, pages },
     })
 }
 
-fn span_columns<'a>(project: &'a Project, rows: &'a [SpanRow<'a>]) -> Result<RecordBatch> {
-    let received_at = Timestamp::now();
+fn span_columns<'a>(
+    project: &'a Project,
+    rows: &'a [SpanRow<'a>],
+    received_at: Timestamp,
+) -> Result<RecordBatch> {
     Columns::new(rows)
         .text("project", |_| project.as_str())
         .id("trace_id", |row| row.span.trace_id.0)

@@ -18,6 +18,7 @@ use crate::changes::{self, Change};
 use crate::columns::Columns;
 use crate::connection::Database;
 use crate::contents::{Content, RecentContents};
+use crate::fresh::FreshSpans;
 use crate::{Result, StoreError, compute};
 
 /// A text that is still in use is written again after this long, so that search can pass over those that are not.
@@ -43,6 +44,7 @@ pub(crate) struct Writer {
 struct Committer {
     database: Database,
     recent: Arc<RecentContents>,
+    fresh: Arc<FreshSpans>,
     changed: Arc<Notify>,
     generation: Generation,
     stored: quick_cache::unsync::Cache<ContentHash, Timestamp>,
@@ -54,11 +56,12 @@ impl Writer {
     pub fn start(
         database: Database,
         recent: Arc<RecentContents>,
+        fresh: Arc<FreshSpans>,
         changed: Arc<Notify>,
         generation: Generation,
     ) -> Self {
         let stored = quick_cache::unsync::Cache::new(REMEMBERED_HASHES);
-        let committer = Committer { database, recent, changed, generation, stored, stored_in: 0 };
+        let committer = Committer { database, recent, fresh, changed, generation, stored, stored_in: 0 };
         let (requests, queue) = mpsc::channel(QUEUED_REQUESTS);
         let failed_at = Arc::new(AtomicI64::new(0));
         tokio::spawn(committer.run(queue, failed_at.clone()));
@@ -84,6 +87,7 @@ impl Writer {
 impl Committer {
     async fn run(mut self, mut queue: mpsc::Receiver<Request>, failed_at: Arc<AtomicI64>) {
         while let Some(first) = queue.recv().await {
+            self.fresh.wait_for_room().await;
             let (mut group, mut waiting, mut bytes) = (Vec::new(), Vec::new(), 0);
             let mut next = Some(first);
             while let Some(Request { prepared, done }) = next {
@@ -107,7 +111,8 @@ impl Committer {
         }
     }
 
-    async fn commit(&mut self, group: Vec<Prepared>) -> Result<()> {
+    async fn commit(&mut self, mut group: Vec<Prepared>) -> Result<()> {
+        let loaded = group.iter_mut().map(|prepared| std::mem::take(&mut prepared.loaded)).collect();
         let group = Arc::new(group);
         let spans: Vec<RecordBatch> = group.iter().map(|prepared| prepared.spans.clone()).collect();
         let (database, shared) = (self.database.clone(), group.clone());
@@ -125,9 +130,15 @@ impl Committer {
             self.store_contents(&group).await?;
         }
         // Last, so that whoever settles this change finds all of it.
-        database.insert("changes", &queue_columns(&group)?).await?;
+        let changes: Vec<Change> = group.iter().map(change_of).collect();
+        let columns = changes::columns(&changes)?;
+        self.fresh.hold(&changes, loaded);
+        let queued = database.insert("changes", &columns).await;
+        if queued.is_err() {
+            changes.iter().for_each(|change| drop(self.fresh.take(change.id)));
+        }
         self.changed.notify_one();
-        Ok(())
+        queued
     }
 
     async fn store_contents(&mut self, group: &[Prepared]) -> Result<()> {
@@ -191,15 +202,7 @@ fn link_columns(group: &[Prepared]) -> Result<RecordBatch> {
         .finish()
 }
 
-fn queue_columns(group: &[Prepared]) -> Result<RecordBatch> {
-    let change_of = |prepared: &Prepared| {
-        let trace_ids = &prepared.trace_ids;
-        Some(Change::new(
-            prepared.project.clone(),
-            trace_ids.iter().copied().collect(),
-            prepared.starts?,
-            prepared.weight,
-        ))
-    };
-    changes::columns(&group.iter().filter_map(change_of).collect::<Vec<_>>())
+fn change_of(prepared: &Prepared) -> Change {
+    let trace_ids = prepared.trace_ids.iter().copied().collect();
+    Change::new(prepared.project.clone(), trace_ids, prepared.starts, prepared.weight)
 }

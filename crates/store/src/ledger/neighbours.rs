@@ -190,6 +190,9 @@ impl Store {
         let Some(range) = TimeRange::around(starts.iter().copied()) else { return Ok(Vec::new()) };
         starts.push(Timestamp::MIN);
         let families: HashSet<u64> = calls.iter().flat_map(|call| call.family_keys.iter().copied()).collect();
+        if families.is_empty() {
+            return Ok(Vec::new());
+        }
         let sql = Sql::new(
             "SELECT DISTINCT call.1 AS call_start, call.2 AS call_trace, call.3 AS call_id FROM (
              SELECT DISTINCT family, (start, trace_id, row_id) AS call FROM calls ARRAY JOIN family_keys AS family WHERE",

@@ -3,9 +3,11 @@
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use spanledger_model::{Call, CallRef, Event, Finding, Project, Timestamp, Trace, TraceId, TraceLedger};
+use spanledger_model::{
+    Call, CallRef, Event, Finding, Money, Project, Segment, Timestamp, Trace, TraceId, TraceLedger,
+};
 
-use crate::codec::paged;
+use crate::codec::{paged, segment_parts};
 use crate::spans::{span_id_of, span_number};
 use crate::sql::Sql;
 use crate::{Result, Store, TimeRange, bounds, compute};
@@ -49,7 +51,16 @@ struct CallRow {
     attribute_values: Vec<String>,
     #[serde(with = "serde_bytes")]
     prompt: Vec<u8>,
+    segments: Vec<SegmentRow>,
+    #[serde(with = "serde_bytes")]
+    segment_parts: Vec<u8>,
 }
+
+/// The items of [`SEGMENTS`].
+type SegmentRow = (String, String, String, u64, u64, u64, i64);
+
+const SEGMENTS: &str = "arrayZip(CAST(segment_kinds AS Array(String)), segment_labels, CAST(segment_mcp_servers AS Array(String)),
+    segment_tokens, segment_cache_read_tokens, segment_cache_write_tokens, segment_costs) AS segments, segment_parts";
 
 const IN_ORDER: &str = "ORDER BY start, trace_id, row_id";
 
@@ -181,7 +192,7 @@ impl Store {
             }
         };
         let sql = Sql::new(format!(
-            "SELECT trace_id, row_id, start, end, detail, {large_columns} FROM calls FINAL PREWHERE"
+            "SELECT trace_id, row_id, start, end, detail, {large_columns}, {SEGMENTS} FROM calls FINAL PREWHERE"
         ))
         .append(keys)
         .then("WHERE model_calls = 1")
@@ -191,14 +202,16 @@ impl Store {
             .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
             .await?;
         let read = move |row: CallRow| {
+            let call: Call = rmp_serde::from_slice(&row.detail)?;
             Ok(Call {
+                segments: read_segments(row.segments, &row.segment_parts, call.cost.is_some())?,
                 trace_id: TraceId(row.trace_id),
                 id: span_id_of(row.row_id),
                 start: Timestamp(row.start),
                 end: Timestamp(row.end),
                 attributes: row.attribute_keys.into_iter().zip(row.attribute_values).collect(),
                 prompt: pages.prompt(&row.prompt)?,
-                ..rmp_serde::from_slice(&row.detail)?
+                ..call
             })
         };
         compute(move || rows.into_iter().map(read).collect()).await
@@ -214,6 +227,24 @@ impl Store {
         let rows: Vec<DetailRow> = self.database.fetch_all(sql.append(keys).then(IN_ORDER)).await?;
         rows.iter().map(|row| Ok(complete(row, rmp_serde::from_slice(&row.detail)?))).collect()
     }
+}
+
+fn read_segments(rows: Vec<SegmentRow>, parts: &[u8], is_priced: bool) -> Result<Vec<Segment>> {
+    let named = |name: String| Some(name).filter(|name| !name.is_empty());
+    let read = |((kind, label, mcp_server, tokens, cache_read_tokens, cache_write_tokens, cost), parts): (
+        SegmentRow,
+        _,
+    )| Segment {
+        kind: kind.parse().unwrap_or_default(),
+        label: named(label),
+        mcp_server: named(mcp_server),
+        tokens,
+        cache_read_tokens,
+        cache_write_tokens,
+        cost: is_priced.then_some(Money(cost)),
+        parts,
+    };
+    Ok(rows.into_iter().zip(segment_parts::read(parts)?).map(read).collect())
 }
 
 #[derive(clickhouse::Row, Deserialize)]

@@ -39,6 +39,7 @@ pub(super) struct CallItem<'a> {
     pub twin_keys: TwinKeys,
     pub open_since: Timestamp,
     pub prompt: Vec<u8>,
+    pub segment_parts: Vec<u8>,
 }
 
 /// The same for every row of one write.
@@ -150,6 +151,7 @@ impl<'a> Stamp<'a> {
                 segments(row).map(|segment| segment.cache_write_tokens)
             })
             .numbers("segment_costs", |row| segments(row).map(|segment| nanos(segment.cost)))
+            .bytes("segment_parts", |row| &row.item.segment_parts)
             .texts("called_tools", |row| row.item.tool_calls.iter().map(|event| event.name.as_str()))
             .texts("called_mcp_servers", |row| {
                 row.item.tool_calls.iter().map(|event| event.mcp_server.as_deref().unwrap_or(""))

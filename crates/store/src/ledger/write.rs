@@ -12,7 +12,7 @@ use spanledger_model::{
 use super::neighbours::TwinKeys;
 use super::rows::{CallItem, Row, RowKey, Stamp};
 use crate::codec::paged::PageSink;
-use crate::codec::prompt;
+use crate::codec::{prompt, segment_parts};
 use crate::spans::span_number;
 use crate::sql::Sql;
 use crate::{LoadedSpans, Result, Store, TimeRange, bounds, compute};
@@ -156,8 +156,7 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
     for ((ledger, session_key), stand_in) in ledgers.iter().zip(&session_keys).zip(&stand_ins) {
         let trace = &ledger.trace;
         let maker = RowMaker { project, trace_id: trace.trace_id, session_key, context: &trace.context };
-        let facets = (trace.received_at, &ledger.calls, &ledger.events, &ledger.findings);
-        traces.push(maker.row((trace.start, trace.end), 0, trace, &facets, ledger)?);
+        let (first_call, first_event, first_finding) = (calls.len(), events.len(), findings.len());
         let shares = shares(ledger, spans_of(ledger)).into_iter().zip(tool_calls_by_owner(ledger));
         for (call, (totals, tool_calls)) in ledger.calls.iter().chain(stand_in).zip(shares) {
             let compared_start = call.cache.compared_with.map_or(Timestamp::MIN, |earlier| earlier.start);
@@ -165,8 +164,8 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
                 if opening_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
             let prompt = prompt::write(&call.prompt, &mut pages)?;
             let tools: Vec<_> = tool_calls.iter().map(|event| (&event.name, &event.mcp_server)).collect();
-            let outside_detail =
-                (totals, tools, open_since, serde_bytes::ByteBuf::from(prompt.clone()), &call.attributes);
+            let prompt_bytes = serde_bytes::ByteBuf::from(prompt.clone());
+            let outside_detail = (totals, tools, open_since, prompt_bytes, &call.attributes, &call.segments);
             let item = CallItem {
                 call,
                 totals,
@@ -174,6 +173,7 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
                 twin_keys: TwinKeys::of(project, call),
                 open_since,
                 prompt,
+                segment_parts: segment_parts::write(&call.segments),
             };
             let maker = RowMaker { context: &call.context, ..maker };
             calls.push(maker.row(
@@ -196,6 +196,13 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
                 finding,
             )?);
         }
+        // The trace's columns list what its calls, events and findings hold.
+        let parts = (
+            digests(&calls[first_call..]),
+            digests(&events[first_event..]),
+            digests(&findings[first_finding..]),
+        );
+        traces.push(maker.row((trace.start, trace.end), 0, trace, &(trace.received_at, parts), ledger)?);
     }
 
     let stamp = Stamp { project, version: Timestamp::now().0.max(stored.newest_version + 1) };
@@ -212,6 +219,10 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
         (stamp.events(&events)?, stamp.tombstones(&gone[2])?),
         (stamp.findings(&findings)?, stamp.tombstones(&gone[3])?),
     ])
+}
+
+fn digests<Item>(rows: &[Row<'_, Item>]) -> Vec<u64> {
+    rows.iter().map(|row| row.digest).collect()
 }
 
 /// Returns the keys of the stored rows that are no longer produced.
@@ -239,7 +250,7 @@ impl<'a> RowMaker<'a> {
         outside_detail: &impl Serialize,
         item: Item,
     ) -> Result<Row<'a, Item>> {
-        let mut bytes = Vec::with_capacity(2048);
+        let mut bytes = Vec::with_capacity(1024);
         rmp_serde::encode::write_named(&mut bytes, detail)?;
         let detail = bytes.clone();
         rmp_serde::encode::write(&mut bytes, &(end, self.session_key, outside_detail))?;

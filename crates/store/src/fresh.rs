@@ -1,0 +1,87 @@
+//! Hands the spans that this server just stored to its own settle loop, which then need not read them back.
+//!
+//! This only saves work. Whatever is not here, after a restart or on another server, is read from the database.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use spanledger_model::TraceId;
+use tokio::sync::Notify;
+
+use crate::changes::{Change, ChangeId};
+use crate::{LoadedSpans, Store};
+
+/// In the weight of changes, where a span with a short prompt weighs one.
+const MOST_WEIGHT: u64 = 24_000;
+/// Ingest that outruns settling is slowed by up to this, so that the ledger stays close behind and cheap to make.
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct FreshSpans {
+    held: Mutex<Held>,
+    taken: Notify,
+}
+
+#[derive(Default)]
+struct Held {
+    is_wanted: bool,
+    weight: u64,
+    changes: HashMap<ChangeId, (u64, LoadedSpans)>,
+}
+
+impl FreshSpans {
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn wait_for_room(&self) {
+        let taken = self.taken.notified();
+        if self.held().weight >= MOST_WEIGHT {
+            let _ = tokio::time::timeout(LONGEST_WAIT_FOR_ROOM, taken).await;
+        }
+    }
+
+    /// Before the changes are queued, so that none is settled first and leaves its spans here for good.
+    pub fn hold(&self, changes: &[Change], spans: Vec<LoadedSpans>) {
+        let mut held = self.held();
+        if !held.is_wanted || held.weight >= MOST_WEIGHT {
+            return;
+        }
+        for (change, spans) in changes.iter().zip(spans) {
+            held.weight += change.weight;
+            held.changes.insert(change.id, (change.weight, spans));
+        }
+    }
+
+    pub fn take(&self, id: ChangeId) -> Option<LoadedSpans> {
+        let mut held = self.held();
+        let (weight, spans) = held.changes.remove(&id)?;
+        held.weight -= weight;
+        Some(spans)
+    }
+}
+
+impl Store {
+    /// Spans are held only while this server is the one that settles.
+    pub fn hold_fresh_spans(&self, is_wanted: bool) {
+        let mut held = self.fresh.held();
+        if held.is_wanted != is_wanted {
+            *held = Held { is_wanted, ..Held::default() };
+        }
+    }
+
+    /// What these changes of one project brought, for each trace of which it is all at hand.
+    pub fn take_fresh_spans(&self, changes: &[&Change]) -> LoadedSpans {
+        let (mut fresh, mut partial) = (LoadedSpans::default(), HashSet::<TraceId>::default());
+        for change in changes {
+            match self.fresh.take(change.id) {
+                Some(spans) => fresh.extend(spans),
+                None => partial.extend(&change.trace_ids),
+            }
+        }
+        self.fresh.taken.notify_waiters();
+        fresh.spans.retain(|span| !partial.contains(&span.trace_id));
+        fresh
+    }
+}
