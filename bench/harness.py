@@ -39,9 +39,9 @@ def wait_until(what: str, check: Callable[[], bool], pause: float = 0.01) -> Non
         time.sleep(pause)
 
 
-def get(port: int, path: str) -> tuple[int, bytes]:
+def get(port: int, path: str, headers: dict[str, str] | None = None) -> tuple[int, bytes]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request("GET", path)
+        connection.request("GET", path, headers=headers or {})
         response = connection.getresponse()
         return response.status, response.read()
 
@@ -152,8 +152,8 @@ class Server:
     def wait_until_settled(self) -> None:
         wait_until("the ledger", lambda: json.loads(get(self.port, "/api/v1/status")[1]).get("settled") is True)
 
-    def read(self, path: str) -> bytes:
-        status, body = get(self.port, path)
+    def read(self, path: str, headers: dict[str, str] | None = None) -> bytes:
+        status, body = get(self.port, path, headers)
         if status != 200:
             raise SystemExit(f"{path}: {status} {body[:300]!r}")
         return body

@@ -11,7 +11,7 @@ from workload import SECOND, SHAPES, Request, agent_requests, small_requests
 
 CONNECTIONS = 8
 # Parts that were merged away linger for a few seconds.
-SECONDS_UNTIL_TIDY = 15
+SECONDS_UNTIL_TIDY = 20
 
 
 def an_hour_ago() -> int:
@@ -39,7 +39,7 @@ def load(binary: str, name: str, requests: list[Request]) -> float:
         print(
             f"{name}: {spans} spans, {sent:.0f} MB, settled in {elapsed:.2f} s = {spans / elapsed:.0f} spans/s; "
             f"CPU {server_cpu:.1f} s server, {engine_cpu:.1f} s engine; disk {stored:.2f} MB = 1/{sent / stored:.1f}; "
-            f"peak memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB"
+            f"memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB at peak, {memory_mb(server.process.pid):.0f} MB after"
         )
         return stored
 

@@ -12,7 +12,8 @@ from workload import SECOND, Request, agent_requests, small_requests
 
 MONTH = 30 * 86_400 * SECOND
 AGENT_SESSIONS = 208
-SAMPLES = 20
+SAMPLES = 40
+STEP = "replay step"
 
 
 def live_traffic(stop: threading.Event, seed: int) -> Iterator[Request]:
@@ -39,13 +40,16 @@ def measure(server: Server, trace_ids: list[str]) -> None:
         "session list page": lambda: "/sessions",
         "a trace": lambda: f"/api/v1/traces/{random.choice(trace_ids)}",
         "a session": lambda: f"/api/v1/sessions/{session()}",
-        "replay page at a step": lambda: replay_step(server, session()),
+        "replay page": lambda: replay_step(server, session()),
+        STEP: lambda: replay_step(server, session()),
         "rare-word search": lambda: f"/api/v1/traces?q={session()}",
         "30-day overview dashboard": lambda: "/dashboards/overview?range=30d",
         "30-day cost dashboard": lambda: "/dashboards/cost?range=30d",
     }
     for name, path in reads.items():
-        samples = [seconds(partial(server.read, path())) * 1000 for _ in range(SAMPLES)]
+        # A step asks for the inspector alone, as the page does.
+        headers = {"x-panels": "inspector"} if name == STEP else None
+        samples = [seconds(partial(server.read, path(), headers)) * 1000 for _ in range(SAMPLES)]
         print(f"  {name}: p50 {percentile(samples, 0.5):.0f} ms, p95 {percentile(samples, 0.94):.0f} ms", flush=True)
 
 

@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS contents (
     stored_at Int64 CODEC(ZSTD(1)),
     -- A sweep begins a new generation, and takes only content of earlier ones.
     generation UInt64 CODEC(ZSTD(1)),
-    text String CODEC(ZSTD(3)),
+    text String CODEC(ZSTD(5)),
     exact String CODEC(ZSTD(3)),
     INDEX words text TYPE text(
         tokenizer = splitByNonAlpha,
@@ -116,7 +116,7 @@ CREATE TABLE IF NOT EXISTS bounds (
 )
 ENGINE = AggregatingMergeTree
 ORDER BY key
-SETTINGS index_granularity = 1024;
+SETTINGS index_granularity = 256, min_compress_block_size = 2048;
 
 CREATE TABLE IF NOT EXISTS traces (
     project LowCardinality(String),

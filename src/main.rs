@@ -1,5 +1,6 @@
 //! The `spanledger` binary: commands, configuration, wiring and the settle loop.
 
+mod allocator;
 mod cli;
 mod commands;
 mod config;
@@ -17,9 +18,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::cli::{Cli, Command};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     run(Cli::parse().command).unwrap_or_else(|error| {
@@ -49,7 +47,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn block_on<T>(task: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // Blocking work here is CPU work. More threads would gain nothing, and each keeps memory of its own.
+    let blocking_threads = 2 * std::thread::available_parallelism()?.get() + 2;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(blocking_threads)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(task);
     runtime.shutdown_background();
     outcome

@@ -16,6 +16,8 @@ use tower::Layer;
 
 /// For a request's headers, and so also for an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Outside the ingest budget, so it is kept small. It also bounds a request's URL and headers.
+const CONNECTION_BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Listener {
     socket: TcpListener,
@@ -37,7 +39,11 @@ impl Listener {
     /// Returns after `stop`, once the open requests are answered.
     pub async fn serve(self, router: Router, stop: CancellationToken) {
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(CONNECTION_BUFFER_BYTES);
         let connections = GracefulShutdown::new();
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             let (stream, peer) = match accepted {

@@ -55,6 +55,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
     let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(crate::allocator::return_freed_memory()));
 
     let ingest = salt::with_stored_salt(config.ingest.clone(), &store).await?;
     let collector =

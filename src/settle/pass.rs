@@ -43,7 +43,7 @@ impl Settler {
             Arc::new(self.earlier_calls(project, &group, &sessions.predecessors(neighbours)).await?);
         let (ledger, known) = (self.ledger.clone(), earlier.clone());
         let explain = self.with_texts(project, group, move |group, texts| {
-            ledger.explain(&mut group.ledgers, &group.spans.spans, &known, texts);
+            ledger.explain(&mut group.ledgers, &known, texts);
         });
         let group = explain.await?;
         let opening_calls = opening_calls(&group, &earlier);

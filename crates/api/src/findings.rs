@@ -21,6 +21,7 @@ use crate::{ApiResult, AppState, QueryParams, Selected, SelectionParams};
 const DEFAULT_GROUPS: usize = 100;
 const MOST_GROUPS: usize = 1000;
 const DAY: Duration = Duration::from_secs(86_400);
+const NEARBY: Duration = Duration::from_secs(1800);
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
@@ -216,10 +217,21 @@ pub async fn session_findings(
     ledgers: &[TraceLedger],
 ) -> ApiResult<Vec<Finding>> {
     let mut findings = Finding::merge(ledgers.iter().flat_map(|ledger| ledger.findings.iter().cloned()));
-    let idle = idle_tools(ledgers);
+    let mut idle = idle_tools(ledgers);
     let Some(starts) = TimeRange::around(idle.values().map(|(call, _)| call.start)) else {
         return Ok(findings);
     };
+    // A look at the sessions nearby usually clears every tool, and is far quicker than one at two weeks.
+    let nearby = TimeRange { first: starts.first - NEARBY, last: starts.last + NEARBY };
+    let used = state.store.some_tools_used(project, nearby).await?;
+    let used: BTreeSet<_> =
+        used.iter().map(|(service, agent, tool)| (service.as_str(), agent.as_str(), tool.as_str())).collect();
+    idle.retain(|(service, agent, tool), _| {
+        !used.contains(&(service.unwrap_or_default(), agent.unwrap_or_default(), *tool))
+    });
+    if idle.is_empty() {
+        return Ok(findings);
+    }
     let services: BTreeSet<String> =
         idle.keys().map(|(service, ..)| Filter::term("service", service.unwrap_or_default())).collect();
     // A session of more services than a filter can name is judged among all.

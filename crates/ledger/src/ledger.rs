@@ -62,13 +62,7 @@ impl Ledger {
     ///
     /// `earlier` are settled calls of other traces, with their prompts: the last [`SESSION_LOOKBACK`](crate::SESSION_LOOKBACK)
     /// of each session, and the latest that share a family key.
-    pub fn explain(
-        &self,
-        ledgers: &mut [TraceLedger],
-        _spans: &[Span],
-        earlier: &[Call],
-        texts: &dyn TextSource,
-    ) {
+    pub fn explain(&self, ledgers: &mut [TraceLedger], earlier: &[Call], texts: &dyn TextSource) {
         let explanations: Vec<Explanation> = {
             let timeline = Timeline::new(ledgers, earlier, Pricer::new(&self.catalog));
             let mut explainer = Explainer::new(self, &timeline, texts);

@@ -231,7 +231,7 @@ pub(crate) fn settle_with(ledger: &Ledger, spans: &[Span], keeps_content: bool) 
     let run = |mut ledgers: Vec<TraceLedger>, spans: &[Span], earlier: &[Call]| {
         ledger.price_calls(&mut ledgers);
         ledger.split_prompts(&mut ledgers, spans, &texts);
-        ledger.explain(&mut ledgers, spans, earlier, &texts);
+        ledger.explain(&mut ledgers, earlier, &texts);
         ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
         ledgers
     };
@@ -248,7 +248,7 @@ pub(crate) fn settle_with(ledger: &Ledger, spans: &[Span], keeps_content: bool) 
     if keeps_content {
         let mut again = ledgers.clone();
         in_three_rounds(|texts| ledger.split_prompts(&mut again, spans, texts));
-        in_three_rounds(|texts| ledger.explain(&mut again, spans, &[], texts));
+        in_three_rounds(|texts| ledger.explain(&mut again, &[], texts));
         assert_eq!(again, ledgers);
     }
     calls.iter().for_each(assert_adds_up);

@@ -33,7 +33,7 @@ async fn prepare(node: &Database) -> Result<()> {
     }
     let history =
         "CREATE TABLE IF NOT EXISTS migrations (version UInt64) ENGINE = ReplacingMergeTree ORDER BY version";
-    node.execute(Sql::new(durable(history))).await?;
+    node.execute(Sql::new(with_shared_settings(history))).await?;
     let engines: Vec<String> = node
         .fetch_all(Sql::new(
             "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'spans'",
@@ -54,7 +54,7 @@ async fn migrate(node: &Database) -> Result<()> {
     }
     for (version, script) in (1..=FORMAT_VERSION).zip(MIGRATIONS).skip(applied as usize) {
         tracing::debug!(version, "applying a migration");
-        for statement in statements(script).iter().map(|statement| durable(statement)) {
+        for statement in statements(script).iter().map(|statement| with_shared_settings(statement)) {
             let statements = match &node.endpoint.cluster {
                 Some(cluster) => cluster.spread(&statement, node.name())?,
                 None => vec![statement],
@@ -92,13 +92,16 @@ fn statements(script: &str) -> Vec<String> {
     code.join("\n").split(';').map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned).collect()
 }
 
-/// Makes a new table sync each insert, whatever the server's defaults are.
-fn durable(statement: &str) -> String {
+/// Makes a new table sync each insert, whatever the server's defaults are. Merging more parts at a time halves the
+/// work of merges, and no query gains from column statistics.
+fn with_shared_settings(statement: &str) -> String {
     if !statement.starts_with("CREATE TABLE") {
         return statement.to_owned();
     }
     let joint = if statement.contains("\nSETTINGS ") { "," } else { "\nSETTINGS" };
-    format!("{statement}{joint} fsync_after_insert = 1, fsync_part_directory = 1")
+    format!(
+        "{statement}{joint} fsync_after_insert = 1, fsync_part_directory = 1, merge_selector_base = 10, auto_statistics_types = ''"
+    )
 }
 
 #[cfg(test)]

@@ -16,6 +16,9 @@ use crate::CollectorConfig;
 
 const INFLATE_STEP: usize = 1 << 20;
 
+/// As a multiple of what has come.
+const TRUST_IN_LENGTH: usize = 32;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Compression {
     None,
@@ -53,6 +56,7 @@ pub(super) async fn read(
     if body.size_hint().lower() > max_bytes as u64 {
         return Err(Refusal::too_large(config));
     }
+    let stated = body.size_hint().exact().map(|length| length as usize);
     let deadline = Instant::now() + 6 * config.body_timeout();
     let mut received = Received { bytes: Vec::new(), memory: budget.reservation() };
     loop {
@@ -63,8 +67,15 @@ pub(super) async fn read(
         if received.bytes.len() + chunk.len() > max_bytes {
             return Err(Refusal::too_large(config));
         }
-        if !received.memory.grow(chunk.len()).await {
-            return Err(Refusal::Busy);
+        let (needed, capacity) = (received.bytes.len() + chunk.len(), received.bytes.capacity());
+        if needed > capacity {
+            // A stated length is believed only so far, or a few idle senders could hold all the memory.
+            let wanted = stated.map_or(2 * needed, |stated| stated.min(TRUST_IN_LENGTH * needed));
+            let wanted = wanted.clamp(needed, max_bytes);
+            if !received.memory.grow(wanted - capacity).await {
+                return Err(Refusal::Busy);
+            }
+            received.bytes.reserve_exact(wanted - received.bytes.len());
         }
         received.bytes.extend_from_slice(&chunk);
     }

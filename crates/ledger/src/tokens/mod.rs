@@ -3,27 +3,25 @@
 mod base64_runs;
 mod pieces;
 
-use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64_runs::base64_runs;
+use foldhash::quality::RandomState;
 
 /// A longer piece, such as a megabyte of one character, is counted in slices of this size.
 const MAX_PIECE_BYTES: usize = 4096;
-const REMEMBERED_PIECES_LOG2: u32 = 14;
-const MAX_REMEMBERED_BYTES: usize = 15;
+const MAX_REMEMBERED_BYTES: usize = u8::MAX as usize;
+const REMEMBERED_SLOTS: usize = 1 << 17;
 
-thread_local! {
-    /// Recent short pieces. A slot holds the bytes of one, and in its last byte the length and the count.
-    static REMEMBERED_PIECES: RefCell<Vec<u128>> = RefCell::new(vec![0; 1 << REMEMBERED_PIECES_LOG2]);
-}
+/// Recent pieces, shared by all threads. A slot holds the hash of one, and in its lowest byte the count.
+static REMEMBERED_PIECES: [AtomicU64; REMEMBERED_SLOTS] = [const { AtomicU64::new(0) }; REMEMBERED_SLOTS];
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// The length of a text in `o200k_base` tokens, leaving out base64.
 pub fn count_tokens(text: &str) -> u32 {
-    REMEMBERED_PIECES.with_borrow_mut(|remembered| {
-        sum_outside_base64(text, |plain| {
-            pieces::split(plain).map(|piece| count_piece(piece, remembered)).sum()
-        })
-    })
+    sum_outside_base64(text, |plain| pieces::split(plain).map(count_piece).sum())
 }
 
 /// The same by `cl100k_base`, whose tables are loaded on the first call.
@@ -67,23 +65,22 @@ fn sum_outside_base64(text: &str, mut count: impl FnMut(&str) -> usize) -> u32 {
     u32::try_from(total + count(&text[position..])).unwrap_or(u32::MAX)
 }
 
-fn count_piece(piece: &[u8], remembered: &mut [u128]) -> usize {
+fn count_piece(piece: &[u8]) -> usize {
     if piece.len() == 1 {
         return 1;
     }
     if piece.len() > MAX_REMEMBERED_BYTES {
         return piece.chunks(MAX_PIECE_BYTES).map(|slice| bpe_openai::o200k_base().bpe.count(slice)).sum();
     }
-    let mut bytes = [0; 16];
-    bytes[..piece.len()].copy_from_slice(piece);
-    bytes[15] = piece.len() as u8;
-    let key = u128::from_le_bytes(bytes);
-    let mixed = (key as u64 ^ ((key >> 64) as u64).rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let slot = &mut remembered[(mixed >> (64 - REMEMBERED_PIECES_LOG2)) as usize];
-    if *slot << 4 != key << 4 {
-        *slot = key | (bpe_openai::o200k_base().bpe.count(piece) as u128) << 124;
+    let hash = HASHER.hash_one(piece);
+    let slot = &REMEMBERED_PIECES[(hash >> 8) as usize % REMEMBERED_SLOTS];
+    let remembered = slot.load(Ordering::Relaxed);
+    if remembered >> 8 == hash >> 8 {
+        return usize::from(remembered as u8);
     }
-    (*slot >> 124) as usize
+    let count = bpe_openai::o200k_base().bpe.count(piece);
+    slot.store(hash >> 8 << 8 | count as u64, Ordering::Relaxed);
+    count
 }
 
 #[cfg(test)]

@@ -26,6 +26,8 @@
   <text_index_tokens_cache_size>16777216</text_index_tokens_cache_size>
   <text_index_header_cache_size>16777216</text_index_header_cache_size>
   <text_index_postings_cache_size>16777216</text_index_postings_cache_size>
+  <!-- Merges yield to requests. It takes effect only with CAP_SYS_NICE. -->
+  <os_threads_nice_value_merge_mutate>10</os_threads_nice_value_merge_mutate>
   <background_pool_size>2</background_pool_size>
   <background_merges_mutations_concurrency_ratio>4</background_merges_mutations_concurrency_ratio>
   <background_schedule_pool_size>4</background_schedule_pool_size>

@@ -96,8 +96,10 @@ impl Store {
 
     pub async fn write_settlement(&self, settlement: Settlement) -> Result<()> {
         let project = settlement.project.clone();
-        let (bounds, tables) =
-            compute(move || Ok((bounds_of(&settlement), changed_rows(&settlement)?))).await?;
+        let (bounds, tables, settlement) =
+            compute(move || Ok((bounds_of(&settlement), changed_rows(&settlement)?, settlement))).await?;
+        // Freeing it takes a tenth of a pass, which the writes need not wait for.
+        tokio::task::spawn_blocking(move || drop(settlement));
         // First, so that a pass that is cut short leaves no row that the next one cannot find.
         let [_, (calls, gone_calls), ..] = &tables;
         let _settling = self.settling.read().await;

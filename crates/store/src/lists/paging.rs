@@ -1,6 +1,8 @@
 //! Keyset paging. A list in order of time is read in windows that widen until the page is full, because
 //! `FINAL … LIMIT` reads all of its range.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, Timestamp};
 
@@ -11,6 +13,7 @@ use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 
 const FIRST_WINDOW_TRACES_PER_ROW: usize = 6;
+const DAY: Duration = Duration::from_secs(86_400);
 const WIDENING: usize = 16;
 /// Beyond this, finding the edge of a window costs as much as reading on to the end.
 const WIDEST_WINDOW_TRACES: usize = 100_000;
@@ -155,7 +158,10 @@ impl Store {
                 List::Traces => self.rank_traces(selection, request, window).await?,
                 List::Spans => self.rank_spans(selection, request, window).await?,
             });
-            (remaining, traces) = (split.map(|(_, beyond)| beyond), traces * WIDENING);
+            // A word that the first window lacks is rare, and the index finds it as quickly in all the rest.
+            let is_rare_word = rows.is_empty() && !selection.filter.searches().is_empty();
+            traces = if is_rare_word { widest + 1 } else { traces * WIDENING };
+            remaining = split.map(|(_, beyond)| beyond);
         }
         let has_more = rows.len() > request.limit;
         rows.truncate(request.limit);
@@ -177,10 +183,21 @@ impl Store {
         direction: &str,
         nth: usize,
     ) -> Result<Option<Timestamp>> {
-        let sql = Sql::new("SELECT start FROM traces WHERE")
-            .append(starts.of_project(project))
-            .then(format!("ORDER BY start {direction} LIMIT 1 OFFSET {nth}"));
-        Ok(self.database.fetch_all::<i64>(sql).await?.pop().map(Timestamp))
+        let among = async |starts: TimeRange| {
+            let sql = Sql::new("SELECT start FROM traces WHERE")
+                .append(starts.of_project(project))
+                .then(format!("ORDER BY start {direction} LIMIT 1 OFFSET {nth}"));
+            Ok(self.database.fetch_all::<i64>(sql).await?.pop().map(Timestamp))
+        };
+        // Every part in the range is opened, and in a busy store the answer lies in its last day.
+        let last_day = TimeRange { first: starts.last.min(Timestamp::now()) - DAY, ..starts };
+        if direction == "DESC"
+            && last_day.first > starts.first
+            && let Some(start) = among(last_day).await?
+        {
+            return Ok(Some(start));
+        }
+        among(starts).await
     }
 
     /// From the start of a project's first trace to the start of its last. `None` when it has none.

@@ -1,7 +1,7 @@
 //! The tools that each agent carries, against those that it uses.
 
 use serde::Deserialize;
-use spanledger_model::{Money, Timestamp};
+use spanledger_model::{Money, Project, Timestamp};
 
 use super::present;
 use super::relation::Demands;
@@ -9,6 +9,7 @@ use crate::sql::Sql;
 use crate::{Result, Selection, Store, TimeRange};
 
 const MOST_TOOLS: usize = 10_000;
+const SAMPLED_CALLS: usize = 5000;
 
 /// A tool that an agent had in its prompts.
 #[derive(Clone, Debug)]
@@ -37,6 +38,21 @@ struct ToolRow {
 }
 
 impl Store {
+    /// Some of the tools that were used at these times, each with its service and agent.
+    pub async fn some_tools_used(
+        &self,
+        project: &Project,
+        starts: TimeRange,
+    ) -> Result<Vec<(String, String, String)>> {
+        let sql = Sql::new(
+            "SELECT DISTINCT CAST(service, 'String'), CAST(agent, 'String'), CAST(arrayJoin(tools), 'String') FROM (
+             SELECT service, agent, arrayConcat(called_tools, requested_tools) AS tools FROM calls FINAL WHERE",
+        )
+        .append(starts.of_project(project))
+        .then(format!("LIMIT {SAMPLED_CALLS})"));
+        self.database.fetch_all(sql).await
+    }
+
     /// The tools with no sign of use by the agent that carried them: no span, no request in a reply, no result in a
     /// prompt. The dearest first, and at most ten thousand.
     pub async fn tools_never_used(&self, selection: &Selection) -> Result<Vec<CarriedTool>> {
