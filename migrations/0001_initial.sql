@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS contents (
     stored_at Int64 CODEC(ZSTD(1)),
     -- A sweep begins a new generation, and takes only content of earlier ones.
     generation UInt64 CODEC(ZSTD(1)),
-    text String CODEC(ZSTD(5)),
+    text String CODEC(ZSTD(3)),
     exact String CODEC(ZSTD(3)),
     INDEX words text TYPE text(
         tokenizer = splitByNonAlpha,
