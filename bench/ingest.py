@@ -36,10 +36,11 @@ def load(binary: str, name: str, requests: list[Request]) -> float:
             sum(len(request.body) for request in requests) / MEGABYTE,
         )
         stored = disk_mb(server.folder) - empty
+        peak, after = memory_mb(server.process.pid, "VmHWM"), memory_mb(server.process.pid)
         print(
             f"{name}: {spans} spans, {sent:.0f} MB, settled in {elapsed:.2f} s = {spans / elapsed:.0f} spans/s; "
             f"CPU {server_cpu:.1f} s server, {engine_cpu:.1f} s engine; disk {stored:.2f} MB = 1/{sent / stored:.1f}; "
-            f"memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB at peak, {memory_mb(server.process.pid):.0f} MB after"
+            f"memory {peak:.0f} MB at peak, {after:.0f} MB after"
         )
         return stored
 

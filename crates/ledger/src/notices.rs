@@ -48,11 +48,11 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
             Some("Ask for usage in the request, and read the stream to its end."),
             Some(r#"stream_options={"include_usage": true}"#),
         ),
-        Notice::UsageEstimated => (
-            "Usage is an estimate",
-            "These token counts come from the text, not from the provider.",
-            Some("Record the provider's token counts on the span."),
-            Some("gen_ai.usage.input_tokens, gen_ai.usage.output_tokens"),
+        Notice::InputUsageMissing => (
+            "The input count is missing",
+            "The span counts output tokens but no input, so the cost is too low.",
+            Some("Update the instrumentation library, or set the input tokens on the span."),
+            Some("gen_ai.usage.input_tokens"),
         ),
         Notice::CacheUsageMissing => (
             "Cache use is not reported",

@@ -27,7 +27,7 @@ named_enum! {
         AttributesDropped,
         UsageMissing,
         StreamUsageMissing,
-        UsageEstimated,
+        InputUsageMissing,
         CacheUsageMissing,
         CacheLifetimeAssumed,
         UnexplainedTokens,

@@ -1,6 +1,6 @@
 //! The Langfuse SDKs for Python and JavaScript.
 
-use spanledger_model::SpanKind;
+use spanledger_model::{Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill, message};
@@ -47,6 +47,9 @@ fn read(reading: &mut Reading) {
     reading.read_metadata("langfuse.trace.metadata.");
     reading.read_metadata("langfuse.observation.metadata.");
     read_bill(reading);
+    if reading.is_model() {
+        read_messages_with_tools(reading);
+    }
     reading.read_input(reading.attributes.text(&["langfuse.observation.input"]));
     reading.read_output(reading.attributes.text(&["langfuse.observation.output"]));
     if reading.is_model() {
@@ -91,6 +94,28 @@ fn buckets(usage: Json) -> Counts {
         }
     }
     counts
+}
+
+/// The LangChain callback lists each tool's definition after the messages, as if it were a tool's result.
+fn read_messages_with_tools(reading: &mut Reading) {
+    let input = reading.attributes.str("langfuse.observation.input").and_then(Json::container);
+    let items: Vec<Json> = input.into_iter().flat_map(Json::items).collect();
+    let mut tools: Vec<Json> = items.iter().rev().map_while(|item| listed_definition(*item)).collect();
+    if tools.is_empty() {
+        return;
+    }
+    tools.reverse();
+    let messages = &items[..items.len() - tools.len()];
+    reading.prompt.tools = tools.iter().map(|tool| reading.texts.tool_definitions(tool.raw())).collect();
+    reading.prompt.messages =
+        messages.iter().map(|message| reading.texts.one_message(*message, Role::User)).collect();
+}
+
+fn listed_definition(item: Json<'_>) -> Option<Json<'_>> {
+    let message = item.object();
+    let answers_no_call = message.string(&["role"])? == "tool" && message.get("tool_call_id").is_none();
+    let is_definition = |content: &Json| content.object().any(&["function.name", "input_schema"]).is_some();
+    message.get("content").filter(|content| answers_no_call && is_definition(content))
 }
 
 fn read_model(reading: &mut Reading) {

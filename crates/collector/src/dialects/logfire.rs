@@ -74,6 +74,13 @@ fn read_model(reading: &mut Reading) {
     if reading.scope().starts_with("logfire.") {
         read_coverage(reading);
     }
+    reading.read_tool_definitions(&["gen_ai.tool.definitions"]);
+    if reading.prompt.tools.is_empty()
+        && let Some(parameters) = reading.attributes.str("model_request_parameters").and_then(Json::container)
+    {
+        let lists = ["function_tools", "output_tools"].into_iter().filter_map(|key| parameters.get(key));
+        reading.prompt.tools = lists.map(|tools| reading.texts.tool_definitions(tools.raw())).collect();
+    }
     let attributes = &reading.attributes;
     if attributes.has("gen_ai.input.messages") {
         return;
@@ -95,10 +102,6 @@ fn read_model(reading: &mut Reading) {
     if let Some(events) = events.and_then(Json::container).filter(|_| reading.prompt.messages.is_empty()) {
         read_events(reading, events);
     }
-    let parameters = reading.attributes.str("model_request_parameters").and_then(Json::container);
-    if let Some(tools) = parameters.and_then(|parameters| parameters.get("function_tools")) {
-        reading.prompt.tools = reading.texts.tool_definitions(tools.raw());
-    }
 }
 
 /// A stream is a span that ends early with no answer, and a later zero-length sibling with the answer and the usage.
@@ -107,7 +110,7 @@ fn read_coverage(reading: &mut Reading) {
     if span_type(reading) == "log" {
         (reading.facts.coverage, reading.facts.streamed) = (Coverage::Ending, Some(true));
     } else if !reading.attributes.has_any(&answer_keys) && reading.span.failure.is_none() {
-        reading.facts.coverage = Coverage::Part;
+        reading.facts.coverage = Coverage::Opening;
     }
 }
 

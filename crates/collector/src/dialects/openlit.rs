@@ -1,11 +1,13 @@
 //! OpenLIT.
 
-use spanledger_model::SpanKind;
+use std::ops::Range;
+
+use spanledger_model::{Role, SpanKind};
 
 use super::Dialect;
 use super::genai::kind_of_operation;
 use super::reading::{Reading, fill};
-use super::shared::{AttributeIndex, Inclusion, label};
+use super::shared::{AttributeIndex, Inclusion, label, role_named};
 
 const GUARD_EVENT: &str = "guard.evaluation";
 
@@ -53,10 +55,33 @@ fn read(reading: &mut Reading) {
     if library.contains("anthropic") || library.contains("bedrock") {
         reading.counts.cache_is = Inclusion::OutsideTotal;
     }
+    if ["google_ai_studio", "vertex", "gemini"].iter().any(|name| library.contains(name)) {
+        reading.counts.reasoning_is = Inclusion::Outside;
+    }
     // Without a stream, its time to the first token is the time to the whole answer.
     reading.facts.streamed = attributes.flag(&["gen_ai.request.stream", "gen_ai.request.is_stream"]);
     let seconds = attributes
         .number(&["gen_ai.server.time_to_first_token"])
         .filter(|_| reading.facts.streamed == Some(true));
     reading.first_token_after(seconds.map(|seconds| seconds * 1000.0));
+    if let Some(dialogue) = reading.attributes.str("gen_ai.prompt") {
+        let turns = turns_of(dialogue).into_iter();
+        reading.prompt.messages = turns.map(|(role, text)| reading.texts.plain(text, role)).collect();
+    }
+}
+
+/// In older versions, a prompt is one text in which each message begins a line with `role: `.
+fn turns_of(dialogue: &str) -> Vec<(Role, &str)> {
+    let (mut turns, mut position) = (Vec::<(Role, Range<usize>)>::new(), 0);
+    for line in dialogue.split('\n') {
+        let end = position + line.len();
+        let speaker = line.split_once(": ").filter(|(name, _)| !name.contains(char::is_uppercase));
+        match (speaker.and_then(|(name, text)| Some((role_named(name)?, text))), turns.last_mut()) {
+            (Some((role, text)), _) => turns.push((role, end - text.len()..end)),
+            (None, Some((_, turn))) => turn.end = end,
+            (None, None) => break,
+        }
+        position = end + 1;
+    }
+    turns.into_iter().map(|(role, turn)| (role, &dialogue[turn])).collect()
 }

@@ -239,6 +239,10 @@ impl<'a, 't> Reading<'a, 't> {
         if self.span.kind == SpanKind::Embedding {
             fill(&mut self.counts.input, self.counts.total);
         }
+        let model = self.facts.response_model.as_ref().or(self.facts.request_model.as_ref());
+        if self.span.kind == SpanKind::Model && model.is_some_and(|model| model.contains("gemini")) {
+            self.counts.take_gap_as_reasoning();
+        }
         (self.facts.usage, billing.unexplained_tokens) = self.counts.convert();
         billing.web_searches = self.counts.web_searches.filter(|searches| *searches > 0);
         let writes = self.facts.usage.cache_write_tokens;

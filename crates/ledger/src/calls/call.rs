@@ -111,6 +111,7 @@ fn notices(call: &Call, spans: &[&Span]) -> Vec<Notice> {
         (Notice::AttributesDropped, spans.iter().any(|span| span.dropped_attributes > 0)),
         (Notice::UsageMissing, usage_missing && !streamed),
         (Notice::StreamUsageMissing, usage_missing && streamed),
+        (Notice::InputUsageMissing, call.usage.output_tokens > Some(0) && call.usage.input_tokens <= Some(0)),
         (Notice::CacheUsageMissing, could_be_cached && !call.usage.reports_cache()),
         (Notice::UnexplainedTokens, call.facts.billing.unexplained_tokens > Some(0)),
         (Notice::ReportedTwice, reported_twice),

@@ -126,6 +126,13 @@ impl Counts {
         sum([self.cache_read, self.writes()])
     }
 
+    /// Gemini's total includes its thinking, and libraries that know no such count pass on the total alone.
+    pub fn take_gap_as_reasoning(&mut self) {
+        if self.reasoning.is_none() && self.tool_input.is_none() && self.input.and(self.output).is_some() {
+            self.reasoning = self.convert().1;
+        }
+    }
+
     /// Our usage, and the part of the reported total that nothing accounts for.
     pub fn convert(&self) -> (Usage, Option<u64>) {
         let (cached, reasoning) = (self.cached(), self.reasoning.unwrap_or(0));

@@ -1,7 +1,7 @@
 //! Versions and modes of the libraries that have no recording, written from their known conventions.
 
 use serde_json::json;
-use spanledger_model::{Notice, RawSpan};
+use spanledger_model::{BlockKind, Notice, RawSpan};
 
 use super::build::{billed, counts, run, span, tool};
 use super::recordings::recordings;
@@ -183,4 +183,67 @@ fn older_pydantic_ai_lists_its_messages_as_events() {
     let outcome = run([billed(1, 100).by("pydantic-ai").with(json!({"events": events.to_string()}))]);
     let trace = &outcome.ledgers[0].trace;
     assert_eq!([trace.question, trace.answer].map(|text| outcome.text(text.unwrap())), ["Hi", "Hello"]);
+}
+
+#[test]
+fn pydantic_ai_1_names_its_tools_among_the_request_parameters() {
+    let parameters = json!({"function_tools": [{"name": "t"}], "output_tools": [{"name": "final_result"}]});
+    let outcome = run([billed(1, 100).by("pydantic-ai").with(json!({
+        "model_request_parameters": parameters.to_string(),
+        "g.input.messages": json!([{"role": "user", "content": "Hi"}]).to_string()
+    }))]);
+    let names: Vec<_> = outcome.only_call().prompt.iter().map(|block| block.name.as_deref()).collect();
+    assert_eq!(names, [Some("t"), Some("final_result"), None]);
+}
+
+#[test]
+fn langfuses_langchain_callback_lists_tools_as_messages() {
+    let input = json!([
+        {"role": "user", "content": "Hi"},
+        {"role": "tool", "tool_call_id": "c", "content": {"function": {"name": "a result"}}},
+        {"role": "tool", "content": {"type": "function", "function": {"name": "t"}}}
+    ]);
+    let fields =
+        json!({"langfuse.observation.type": "generation", "langfuse.observation.input": input.to_string()});
+    let outcome = run([span(1, fields)]);
+    let kinds: Vec<_> = outcome.only_call().prompt.iter().map(|block| block.kind).collect();
+    assert_eq!(kinds, [BlockKind::ToolDefinition, BlockKind::Text, BlockKind::ToolResult]);
+}
+
+#[test]
+fn older_openlit_writes_a_prompt_as_one_dialogue() {
+    let dialogue = "system: Be brief.\nUser: is a word here.\nuser: Hi\nassistant: 你好";
+    let outcome = run([billed(1, 100).by("openlit.otel.tracing").with(json!({"g.prompt": dialogue}))]);
+    assert_eq!(
+        outcome.show(&outcome.only_call().prompt),
+        ["system text: Be brief.\nUser: is a word here.", "user text: Hi", "assistant text: 你好"]
+    );
+}
+
+#[test]
+fn geminis_thinking_is_output_where_libraries_leave_it_out() {
+    let gemini = span(
+        1,
+        json!({"g.operation.name": "chat", "g.request.model": "gemini-2.5-flash", "u.input_tokens": 700, "u.output_tokens": 70}),
+    );
+    let only_in_the_total =
+        gemini.clone().with(json!({"u.total_tokens": 802, "u.cache_read.input_tokens": 500}));
+    assert_eq!(counts([only_in_the_total]), [700, 500, 0, 102, 32]);
+    let beside_the_output =
+        gemini.with(json!({"u.reasoning_tokens": 32})).by("openlit.instrumentation.google_ai_studio");
+    assert_eq!(counts([beside_the_output]), [700, 0, 0, 102, 32]);
+    assert_eq!(counts([billed(1, 700).with(json!({"u.total_tokens": 802}))]), [700, 0, 0, 10, 0]);
+}
+
+#[test]
+fn a_logfire_stream_whose_end_never_comes_is_a_call_without_usage() {
+    let opening =
+        span(1, json!({"request_data": r#"{"model": "gpt-4o", "stream": true}"#})).by("logfire.openai");
+    assert!(run([opening]).only_call().notices.contains(&Notice::StreamUsageMissing));
+}
+
+#[test]
+fn output_without_input_is_pointed_out() {
+    let has_notice = |input| run([billed(1, input)]).only_call().notices.contains(&Notice::InputUsageMissing);
+    assert_eq!([0, 1].map(has_notice), [true, false]);
 }

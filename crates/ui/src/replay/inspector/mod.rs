@@ -137,20 +137,22 @@ fn call_figures(call: &Call) -> AnyView {
         CostSource::Configured => "From the configured price".to_owned(),
         CostSource::Reported => "As the instrumentation reported it".to_owned(),
     });
-    let about = if call.notices.contains(&Notice::UsageEstimated) { "≈ " } else { "" };
-    let tokens = |count| format!("{about}{}", format::tokens(count));
     let reasoning =
         usage.reasoning_tokens.map(|tokens| format!("{} of them reasoning", format::count(tokens)));
     let figures = [
         Some(Figure("Cost", format::cost(call.cost), source)),
-        Some(Figure("Input", tokens(usage.input_tokens), Some("Includes cache reads and writes".to_owned()))),
+        Some(Figure(
+            "Input",
+            format::tokens(usage.input_tokens),
+            Some("Includes cache reads and writes".to_owned()),
+        )),
         Some(Figure(
             "Cache read",
             format::tokens(usage.cache_read_tokens),
             usage.cache_hit_rate().map(|rate| format!("{} of the input", format::percent(Some(rate)))),
         )),
         usage.cache_write_tokens.map(|tokens| Figure("Cache write", format::count(tokens), None)),
-        Some(Figure("Output", tokens(usage.output_tokens), reasoning)),
+        Some(Figure("Output", format::tokens(usage.output_tokens), reasoning)),
         Some(Figure("Duration", format::duration(call.duration()), None)),
         call.facts.time_to_first_token_ms.map(|wait| Figure("First token", format::milliseconds(wait), None)),
     ];
