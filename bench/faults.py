@@ -47,11 +47,13 @@ def check_whole(server: Server, requests: list[Request]) -> None:
 @contextlib.contextmanager
 def under_load(server: Server) -> Iterator[Counter[int]]:
     """Sends new sessions until the block ends, and then checks them. The counts of statuses are filled in by then."""
-    sent: list[Request] = []
+    # The first session takes seconds to make and to store, and a short fault would be over by then.
+    sent = agent_requests("flat", 1, 3, time.time_ns(), 0)
+    send(server.port, sent, 1)
     stop, statuses = threading.Event(), Counter[int]()
 
     def traffic() -> Iterator[Request]:
-        for seed in itertools.takewhile(lambda _: not stop.wait(0.1), itertools.count()):
+        for seed in itertools.takewhile(lambda _: not stop.wait(0.1), itertools.count(1)):
             sent.extend(requests := agent_requests("flat", 1, 3, time.time_ns(), seed, traces_per_request=1))
             yield from requests
 
