@@ -32,6 +32,9 @@ const FORMATS: &[(&str, &str)] = &[
     ("jwt", r"eyJ[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_-]{10,}\.[A-Za-z0-9_-]{16,}"),
 ];
 
+/// An AWS access key.
+const SHORTEST_SECRET_BYTES: usize = 20;
+
 struct Patterns {
     any: Regex,
     each: Vec<Regex>,
@@ -48,6 +51,11 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     }
 });
 
+thread_local! {
+    /// Threads that share a pattern take a lock for each search, which costs more than searching a short text.
+    static ANY: Regex = PATTERNS.any.clone();
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
     /// A snake-case name such as `aws_access_key`.
@@ -59,6 +67,9 @@ pub struct Secret {
 /// The secrets in a text, in order and without overlap, in linear time.
 pub fn find_secrets(text: &str) -> Vec<Secret> {
     let bytes = text.as_bytes();
+    if bytes.len() < SHORTEST_SECRET_BYTES || !ANY.with(|any| any.is_match(bytes)) {
+        return Vec::new();
+    }
     let standalone = PATTERNS.any.find_iter(bytes).filter(|found| starts_a_word(&bytes[..found.start()]));
     standalone
         .filter_map(|found| {

@@ -15,6 +15,8 @@ use crate::otlp::unquote_json;
 
 /// Shorter texts are scanned sooner than they are looked up.
 const MIN_REMEMBERED_BYTES: usize = 256;
+/// A tool's definition comes again and again. A list of messages is longer, and differs each time.
+const MAX_REMEMBERED_JSON_BYTES: usize = 8192;
 /// JSON within a string within JSON, and so on. Deeper than this it is scanned as plain text.
 const MAX_JSON_LAYERS: usize = 8;
 
@@ -81,7 +83,7 @@ impl Redactions {
 struct Pass<'a> {
     redactor: &'a Redactor,
     project: &'a Project,
-    /// The long texts scanned so far: plain ones, and JSON strings as they were spelt.
+    /// The long texts scanned so far: plain ones, and JSON as it was spelt.
     seen: [HashMap<Box<str>, Option<String>>; 2],
     redactions: Redactions,
 }
@@ -151,25 +153,28 @@ impl Pass<'_> {
 
     fn text(&mut self, key: &str, text: &str, layer: usize) -> Option<String> {
         if layer < MAX_JSON_LAYERS && json_text::is_json(text) {
-            return self.json(text, layer);
+            if text.len() > MAX_REMEMBERED_JSON_BYTES || text.trim_ascii_start().starts_with('"') {
+                return self.json(text, layer);
+            }
+            return self.once(true, text, |pass| pass.json(text, layer));
         }
         self.once(false, text, |pass| pass.plain(key, text))
     }
 
     fn once(
         &mut self,
-        is_quoted: bool,
+        is_json: bool,
         text: &str,
         scan: impl FnOnce(&mut Self) -> Option<String>,
     ) -> Option<String> {
         if text.len() < MIN_REMEMBERED_BYTES {
             return scan(self);
         }
-        if let Some(known) = self.seen[usize::from(is_quoted)].get(text) {
+        if let Some(known) = self.seen[usize::from(is_json)].get(text) {
             return known.clone();
         }
         let redacted = scan(self);
-        self.seen[usize::from(is_quoted)].insert(text.into(), redacted.clone());
+        self.seen[usize::from(is_json)].insert(text.into(), redacted.clone());
         redacted
     }
 

@@ -2,35 +2,20 @@
 
 mod base64_runs;
 mod pieces;
-
-use std::hash::BuildHasher;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+mod vocabulary;
 
 use base64_runs::base64_runs;
-use foldhash::quality::RandomState;
-
-/// A longer piece, such as a megabyte of one character, is counted in slices of this size.
-const MAX_PIECE_BYTES: usize = 4096;
-const MAX_REMEMBERED_BYTES: usize = u8::MAX as usize;
-const REMEMBERED_SLOTS: usize = 1 << 17;
-
-/// Recent pieces, shared by all threads. A slot holds the hash of one, and in its lowest byte the count.
-static REMEMBERED_PIECES: [AtomicU64; REMEMBERED_SLOTS] = [const { AtomicU64::new(0) }; REMEMBERED_SLOTS];
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+use vocabulary::{CL100K, O200K};
 
 /// The length of a text in `o200k_base` tokens, leaving out base64.
 pub fn count_tokens(text: &str) -> u32 {
-    sum_outside_base64(text, |plain| pieces::split(plain).map(count_piece).sum())
+    let vocabulary = &*O200K;
+    sum_outside_base64(text, |plain| pieces::for_o200k(plain).map(|piece| vocabulary.count(piece)).sum())
 }
 
-/// The same by `cl100k_base`, whose tables are loaded on the first call.
+/// The same by `cl100k_base`.
 pub(crate) fn count_cl100k_tokens(text: &str) -> u32 {
-    let tokenizer = bpe_openai::cl100k_base();
-    sum_outside_base64(text, |plain| {
-        let slices = tokenizer.split(plain).flat_map(|piece| piece.as_bytes().chunks(MAX_PIECE_BYTES));
-        slices.map(|slice| tokenizer.bpe.count(slice)).sum()
-    })
+    sum_outside_base64(text, |plain| pieces::for_cl100k(plain).map(|piece| CL100K.count(piece)).sum())
 }
 
 /// What a text holds of the things on which tokenizers differ most.
@@ -65,24 +50,6 @@ fn sum_outside_base64(text: &str, mut count: impl FnMut(&str) -> usize) -> u32 {
     u32::try_from(total + count(&text[position..])).unwrap_or(u32::MAX)
 }
 
-fn count_piece(piece: &[u8]) -> usize {
-    if piece.len() == 1 {
-        return 1;
-    }
-    if piece.len() > MAX_REMEMBERED_BYTES {
-        return piece.chunks(MAX_PIECE_BYTES).map(|slice| bpe_openai::o200k_base().bpe.count(slice)).sum();
-    }
-    let hash = HASHER.hash_one(piece);
-    let slot = &REMEMBERED_PIECES[(hash >> 8) as usize % REMEMBERED_SLOTS];
-    let remembered = slot.load(Ordering::Relaxed);
-    if remembered >> 8 == hash >> 8 {
-        return usize::from(remembered as u8);
-    }
-    let count = bpe_openai::o200k_base().bpe.count(piece);
-    slot.store(hash >> 8 << 8 | count as u64, Ordering::Relaxed);
-    count
-}
-
 #[cfg(test)]
 mod tests {
     use base64::Engine;
@@ -100,12 +67,19 @@ mod tests {
         for _ in 0..20_000 {
             let text: String =
                 (0..random.usize(..14)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
-            assert_eq!(
-                count_tokens(&text) as usize,
-                bpe_openai::o200k_base().count(text.as_str()),
-                "{text:?}"
-            );
+            check_counts(&text);
         }
+        check_counts(include_str!("vocabulary.rs"));
+        for unit in ["a", "ab", " ", "=-", "東京都の", "ประเทศ"] {
+            (1..150).for_each(|times| check_counts(&unit.repeat(times)));
+        }
+    }
+
+    #[track_caller]
+    fn check_counts(text: &str) {
+        let reference = [bpe_openai::o200k_base(), bpe_openai::cl100k_base()]
+            .map(|tokenizer| tokenizer.count(text) as u32);
+        assert_eq!([count_tokens(text), count_cl100k_tokens(text)], reference, "{text:?}");
     }
 
     #[test]

@@ -1,19 +1,55 @@
-//! Cuts a text into the pieces that `o200k_base` encodes one by one.
+//! Cuts a text into the pieces that a tokenizer encodes one by one.
 //!
-//! The tokenizer's own pattern decides wherever a character beyond ASCII could matter. The rest, which is most of
-//! what models are sent, is cut here by the same rules without the cost of a search per piece.
+//! A pattern decides wherever a character beyond ASCII could matter. For `o200k_base` the rest, which is most of what
+//! models are sent, is cut by the same rules without the cost of a search per piece.
 
-pub(super) fn split(mut text: &str) -> impl Iterator<Item = &[u8]> {
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const CONTRACTION: &str = "(?i:'(?:[stmd]|re|ve|ll))";
+const BEFORE_WORD: &str = r"[^\r\n\p{L}\p{N}]?";
+const UPPER: &str = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
+const LOWER: &str = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
+
+static O200K: LazyLock<Regex> = LazyLock::new(|| {
+    let word = |letters: String| format!("{BEFORE_WORD}{letters}{CONTRACTION}?");
+    let words = [word(format!("{UPPER}*{LOWER}+")), word(format!("{UPPER}+{LOWER}*"))];
+    pattern(&words.join("|"), r"[\r\n/]")
+});
+static CL100K: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"{CONTRACTION}|{BEFORE_WORD}\p{{L}}+"), r"[\r\n]"));
+
+fn pattern(words: &str, after_symbols: &str) -> Regex {
+    Regex::new(&format!(r"^(?:{words}|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+{after_symbols}*|\s*[\r\n]+|\s+)"))
+        .expect("the patterns are constants")
+}
+
+pub(super) fn for_o200k(text: &str) -> impl Iterator<Item = &[u8]> {
+    split(text, |rest| ascii_piece(rest.as_bytes()).or_else(|| matched_piece(&O200K, rest)))
+}
+
+pub(super) fn for_cl100k(text: &str) -> impl Iterator<Item = &[u8]> {
+    split(text, |rest| matched_piece(&CL100K, rest))
+}
+
+fn split(mut text: &str, first_length: impl Fn(&str) -> Option<usize>) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         if text.is_empty() {
             return None;
         }
-        let length = ascii_piece(text.as_bytes())
-            .or_else(|| bpe_openai::o200k_base().split(text).next().map(str::len))?;
-        let (piece, rest) = text.split_at(length);
+        let (piece, rest) = text.split_at(first_length(text)?);
         text = rest;
         Some(piece.as_bytes())
     })
+}
+
+fn matched_piece(pattern: &Regex, text: &str) -> Option<usize> {
+    let piece = pattern.find(text)?.as_str();
+    let (last_start, last) = piece.char_indices().next_back()?;
+    // Of several spaces, the last goes with what follows it.
+    let is_spaces = last.is_whitespace() && !matches!(last, '\r' | '\n');
+    Some(if is_spaces && last_start > 0 && piece.len() < text.len() { last_start } else { piece.len() })
 }
 
 /// The length of the first piece, or `None` where the pattern must decide.
