@@ -26,6 +26,13 @@ pub(super) struct Prepared {
     pub loaded: LoadedSpans,
 }
 
+impl Prepared {
+    pub fn bytes(&self) -> usize {
+        let contents: usize = self.contents.iter().map(|(_, content)| content.bytes().len()).sum();
+        self.spans.get_array_memory_size() + contents
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Link {
     pub hash_prefix: u64,

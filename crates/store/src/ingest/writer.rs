@@ -10,6 +10,7 @@ use arrow_array::RecordBatch;
 use foldhash::HashMap;
 use spanledger_model::{ContentHash, Project, Timestamp};
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use super::Generation;
 use super::prepare::{Link, Prepared};
@@ -26,6 +27,7 @@ pub(crate) const TRUST_IN_STORED: Duration = Duration::from_secs(600);
 const REMEMBERED_HASHES: usize = 300_000;
 /// Exporters give up after 10 s, and should hear from us first.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
+const LONGEST_GATHERING: Duration = Duration::from_millis(100);
 const QUEUED_REQUESTS: usize = 256;
 const GROUP_BYTES: usize = 24 << 20;
 
@@ -86,25 +88,18 @@ impl Writer {
 
 impl Committer {
     async fn run(mut self, mut queue: mpsc::Receiver<Request>, failed_at: Arc<AtomicI64>) {
+        let (mut senders, mut deadline) = (1, Instant::now());
         while let Some(first) = queue.recv().await {
             self.fresh.wait_for_room().await;
-            let (mut group, mut waiting, mut bytes) = (Vec::new(), Vec::new(), 0);
-            let mut next = Some(first);
-            while let Some(Request { prepared, done }) = next {
-                if !done.is_closed() {
-                    bytes += prepared.spans.get_array_memory_size();
-                    bytes +=
-                        prepared.contents.iter().map(|(_, content)| content.bytes().len()).sum::<usize>();
-                    group.push(prepared);
-                    waiting.push(done);
-                }
-                next = (bytes < GROUP_BYTES).then(|| queue.try_recv().ok()).flatten();
-            }
+            let requests = gather(first, &mut queue, senders, deadline).await;
+            let (group, waiting): (Vec<_>, Vec<_>) =
+                requests.into_iter().map(|request| (request.prepared, request.done)).unzip();
             let outcome = self.commit(group).await;
             if let Err(error) = &outcome {
                 tracing::warn!(%error, requests = waiting.len(), "a write failed; the senders will try again");
             }
             failed_at.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
+            (senders, deadline) = (waiting.len() + queue.len(), Instant::now() + LONGEST_GATHERING);
             for done in waiting {
                 let _ = done.send(outcome.clone());
             }
@@ -160,6 +155,29 @@ impl Committer {
         hashes.into_iter().for_each(|hash| self.stored.insert(hash, now));
         Ok(())
     }
+}
+
+/// An insert costs the engine much the same whatever its size, so a group waits a moment for most of the `senders` that
+/// were just active. A lone sender never waits.
+async fn gather(
+    first: Request,
+    queue: &mut mpsc::Receiver<Request>,
+    senders: usize,
+    deadline: Instant,
+) -> Vec<Request> {
+    let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first));
+    while let Some(request) = next {
+        if !request.done.is_closed() {
+            bytes += request.prepared.bytes();
+            group.push(request);
+        }
+        next = match bytes < GROUP_BYTES {
+            true if group.len() < senders * 3 / 4 => timeout_at(deadline, queue.recv()).await.ok().flatten(),
+            true => queue.try_recv().ok(),
+            false => None,
+        };
+    }
+    group
 }
 
 fn content_columns(
