@@ -41,9 +41,7 @@ named_enum! {
         Whole,
         /// It adds to another span of the same request. With no usage it is no call by itself.
         Part,
-        /// It ended when a stream began. It is a call even if its `Ending` never comes.
-        Opening,
-        /// It was written after a stream ended, and completes an earlier sibling that is an `Opening`.
+        /// It was written after a stream ended, and completes an earlier sibling that is a `Part`.
         Ending,
     }
 }

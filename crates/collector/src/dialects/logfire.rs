@@ -105,12 +105,13 @@ fn read_model(reading: &mut Reading) {
 }
 
 /// A stream is a span that ends early with no answer, and a later zero-length sibling with the answer and the usage.
+/// Without a parent they lie in two traces, so only the second may count as a call.
 fn read_coverage(reading: &mut Reading) {
     let answer_keys = ["gen_ai.usage.input_tokens", "gen_ai.output.messages", "response_data"];
     if span_type(reading) == "log" {
         (reading.facts.coverage, reading.facts.streamed) = (Coverage::Ending, Some(true));
     } else if !reading.attributes.has_any(&answer_keys) && reading.span.failure.is_none() {
-        reading.facts.coverage = Coverage::Opening;
+        reading.facts.coverage = Coverage::Part;
     }
 }
 

@@ -5,7 +5,7 @@ use spanledger_model::SpanKind;
 use super::Dialect;
 use super::genai::kind_of_operation;
 use super::reading::{Reading, fill};
-use super::shared::{Flat, Inclusion, Json};
+use super::shared::{Counts, Flat, Inclusion, Json};
 
 pub(super) const DIALECT: Dialect = Dialect { recognises, kind, read };
 
@@ -66,6 +66,10 @@ fn payload<'a>(reading: &Reading<'a, '_>, key: &str, inner_keys: &[&str]) -> Opt
 fn read_model(reading: &mut Reading) {
     reading.read_counts("gen_ai.usage.");
     reading.read_counts("llm.usage.");
+    fill(
+        &mut reading.counts.total,
+        reading.attributes.number(&["llm.usage.total_tokens"]).and_then(Counts::valid),
+    );
     // The JavaScript instrumentations pass on the provider's own counts.
     if ["@traceloop/instrumentation-anthropic", "@traceloop/instrumentation-bedrock"]
         .contains(&reading.scope())

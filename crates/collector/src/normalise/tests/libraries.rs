@@ -229,6 +229,7 @@ fn geminis_thinking_is_output_where_libraries_leave_it_out() {
     let only_in_the_total =
         gemini.clone().with(json!({"u.total_tokens": 802, "u.cache_read.input_tokens": 500}));
     assert_eq!(counts([only_in_the_total]), [700, 500, 0, 102, 32]);
+    assert_eq!(counts([gemini.clone().with(json!({"llm.usage.total_tokens": 802}))]), [700, 0, 0, 102, 32]);
     let beside_the_output =
         gemini.with(json!({"u.reasoning_tokens": 32})).by("openlit.instrumentation.google_ai_studio");
     assert_eq!(counts([beside_the_output]), [700, 0, 0, 102, 32]);
@@ -236,10 +237,13 @@ fn geminis_thinking_is_output_where_libraries_leave_it_out() {
 }
 
 #[test]
-fn a_logfire_stream_whose_end_never_comes_is_a_call_without_usage() {
-    let opening =
-        span(1, json!({"request_data": r#"{"model": "gpt-4o", "stream": true}"#})).by("logfire.openai");
-    assert!(run([opening]).only_call().notices.contains(&Notice::StreamUsageMissing));
+fn a_logfire_stream_outside_any_trace_is_one_call() {
+    let request = json!({"request_data": r#"{"model": "gpt-4o", "stream": true}"#});
+    let ending = span(2, request.clone()).with(json!({"logfire.span_type": "log", "u.input_tokens": 100}));
+    assert_eq!(
+        run([span(1, request), ending.in_trace(2)].map(|raw| raw.by("logfire.openai"))).bill(),
+        (1, 100)
+    );
 }
 
 #[test]

@@ -117,13 +117,12 @@ impl<'a> Merger<'a> {
             request.spans.iter().take(MAX_SIBLINGS_SEARCHED).any(|node| covers(*node, coverage))
         };
         for ending in nodes.iter().copied().filter(|node| covers(*node, Coverage::Ending)) {
-            let Some(request) = self.get(ending).filter(|request| !includes(request, Coverage::Opening))
-            else {
+            let Some(request) = self.get(ending).filter(|request| !includes(request, Coverage::Part)) else {
                 continue;
             };
             let siblings = forest.earlier_siblings(ending).iter().rev().take(MAX_SIBLINGS_SEARCHED);
             let opening = siblings.copied().find(|sibling| {
-                covers(*sibling, Coverage::Opening)
+                covers(*sibling, Coverage::Part)
                     && forest[*sibling].prompt.last() == forest[ending].prompt.last()
                     && self.get(*sibling).is_some_and(|opened| {
                         !opened.failed
