@@ -34,7 +34,13 @@ impl From<clickhouse::error::Error> for StoreError {
         use clickhouse::error::Error::{BadResponse, Network, TimedOut};
         let message = error.to_string();
         match error {
-            Network(_) | TimedOut => Self::Unavailable(message),
+            // Only the innermost error says whether the address, the port or the certificate is at fault.
+            Network(cause) => {
+                let causes =
+                    std::iter::successors(Some(&*cause as &dyn std::error::Error), |cause| cause.source());
+                Self::Unavailable(causes.last().map_or(message, ToString::to_string))
+            }
+            TimedOut => Self::Unavailable(message),
             BadResponse(_) if TRANSIENT_CODES.iter().any(|code| message.contains(code)) => {
                 Self::Unavailable(message)
             }
