@@ -124,9 +124,7 @@ impl Store {
     /// `… AS began FROM …`, the end of a select list and what follows it. `None` when there is surely no row.
     async fn list_rows(&self, list: List, selection: &Selection) -> Result<Option<Sql>> {
         let table = match list {
-            List::Sessions => {
-                return self.sessions_last_active_in(selection, selection.starts(), Timestamp::MAX).await;
-            }
+            List::Sessions => return self.selected_sessions(selection).await,
             List::Traces => Table::Traces,
             List::Spans => Table::Spans,
         };

@@ -79,6 +79,9 @@ pub(super) struct Ranked {
     pub rank: i64,
     pub id: String,
     pub began: i64,
+    /// Of a session: holds the starts of all its traces, where ranking has looked that up.
+    #[serde(skip)]
+    pub within: Option<TimeRange>,
 }
 
 impl PageRequest {

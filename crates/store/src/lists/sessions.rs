@@ -14,6 +14,31 @@ use crate::{Result, Selection, Store, TimeRange, bounds};
 /// With more sessions in a window, reading all of the project's time is quicker than looking up their bounds.
 pub(super) const MOST_BOUNDED_SESSIONS: usize = 3000;
 
+/// Takes in every trace of every session that may be wanted.
+struct Candidates {
+    /// `None` when they are too many to look up.
+    starts: Option<TimeRange>,
+    among: Sql,
+}
+
+impl Candidates {
+    /// `… AS began FROM … GROUP BY session_key HAVING …`, the end of a select list and what follows it.
+    fn last_active_in(self, selection: &Selection, window: Window) -> Sql {
+        let starts = self.starts.unwrap_or(TimeRange::ALL);
+        let starts = TimeRange { last: starts.last.min(window.as_of), ..starts };
+        Sql::new("max(if(start <= ?, start, -1)) AS began FROM traces FINAL WHERE")
+            .bind(selection.starts().last)
+            .append(starts.of_project(&selection.project))
+            .append(self.among)
+            .append(
+                Sql::new("GROUP BY session_key HAVING began BETWEEN ? AND ? AND")
+                    .bind(window.starts.first)
+                    .bind(window.starts.last),
+            )
+            .append(selection.scope(Table::Traces, starts).session_condition(&selection.filter))
+    }
+}
+
 impl Store {
     pub(super) async fn rank_sessions(
         &self,
@@ -21,10 +46,10 @@ impl Store {
         request: &PageRequest,
         window: Window,
     ) -> Result<Vec<Ranked>> {
-        let Some(sessions) = self.sessions_last_active_in(selection, window.starts, window.as_of).await?
-        else {
+        let Some(candidates) = self.candidates(selection, window.starts).await? else {
             return Ok(Vec::new());
         };
+        let within = candidates.starts;
         let rank = match request.sort {
             Sort::Time => "began",
             Sort::Cost => "sum(cost)",
@@ -32,36 +57,20 @@ impl Store {
             Sort::Duration => "max(end) - min(start)",
         };
         let sql = Sql::new(format!("SELECT {rank} AS rank, session_key AS id,"))
-            .append(sessions)
+            .append(candidates.last_active_in(selection, window))
             .append(request.next_rows(&["session_key"], request.limit + 1));
-        self.database.fetch_all(sql).await
+        let rows: Vec<Ranked> = self.database.fetch_all(sql).await?;
+        Ok(rows.into_iter().map(|row| Ranked { within, ..row }).collect())
     }
 
-    /// `… AS began FROM … GROUP BY session_key HAVING …`, the end of a select list and what follows it.
-    pub(super) async fn sessions_last_active_in(
-        &self,
-        selection: &Selection,
-        window: TimeRange,
-        as_of: Timestamp,
-    ) -> Result<Option<Sql>> {
-        let project = &selection.project;
-        let Some((starts, among)) = self.candidates(selection, window).await? else { return Ok(None) };
-        let starts = TimeRange { last: starts.last.min(as_of), ..starts };
-        let sql = Sql::new("max(if(start <= ?, start, -1)) AS began FROM traces FINAL WHERE")
-            .bind(selection.starts().last)
-            .append(starts.of_project(project))
-            .append(among)
-            .append(
-                Sql::new("GROUP BY session_key HAVING began BETWEEN ? AND ? AND")
-                    .bind(window.first)
-                    .bind(window.last),
-            )
-            .append(selection.scope(Table::Traces, starts).session_condition(&selection.filter));
-        Ok(Some(sql))
+    /// `… AS began FROM …` of all the selected sessions. `None` when there is surely none.
+    pub(super) async fn selected_sessions(&self, selection: &Selection) -> Result<Option<Sql>> {
+        let window = Window { starts: selection.starts(), as_of: Timestamp::MAX };
+        let candidates = self.candidates(selection, window.starts).await?;
+        Ok(candidates.map(|candidates| candidates.last_active_in(selection, window)))
     }
 
-    /// A stretch of time and a condition that take in every trace of every session that may be wanted.
-    async fn candidates(&self, selection: &Selection, window: TimeRange) -> Result<Option<(TimeRange, Sql)>> {
+    async fn candidates(&self, selection: &Selection, window: TimeRange) -> Result<Option<Candidates>> {
         let project = &selection.project;
         let active =
             Sql::new("SELECT DISTINCT session_key FROM traces WHERE").append(window.of_project(project));
@@ -74,12 +83,16 @@ impl Store {
                 .few_sessions(Sql::new("SELECT DISTINCT session_key FROM traces WHERE").append(needed))
                 .await?;
         }
-        Ok(match keys {
-            Some(keys) => (self.session_bounds(project, &keys).await?)
-                .map(|starts| (starts, Sql::new("AND session_key IN ?").bind_all(keys))),
-            None if window.first == Timestamp::MIN => Some((TimeRange::ALL, Sql::default())),
-            None => Some((TimeRange::ALL, Sql::new("AND session_key IN (").append(active).then(")"))),
-        })
+        let Some(keys) = keys else {
+            let among = match window.first {
+                Timestamp::MIN => Sql::default(),
+                _ => Sql::new("AND session_key IN (").append(active).then(")"),
+            };
+            return Ok(Some(Candidates { starts: None, among }));
+        };
+        let starts = self.session_bounds(project, &keys).await?;
+        let among = Sql::new("AND session_key IN ?").bind_all(keys);
+        Ok(starts.is_some().then_some(Candidates { starts, among }))
     }
 
     /// `None` when the query gives too many.

@@ -116,8 +116,13 @@ impl Store {
         request: &PageRequest,
     ) -> Result<ListPage<Summary>> {
         let ListPage { rows, next } = self.ranked_page(List::Sessions, selection, request).await?;
+        let known: Option<Vec<TimeRange>> = rows.iter().map(|row| row.within).collect();
         let ids: Vec<String> = rows.into_iter().map(|row| row.id).collect();
-        let starts = self.session_bounds(&selection.project, &ids).await?.unwrap_or(TimeRange::ALL);
+        let starts = match known {
+            Some(ranges) => ranges.into_iter().reduce(TimeRange::union),
+            None => self.session_bounds(&selection.project, &ids).await?,
+        };
+        let starts = starts.unwrap_or(TimeRange::ALL);
         let rows =
             Sql::new("WHERE").append(starts.of_project(&selection.project)).then("AND session_key IN ?");
         let query = summary_query("session_key", rows.bind_all(&ids));
