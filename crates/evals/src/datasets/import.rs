@@ -84,9 +84,8 @@ pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<Case>, V
     let mut warnings = Vec::new();
     let text = decode(bytes, options.encoding.as_deref(), &mut warnings)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let is_json = text.trim_start().starts_with('{')
-        || text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
-    let records = if is_json { json_records(&text)? } else { table::records(&text, options, &mut warnings)? };
+    let records =
+        if is_json(&text) { json_records(&text)? } else { table::records(&text, options, &mut warnings)? };
     require!(!records.is_empty(), "The file holds no case.");
 
     let mut seen = std::collections::HashSet::new();
@@ -102,6 +101,15 @@ pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<Case>, V
         (Some(_), _) => {}
     }
     Ok((records.into_iter().map(|record| case_of(record, options)).collect::<Result<_>>()?, warnings))
+}
+
+/// Looks past comments and a code fence, so that the error is about them and not about a missing column.
+fn is_json(text: &str) -> bool {
+    let is_remark = |line: &&str| ["#", "//", "```"].iter().any(|mark| line.starts_with(mark));
+    let mut letters = (text.lines().map(str::trim).filter(|line| !is_remark(line)))
+        .flat_map(str::chars)
+        .filter(|letter| !letter.is_whitespace());
+    matches!((letters.next(), letters.next()), (Some('{'), _) | (Some('['), Some('{')))
 }
 
 fn decode(bytes: &[u8], label: Option<&str>, warnings: &mut Vec<String>) -> Result<String> {
@@ -143,7 +151,9 @@ fn json_records(text: &str) -> Result<Vec<Record>> {
         counted = begin;
         let Some(value) = values.next() else { return Ok(records) };
         let value = value.map_err(|error| {
-            EvalError::Invalid(format!("The record on line {line} is not JSON: {error}."))
+            EvalError::Invalid(format!(
+                "The record on line {line} is not JSON: {error}. Correct it, or delete it."
+            ))
         })?;
         for item in if let Value::Array(items) = value { items } else { vec![value] } {
             let Value::Object(fields) = item else {

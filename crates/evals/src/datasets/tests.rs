@@ -53,6 +53,8 @@ fn a_bad_file_is_refused_with_its_line() {
         ("input,expected\n\"a,b\n\"c\",d\n", "Line 2 has a stray or unclosed quote"),
         ("input,input\na,b", "Two columns"),
         ("{\"input\": 1}\n\n{\"input\": }", "line 3 is not JSON"),
+        ("# May\n{\"input\": 1}", "line 1 is not JSON"),
+        ("```json\n[{\"input\": 1}]\n```", "line 1 is not JSON"),
         ("PK\x03\x04", "workbook"),
     ] {
         let message = read(text).unwrap_err().to_string();
