@@ -7,6 +7,7 @@ import contextlib
 import errno
 import itertools
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -19,7 +20,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Server, get, memory_mb, percentile, running, seconds, send
+from harness import Server, children, get, memory_mb, percentile, running, seconds, send, wait_until
 from workload import SECOND, Request, agent_requests
 
 MEMORY_LIMIT_MB = 1500
@@ -112,6 +113,22 @@ def frozen_engine(binary: str, short: bool) -> None:
         expect(statuses[503] > 0, "no request was refused")
 
 
+def failed_writes(binary: str, short: bool) -> None:
+    """Writes fail although the disk seems to have room, as when another program fills it in the middle of a merge."""
+    with running(binary) as server:
+        with under_load(server) as statuses:
+            for _ in range(2 if short else 30):
+                time.sleep(rng.uniform(0.1, 1.0))
+                largest_file = (rng.randrange(2000), resource.RLIM_INFINITY)
+                for engine in children(server.process.pid):
+                    with contextlib.suppress(ProcessLookupError):
+                        resource.prlimit(engine, resource.RLIMIT_FSIZE, largest_file)
+                time.sleep(2)
+                kill(server, "engine")
+                server.wait_until_ready()
+        expect(statuses[503] > 0, "no request was refused")
+
+
 @contextlib.contextmanager
 def small_disk() -> Iterator[Path | None]:
     with tempfile.TemporaryDirectory() as folder:
@@ -140,7 +157,8 @@ def full_disk(binary: str, short: bool) -> None:
                     except OSError as error:
                         expect(error.errno == errno.ENOSPC, str(error))
                     time.sleep(0.2)
-                server.api("traces")
+                kill(server, "engine")
+                wait_until("a read from the full disk", lambda: get(server.port, "/api/v1/traces")[0] == 200)
                 (disk / "filler").unlink()
             expect(statuses[503] > 0, "no request was refused")
 
@@ -163,7 +181,8 @@ def overload(binary: str, short: bool) -> None:
 
 
 FAULTS: dict[str, Callable[[str, bool], None]] = {
-    fault.__name__: fault for fault in (kills, kills_during_migration, frozen_engine, full_disk, overload)
+    fault.__name__: fault
+    for fault in (kills, kills_during_migration, frozen_engine, failed_writes, full_disk, overload)
 }
 
 if __name__ == "__main__":

@@ -139,7 +139,8 @@ class Server:
 
     def launch(self) -> None:
         environment = {"SPANLEDGER_LOG__LEVEL": "off", **os.environ}
-        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, env=environment)
+        # SIGXFSZ stays ignored, so that a limit on file size makes writes fail and does not kill the writer.
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, env=environment, restore_signals=False)
 
     def wait_until_ready(self) -> None:
         def is_ready() -> bool:

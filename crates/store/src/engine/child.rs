@@ -1,10 +1,12 @@
 //! The child's side: loads chDB and runs it as `clickhouse local`.
 
+use std::error::Error;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::EngineError;
+use super::write_guard::guard_writes;
 
 /// The binary passes this subcommand's three paths to [`run_engine_child`].
 pub const ENGINE_SUBCOMMAND: &str = "run-engine";
@@ -37,8 +39,7 @@ pub fn run_engine_child(library: &Path, data: &Path, config: &Path) -> Result<()
         Ok(output) if output.trim().is_empty() => Ok(()),
         Ok(output) => Err(EngineError::Start(output)),
         Err(error) => {
-            let cause =
-                std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
             Err(EngineError::Start(format!("{} is not a usable chDB library: {cause}", library.display())))
         }
     }
@@ -46,13 +47,14 @@ pub fn run_engine_child(library: &Path, data: &Path, config: &Path) -> Result<()
 
 /// Returns what chDB printed, which is how it reports a failed start.
 #[expect(unsafe_code, reason = "chDB has only a C interface")]
-fn call_chdb(library: &Path, arguments: &[CString]) -> Result<String, libloading::Error> {
+fn call_chdb(library: &Path, arguments: &[CString]) -> Result<String, Box<dyn Error>> {
     let mut pointers: Vec<*mut c_char> =
         arguments.iter().map(|argument| argument.as_ptr().cast_mut()).collect();
     // SAFETY: the signatures are those of chdb.h. The arguments outlive the call and chDB only reads them. The result
     // and the library are never freed, so the pointers into them stay valid, and each is checked for null.
     unsafe {
         let chdb = Box::leak(Box::new(libloading::Library::new(library)?));
+        guard_writes(library)?;
         let result = chdb.get::<Run>("chdb_query_cmdline")?(pointers.len() as c_int, pointers.as_mut_ptr());
         if result.is_null() {
             return Ok(String::new());

@@ -6,6 +6,7 @@ mod child;
 mod folder;
 mod library;
 mod supervisor;
+mod write_guard;
 
 use std::path::PathBuf;
 

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::folder::DataFolder;
+use super::write_guard::FAILED_WRITE_EXIT_CODE;
 use super::{ENGINE_SUBCOMMAND, EngineError, EngineOptions};
 use crate::Endpoint;
 use crate::connection::Database;
@@ -20,6 +21,8 @@ use crate::connection::Database;
 const WAIT_FOR_PREVIOUS_ENGINE: Duration = Duration::from_secs(20);
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(300);
 const WAIT_FOR_EXIT: Duration = Duration::from_secs(20);
+const FAILED_WRITE: &str =
+    "a write to the data folder failed (check its disk for free space, quotas and errors)";
 
 pub struct Engine {
     endpoint: Endpoint,
@@ -82,7 +85,11 @@ async fn supervise(launcher: Launcher, mut child: Child, _locked: DataFolder, st
             }
             return;
         };
-        tracing::error!(?status, "the database engine stopped; starting it again");
+        if status.as_ref().is_ok_and(|status| status.code() == Some(FAILED_WRITE_EXIT_CODE)) {
+            tracing::error!("{FAILED_WRITE}; starting the database engine again");
+        } else {
+            tracing::error!(?status, "the database engine stopped; starting it again");
+        }
         let Some(restarted) = stop.run_until_cancelled(launcher.launch_until_it_works()).await else {
             return;
         };
@@ -135,6 +142,9 @@ impl Launcher {
         let started = Instant::now();
         while started.elapsed() < WAIT_FOR_ANSWER {
             if let Ok(Some(status)) = child.try_wait() {
+                if status.code() == Some(FAILED_WRITE_EXIT_CODE) {
+                    return Err(failed(&FAILED_WRITE));
+                }
                 let words = last_words.await.unwrap_or_default();
                 return Err(failed(&format_args!("{words} ({status})")));
             }
