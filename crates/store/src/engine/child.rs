@@ -17,7 +17,7 @@ type ReadLength = unsafe extern "C" fn(*mut c_void) -> usize;
 
 /// Serves until standard input closes.
 pub fn run_engine_child(library: &Path, data: &Path, config: &Path) -> Result<(), EngineError> {
-    let arguments: [&[u8]; 13] = [
+    let arguments: [&[u8]; 17] = [
         b"clickhouse",
         b"--path",
         data.as_os_str().as_bytes(),
@@ -25,6 +25,11 @@ pub fn run_engine_child(library: &Path, data: &Path, config: &Path) -> Result<()
         config.as_os_str().as_bytes(),
         b"--log-level",
         b"warning",
+        // Compiling takes longer than our short queries and merges run. Merges ignore the settings of a statement.
+        b"--compile_expressions=0",
+        b"--compile_aggregate_expressions=0",
+        b"--compile_regular_expressions=0",
+        b"--compile_sort_description=0",
         b"--structure",
         b"line String",
         b"--input-format",
