@@ -102,6 +102,11 @@ def cpu_seconds(process_id: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_seconds() -> float:
+    """The CPU time that the host of this virtual machine has given to others."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def disk_mb(folder: Path) -> float:
     sizes = {}
     for directory, _, names in os.walk(folder):

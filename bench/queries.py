@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from harness import Server, disk_mb, memory_mb, percentile, running, seconds, send
+from harness import Server, disk_mb, memory_mb, percentile, running, seconds, send, stolen_seconds
 from workload import SECOND, Request, agent_requests, small_requests
 
 MONTH = 30 * 86_400 * SECOND
@@ -49,8 +49,13 @@ def measure(server: Server, trace_ids: list[str]) -> None:
     for name, path in reads.items():
         # A step asks for the inspector alone, as the page does.
         headers = {"x-panels": "inspector"} if name == STEP else None
+        began, stolen = time.monotonic(), stolen_seconds()
         samples = [seconds(partial(server.read, path(), headers)) * 1000 for _ in range(SAMPLES)]
-        print(f"  {name}: p50 {percentile(samples, 0.5):.0f} ms, p95 {percentile(samples, 0.94):.0f} ms", flush=True)
+        print(
+            f"  {name}: p50 {percentile(samples, 0.5):.0f} ms, p95 {percentile(samples, 0.94):.0f} ms; "
+            f"the host took {(stolen_seconds() - stolen) / (time.monotonic() - began):.2f} cores",
+            flush=True,
+        )
 
 
 def main(binary: str, sizes: list[float]) -> None:
