@@ -64,7 +64,8 @@ pub async fn run(store: Store, retention: RetentionConfig, leadership: Leadershi
 /// Keeps the hourly roll-ups up to date. Answers are the same without them, only slower.
 pub async fn roll_up(store: Store, leadership: Leadership) {
     loop {
-        let rolled = if leadership.is_leader() { store.roll_up_some_hours().await } else { Ok(false) };
+        let rolled =
+            if leadership.is_leader() { store.measures.roll_up_some_hours().await } else { Ok(false) };
         match rolled {
             Ok(true) => {}
             Ok(false) => sleep(ROLL_UP_INTERVAL).await,
@@ -77,12 +78,12 @@ pub async fn roll_up(store: Store, leadership: Leadership) {
 }
 
 async fn tidy(store: &Store, retention: &RetentionConfig) -> Result<()> {
-    store.finish_interrupted_erasures().await?;
+    store.removal.finish_interrupted_erasures().await?;
     if retention.is_off() {
         return Ok(());
     }
-    for project in store.projects_with_spans().await? {
-        store.apply_retention(&project, retention.of(&project)).await?;
+    for project in store.removal.projects_with_spans().await? {
+        store.removal.apply_retention(&project, retention.of(&project)).await?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ impl Storage {
         }
         let data_dir = data_dir(config)?;
         let given = config.engine_library.clone();
-        let library = tokio::task::spawn_blocking(move || find_or_fetch_library(given.as_deref())).await??;
+        let library = spanledger_cpu::compute(move || find_or_fetch_library(given.as_deref())).await??;
         let memory_limit_bytes = u64::from(config.engine_memory_mib) << 20;
         tracing::info!(data_dir = %data_dir.display(), "starting the embedded engine");
         let engine = Engine::start(EngineOptions { data_dir, library, memory_limit_bytes }).await?;

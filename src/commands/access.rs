@@ -118,7 +118,7 @@ async fn with_access(
 ) -> anyhow::Result<()> {
     let config = Config::load(flags)?;
     let storage = Storage::open_beside_server(&config).await?;
-    let outcome = action(&Access::open(storage.store.clone(), config.access, false).await?).await;
+    let outcome = action(&Access::open(storage.store.documents.clone(), config.access, false).await?).await;
     if outcome.is_ok() && !storage.runs_engine() {
         // So that a running server knows of the change when this command returns.
         tokio::time::sleep(Access::PROPAGATION).await;

@@ -20,7 +20,7 @@ pub async fn back_up(arguments: BackupArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     Storage::check_exists(&config)?;
     let storage = Storage::open_beside_server(&config).await?;
-    let outcome = storage.store.back_up(&arguments.folder, progress()?).await;
+    let outcome = storage.store.transfer.back_up(&arguments.folder, progress()?).await;
     storage.close().await;
     outcome?;
     eprintln!("Backed up to {}.", arguments.folder.display());
@@ -29,7 +29,7 @@ pub async fn back_up(arguments: BackupArguments) -> anyhow::Result<()> {
 
 pub async fn restore(arguments: BackupArguments) -> anyhow::Result<()> {
     let storage = Storage::open(&Config::load(arguments.storage)?).await?;
-    let outcome = storage.store.restore(&arguments.folder, progress()?).await;
+    let outcome = storage.store.transfer.restore(&arguments.folder, progress()?).await;
     storage.close().await;
     outcome?;
     eprintln!("Restored from {}.", arguments.folder.display());

@@ -74,7 +74,7 @@ fn format_of(path: &Path) -> Option<String> {
 async fn copy(mut response: reqwest::Response, mut output: impl Write) -> anyhow::Result<()> {
     let progress = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {bytes}")?);
     while let Some(chunk) =
-        response.chunk().await.context("the export broke off. The server's log has the cause")?
+        response.chunk().await.context("the export was interrupted. The server's log has the cause")?
     {
         output.write_all(&chunk)?;
         progress.inc(chunk.len() as u64);

@@ -30,7 +30,7 @@ const COLLECTION: &str = "demo";
 const DOCUMENT: &str = "load";
 const SEED: u64 = 7;
 const SPANS_PER_REQUEST: usize = 512;
-const WAIT_FOR_SETTLING: Duration = Duration::from_secs(20);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
 struct Load {
@@ -40,14 +40,14 @@ struct Load {
 
 pub async fn load(store: &Store, collector: &Collector, evals: &Evals) -> anyhow::Result<()> {
     let project: Project = PROJECT.parse()?;
-    let stored = store.document(COLLECTION, Some(&project), DOCUMENT).await?;
+    let stored = store.documents.get(COLLECTION, Some(&project), DOCUMENT).await?;
     let load = stored.unwrap_or_else(|| Load { week_end: Timestamp::now(), is_complete: false });
     if load.is_complete {
         return Ok(());
     }
-    store.put_document(COLLECTION, Some(&project), DOCUMENT, &load).await?;
+    store.documents.put(COLLECTION, Some(&project), DOCUMENT, &load).await?;
     evals::load_runs(evals, store, collector, &project, load.week_end).await?;
-    let spans = tokio::task::spawn_blocking(move || generate(load.week_end)).await??;
+    let spans = spanledger_cpu::compute(move || generate(load.week_end)).await??;
     tracing::info!(spans = spans.len(), "loading synthetic traffic into the project `{PROJECT}`");
     for spans in spans.chunks(SPANS_PER_REQUEST) {
         let decoded = decode_traces(&encode_traces(spans, Encoding::Protobuf), Encoding::Protobuf)?;
@@ -56,13 +56,13 @@ pub async fn load(store: &Store, collector: &Collector, evals: &Evals) -> anyhow
     }
     wait_for_settling(store).await?;
     evals::start_rules(evals, &project).await?;
-    Ok(store.put_document(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)
+    Ok(store.documents.put(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)
 }
 
 async fn wait_for_settling(store: &Store) -> anyhow::Result<()> {
-    if let Some(newest) = store.newest_waiting_change(Timestamp::MAX).await? {
+    if let Some(newest) = store.changes.newest_waiting(Timestamp::MAX).await? {
         // The pages fill in by themselves if this takes longer.
-        tokio::time::timeout(WAIT_FOR_SETTLING, store.settled_up_to(newest)).await.ok().transpose()?;
+        tokio::time::timeout(SETTLING_TIMEOUT, store.changes.settled_up_to(newest)).await.ok().transpose()?;
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use super::RunArguments;
 
-const LONGEST_OUTPUT: usize = 8 << 20;
+const MAX_OUTPUT_LENGTH: usize = 8 << 20;
 const QUOTED_CHARACTERS: usize = 1000;
 
 pub struct App {
@@ -40,7 +40,7 @@ impl Answer {
     }
 
     fn too_long() -> Self {
-        Self::failed(format!("The answer is longer than {} MiB.", LONGEST_OUTPUT >> 20))
+        Self::failed(format!("The answer is longer than {} MiB.", MAX_OUTPUT_LENGTH >> 20))
     }
 }
 
@@ -146,7 +146,7 @@ impl Drop for ProcessGroup {
 /// Keeps the beginning, and reads on so that the app is never blocked.
 async fn read_pipe(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
     let (Some(mut pipe), mut bytes) = (pipe, Vec::new()) else { return Ok(String::new()) };
-    (&mut pipe).take(LONGEST_OUTPUT as u64 + 1).read_to_end(&mut bytes).await?;
+    (&mut pipe).take(MAX_OUTPUT_LENGTH as u64 + 1).read_to_end(&mut bytes).await?;
     tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -169,7 +169,7 @@ async fn run_command(mut command: Command, input: &str) -> std::io::Result<Answe
         tokio::join!(feed, read_pipe(stdout), read_pipe(stderr), child.wait());
     group.0 = None;
     let (output, complaints, status) = (output?, complaints?, status?);
-    if output.len() > LONGEST_OUTPUT {
+    if output.len() > MAX_OUTPUT_LENGTH {
         return Ok(Answer::too_long());
     }
     let last_words =
@@ -183,7 +183,7 @@ async fn call_endpoint(request: reqwest::RequestBuilder) -> reqwest::Result<Answ
     let (mut response, mut body) = (request.send().await?, Vec::new());
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);
-        if body.len() > LONGEST_OUTPUT {
+        if body.len() > MAX_OUTPUT_LENGTH {
             return Ok(Answer::too_long());
         }
     }

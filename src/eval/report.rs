@@ -5,7 +5,7 @@ use spanledger_evals::{CaseChangeKind, CaseResult, Comparison, Estimate, RunRepo
 use super::server::Server;
 
 const CASES_SHOWN: usize = 20;
-const LONGEST_LINE: usize = 240;
+const MAX_LINE_LENGTH: usize = 240;
 
 pub fn describe(
     server: &Server,
@@ -75,7 +75,7 @@ fn score(case: &CaseResult) -> String {
 
 /// What the app wrote must not move the cursor or begin a line that a CI runner obeys.
 fn one_line(text: &str) -> String {
-    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(LONGEST_LINE).collect()
+    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(MAX_LINE_LENGTH).collect()
 }
 
 fn case_lines(server: &Server, title: &str, cases: Vec<(&CaseResult, String)>) -> Vec<String> {

@@ -14,9 +14,9 @@ use url::Url;
 use super::RunArguments;
 
 const ATTEMPTS: u32 = 6;
-const LONGEST_SETTLING: Duration = Duration::from_secs(600);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(600);
 /// A trial waits for its judges, with their retries.
-const LONGEST_REQUEST: Duration = Duration::from_secs(1800);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(1800);
 
 pub struct Server {
     client: Client,
@@ -43,7 +43,7 @@ impl Server {
             matches!(url.scheme(), "http" | "https"),
             "--url must begin with http:// or https://"
         );
-        let client = http_client(url).timeout(LONGEST_REQUEST).build()?;
+        let client = http_client(url).timeout(REQUEST_TIMEOUT).build()?;
         Ok(Self { client, url: url.clone(), project: project.clone(), key: key.clone() })
     }
 
@@ -129,7 +129,7 @@ impl Server {
         let began = Instant::now();
         while self.send::<Value>(self.request(Method::GET, &["status"])).await?["settled"] != true {
             anyhow::ensure!(
-                began.elapsed() < LONGEST_SETTLING,
+                began.elapsed() < SETTLING_TIMEOUT,
                 "the server is more than ten minutes behind with its traces"
             );
             tokio::time::sleep(Duration::from_millis(200)).await;

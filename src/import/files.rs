@@ -43,7 +43,7 @@ fn unwrap(input: &mut dyn Read, layer: usize, visit: Visit) -> io::Result<()> {
     let is_text = head.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x1a\x1e".contains(byte));
     let mut input = BufReader::with_capacity(1 << 16, Cursor::new(&head).chain(input));
     match head[..] {
-        _ if layer > MAX_LAYERS => Err(io::Error::other("it is compressed too many times over")),
+        _ if layer > MAX_LAYERS => Err(io::Error::other("it has too many layers of compression")),
         [0x1f, 0x8b, ..] => unwrap(&mut flate2::bufread::MultiGzDecoder::new(input), layer + 1, visit),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             unwrap(&mut zstd::Decoder::with_buffer(input)?, layer + 1, visit)

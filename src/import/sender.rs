@@ -16,7 +16,7 @@ use super::reader::Parcel;
 use super::{ImportArguments, Report};
 
 const PATIENCE: Duration = Duration::from_secs(300);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Sender {
     client: reqwest::Client,
@@ -62,8 +62,9 @@ impl Sender {
         while let Some(records) = parts.pop() {
             let response = self.post(parcel.signal, records).await?;
             let status = response.status();
-            let body =
-                response.bytes().await.with_context(|| format!("{} broke off its answer", self.server))?;
+            let body = response.bytes().await.with_context(|| {
+                format!("{} closed the connection before it finished answering", self.server)
+            })?;
             let message =
                 || tonic_types::Status::decode(&body[..]).map(|status| status.message).unwrap_or_default();
             match (status, records) {
@@ -125,8 +126,8 @@ impl Sender {
             };
             ensure!(began.elapsed() < PATIENCE, "gave up on {} after five minutes: {cause}", self.server);
             self.report.progress.set_message("(waiting for the server)");
-            tokio::time::sleep(asked_pause.unwrap_or(backoff).min(LONGEST_PAUSE)).await;
-            backoff = LONGEST_PAUSE.min(backoff * 2);
+            tokio::time::sleep(asked_pause.unwrap_or(backoff).min(MAX_BACKOFF)).await;
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 }

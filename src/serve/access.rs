@@ -13,7 +13,7 @@ const ADMIN_PASSWORD: &str = "SPANLEDGER_ADMIN_PASSWORD";
 
 pub async fn open(store: &Store, config: AccessConfig, addresses: [SocketAddr; 2]) -> anyhow::Result<Access> {
     let exposed = addresses.into_iter().find(|address| !address.ip().to_canonical().is_loopback());
-    let access = Access::open(store.clone(), config, exposed.is_none()).await?;
+    let access = Access::open(store.documents.clone(), config, exposed.is_none()).await?;
     if let Ok(password) = std::env::var(ADMIN_PASSWORD)
         && access.accounts().await?.is_empty()
     {

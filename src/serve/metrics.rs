@@ -11,7 +11,7 @@ use spanledger_model::Timestamp;
 use spanledger_store::{Leadership, Store};
 
 /// A scrape must not hang on a frozen engine.
-const LONGEST_QUERY: Duration = Duration::from_secs(2);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn router(collector: Collector, store: Store, leadership: Leadership) -> Router {
     let scrape = async move || {
@@ -38,12 +38,12 @@ async fn render(collector: &Collector, store: &Store, leadership: &Leadership) -
         ),
         (
             "ingest_deferred_requests_total",
-            "OTLP requests that were told to come back.",
+            "OTLP requests that were refused with a retryable status.",
             counters.deferred_requests,
         ),
         (
             "ingest_refused_requests_total",
-            "OTLP requests that were refused for good.",
+            "OTLP requests that were refused permanently.",
             counters.refused_requests,
         ),
         ("ingest_received_bytes_total", "Bytes of OTLP, as sent.", counters.received_bytes),
@@ -65,7 +65,7 @@ async fn render(collector: &Collector, store: &Store, leadership: &Leadership) -
         put(name, help, value as f64);
     }
     let oldest =
-        tokio::time::timeout(LONGEST_QUERY, store.oldest_waiting_change()).await.ok().and_then(Result::ok);
+        tokio::time::timeout(QUERY_TIMEOUT, store.changes.oldest_waiting()).await.ok().and_then(Result::ok);
     put("database_up", "Whether the database answered this scrape.", u8::from(oldest.is_some()).into());
     if let Some(oldest) = oldest {
         let lag = oldest.map_or(0.0, |queued| Timestamp::now().since(queued).as_secs_f64());

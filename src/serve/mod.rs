@@ -17,6 +17,7 @@ use spanledger_api::access::{refuse_other_sites, require_credentials};
 use spanledger_collector::{Collector, Encoding, encode_logs, encode_traces};
 use spanledger_evals::Evals;
 use spanledger_model::RawSpan;
+use spanledger_query::Reader;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,7 +31,7 @@ use crate::config::Config;
 use crate::settle::Settler;
 use crate::storage::Storage;
 
-const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
@@ -47,7 +48,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     stop_on_signal(&stop)?;
 
     let store = storage.store.clone();
-    let leadership = store.leadership(stop.clone());
+    let leadership = store.leases.leadership(stop.clone());
     let settler = Settler::new(store.clone(), ledger.clone());
     settler.requeue_if_rules_changed().await?;
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
@@ -57,9 +58,9 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
     tasks.spawn(stop.clone().run_until_cancelled_owned(crate::allocator::return_freed_memory()));
 
-    let ingest = salt::with_stored_salt(config.ingest.clone(), &store).await?;
+    let ingest = salt::with_stored_salt(config.ingest.clone(), &store.documents).await?;
     let collector =
-        Collector::new(ingest, Arc::new(StoreSink(store.clone())), Arc::new(KeyGate(access.clone())));
+        Collector::new(ingest, Arc::new(StoreSink(store.ingest.clone())), Arc::new(KeyGate(access.clone())));
     let host = Arc::new(EvalsHost { collector: collector.clone(), ledger: ledger.clone() });
     let evals = Evals::new(store.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;
@@ -71,7 +72,8 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
     let metrics = metrics::router(collector.clone(), store.clone(), leadership);
-    let state = AppState { store, ledger, evals, dashboards_dir, access: access.clone(), encode_otlp };
+    let reader = Reader::new(store.clone(), ledger, dashboards_dir);
+    let state = AppState::new(store, reader, access.clone(), evals, encode_otlp);
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
         .merge(collector.http_router())
@@ -87,7 +89,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     stop.cancelled().await;
     tracing::info!("shutting down");
     tasks.close();
-    if tokio::time::timeout(LONGEST_DRAIN, tasks.wait()).await.is_err() {
+    if tokio::time::timeout(DRAIN_TIMEOUT, tasks.wait()).await.is_err() {
         tracing::warn!("some requests were still open, and were not acknowledged");
     }
     storage.close().await;

@@ -2,23 +2,24 @@
 
 use base64::Engine;
 use spanledger_collector::CollectorConfig;
-use spanledger_store::Store;
+use spanledger_store::Documents;
 
 const COLLECTION: &str = "redaction";
 const DOCUMENT: &str = "salt";
 
-pub async fn with_stored_salt(mut config: CollectorConfig, store: &Store) -> anyhow::Result<CollectorConfig> {
+pub async fn with_stored_salt(
+    mut config: CollectorConfig,
+    documents: &Documents,
+) -> anyhow::Result<CollectorConfig> {
     if !config.redaction.lacks_salt() {
         return Ok(config);
     }
-    if store.document::<String>(COLLECTION, None, DOCUMENT).await?.is_none() {
+    if documents.get::<String>(COLLECTION, None, DOCUMENT).await?.is_none() {
         let mut salt = [0; 32];
         getrandom::fill(&mut salt).map_err(anyhow::Error::msg)?;
-        store
-            .put_document(COLLECTION, None, DOCUMENT, &base64::prelude::BASE64_STANDARD.encode(salt))
-            .await?;
+        documents.put(COLLECTION, None, DOCUMENT, &base64::prelude::BASE64_STANDARD.encode(salt)).await?;
     }
     // Read again, since another server may have written its own meanwhile.
-    config.redaction.salt = store.document(COLLECTION, None, DOCUMENT).await?;
+    config.redaction.salt = documents.get(COLLECTION, None, DOCUMENT).await?;
     Ok(config)
 }

@@ -1,8 +1,8 @@
 use spanledger_collector::{BoxFuture, Sink, Unavailable};
 use spanledger_model::Batch;
-use spanledger_store::Store;
+use spanledger_store::Ingest;
 
-pub struct StoreSink(pub Store);
+pub struct StoreSink(pub Ingest);
 
 impl Sink for StoreSink {
     /// Any failure asks for a retry, because exporters drop a batch on any other answer.

@@ -15,14 +15,14 @@ pub struct Arrivals {
 }
 
 #[derive(Default)]
-pub struct Group {
+pub struct TraceGroup {
     pub trace_ids: HashSet<TraceId>,
     pub stored: StoredRows,
     pub spans: LoadedSpans,
     pub ledgers: Vec<TraceLedger>,
 }
 
-impl Group {
+impl TraceGroup {
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.ledgers.iter().flat_map(|ledger| &ledger.calls)
     }
@@ -44,8 +44,8 @@ impl Settler {
         trace_ids: Vec<TraceId>,
         arrivals: Option<Arrivals>,
         taken: &HashSet<TraceId>,
-    ) -> Result<Group> {
-        let mut group = Group::default();
+    ) -> Result<TraceGroup> {
+        let mut group = TraceGroup::default();
         let mut wanted = trace_ids;
         let mut has_changed = arrivals.is_some();
         let new_starts = arrivals.as_ref().map(|arrivals| arrivals.starts);
@@ -55,13 +55,15 @@ impl Settler {
                 self.add_traces(project, &mut group, &wanted, new_starts, std::mem::take(&mut fresh)).await?;
             group = compute(move || {
                 group.spans.sort_and_drop_copies();
-                Group { ledgers: find_calls(&group.spans.spans), ..group }
+                TraceGroup { ledgers: find_calls(&group.spans.spans), ..group }
             })
             .await?;
-            related.extend(self.store.twin_traces(project, &group.calls().collect::<Vec<_>>()).await?);
+            related.extend(
+                self.store.neighbours.duplicate_traces(project, &group.calls().collect::<Vec<_>>()).await?,
+            );
             // Only around the changed traces, or a run of failures would draw in ever more.
             if std::mem::take(&mut has_changed) {
-                related.extend(self.store.attempt_traces(project, &group.ledgers).await?);
+                related.extend(self.store.neighbours.attempt_traces(project, &group.ledgers).await?);
             }
             wanted = related
                 .into_iter()
@@ -84,13 +86,13 @@ impl Settler {
     async fn add_traces(
         &self,
         project: &Project,
-        group: &mut Group,
+        group: &mut TraceGroup,
         trace_ids: &[TraceId],
         new_starts: Option<TimeRange>,
         mut fresh: LoadedSpans,
     ) -> Result<HashSet<TraceId>> {
         group.trace_ids.extend(trace_ids);
-        let settled = self.store.bounds_by_trace(project, trace_ids).await?;
+        let settled = self.store.bounds.by_trace(project, trace_ids).await?;
         let settled_starts = settled.values().copied().reduce(TimeRange::union);
         let Some(starts) = settled_starts.into_iter().chain(new_starts).reduce(TimeRange::union) else {
             return Ok(HashSet::default());
@@ -101,9 +103,12 @@ impl Settler {
         let unread: Vec<TraceId> = trace_ids.iter().copied().filter(|id| !at_hand.contains(id)).collect();
         let stored = async {
             let Some(starts) = settled_starts else { return Ok(StoredRows::default()) };
-            self.store.stored_rows(project, &settled.keys().copied().collect::<Vec<_>>(), starts).await
+            self.store
+                .settling
+                .stored_rows(project, &settled.keys().copied().collect::<Vec<_>>(), starts)
+                .await
         };
-        let (spans, stored) = tokio::try_join!(self.store.load_spans(project, &unread, starts), stored)?;
+        let (spans, stored) = tokio::try_join!(self.store.spans.whole(project, &unread, starts), stored)?;
         let linked = stored.linked_traces.iter().copied().collect();
         fresh.extend(spans);
         group.spans.extend(fresh);

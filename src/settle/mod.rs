@@ -22,7 +22,7 @@ use self::group::Arrivals;
 /// Bounds the memory of a pass. A span with a short prompt weighs one.
 const WEIGHT_PER_PASS: u64 = 16_000;
 /// A pass has a fixed cost, so under steady traffic it pays to let changes gather.
-const SHORTEST_CYCLE: Duration = Duration::from_millis(300);
+const MIN_CYCLE: Duration = Duration::from_millis(300);
 /// How often to look for the changes of other servers.
 const SHARED_POLL: Duration = Duration::from_millis(250);
 const LONE_POLL: Duration = Duration::from_secs(30);
@@ -45,29 +45,29 @@ impl Settler {
     /// This is how a change of prices reprices history.
     pub async fn requeue_if_rules_changed(&self) -> Result<()> {
         let fingerprint = self.ledger.fingerprint();
-        let stored: Option<u64> = self.store.document(SETTINGS, None, RULES_KEY).await?;
+        let stored: Option<u64> = self.store.documents.get(SETTINGS, None, RULES_KEY).await?;
         if stored == Some(fingerprint) {
             return Ok(());
         }
         if stored.is_some() {
             tracing::info!("the prices or rules have changed; stored traces are being settled again");
-            self.store.queue_all_traces().await?;
+            self.store.changes.queue_all_traces().await?;
         }
-        self.store.put_document(SETTINGS, None, RULES_KEY, &fingerprint).await
+        self.store.documents.put(SETTINGS, None, RULES_KEY, &fingerprint).await
     }
 
     pub async fn run(self, leadership: Leadership, stop: CancellationToken) {
         // What a stop cuts short stays queued for the next start.
         stop.run_until_cancelled(async {
-            let poll = if self.store.is_shared() { SHARED_POLL } else { LONE_POLL };
+            let poll = if self.store.leases.is_shared() { SHARED_POLL } else { LONE_POLL };
             loop {
                 let began = Instant::now();
                 let is_leader = leadership.is_leader();
-                self.store.hold_fresh_spans(is_leader);
+                self.store.settling.hold_fresh_spans(is_leader);
                 let outcome = if is_leader { self.settle_waiting().await } else { Ok(false) };
                 match outcome {
-                    Ok(true) => sleep(SHORTEST_CYCLE.saturating_sub(began.elapsed())).await,
-                    Ok(false) => drop(timeout(poll, self.store.changed()).await),
+                    Ok(true) => sleep(MIN_CYCLE.saturating_sub(began.elapsed())).await,
+                    Ok(false) => drop(timeout(poll, self.store.changes.changed()).await),
                     Err(error) => {
                         tracing::warn!(%error, "settling failed; trying again");
                         sleep(PAUSE_AFTER_FAILURE).await;
@@ -80,7 +80,7 @@ impl Settler {
 
     /// Returns whether there was anything to do.
     async fn settle_waiting(&self) -> Result<bool> {
-        let changes = self.store.waiting_changes(WEIGHT_PER_PASS).await?;
+        let changes = self.store.changes.waiting(WEIGHT_PER_PASS).await?;
         let mut projects: BTreeMap<&Project, Vec<&Change>> = BTreeMap::new();
         for change in &changes {
             projects.entry(&change.project).or_default().push(change);
@@ -88,7 +88,7 @@ impl Settler {
         for (project, changes) in projects {
             self.settle_or_isolate(project, &changes).await?;
         }
-        self.store.finish_changes(&changes.iter().map(|change| change.id).collect::<Vec<_>>()).await?;
+        self.store.changes.finish(&changes.iter().map(|change| change.id).collect::<Vec<_>>()).await?;
         Ok(!changes.is_empty())
     }
 
@@ -102,7 +102,7 @@ impl Settler {
             changes.iter().flat_map(|change| &change.trace_ids).copied().collect();
         trace_ids.sort_unstable();
         trace_ids.dedup();
-        let mut fresh = self.store.take_fresh_spans(changes);
+        let mut fresh = self.store.settling.take_fresh_spans(changes);
         let mut parts = vec![trace_ids.as_slice()];
         while let Some(part) = parts.pop() {
             match self.settle(project, part, Arrivals { starts, fresh: std::mem::take(&mut fresh) }).await {
@@ -119,5 +119,5 @@ impl Settler {
 
 /// Runs the ledger off the async threads. A panic there counts as data that cannot be read.
 async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Corrupt(error.to_string()))
+    spanledger_cpu::compute(work).await.map_err(|error| StoreError::Corrupt(error.to_string()))
 }

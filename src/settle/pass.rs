@@ -11,7 +11,7 @@ use spanledger_model::{Call, CallRef, Project, TraceId};
 use spanledger_store::{Result, SessionTrace, Settlement, TimeRange};
 
 use super::Settler;
-use super::group::{Arrivals, Group};
+use super::group::{Arrivals, TraceGroup};
 
 impl Settler {
     pub(super) async fn settle(
@@ -25,8 +25,8 @@ impl Settler {
         let mut sessions = Sessions::of(&group);
         let calls: Vec<&Call> = group.calls().collect();
         let (mut neighbours, mut followers) = tokio::try_join!(
-            self.store.session_traces_near(project, &sessions.0, SESSION_LOOKBACK),
-            self.store.later_openings(project, &calls),
+            self.store.neighbours.session_traces_near(project, &sessions.0, SESSION_LOOKBACK),
+            self.store.neighbours.later_first_calls(project, &calls),
         )?;
         followers.extend(sessions.followers(&neighbours));
         followers.retain(|trace_id| !group.trace_ids.contains(trace_id));
@@ -35,7 +35,8 @@ impl Settler {
                 self.load_group(project, followers.into_iter().collect(), None, &group.trace_ids).await?,
             );
             sessions = Sessions::of(&group);
-            neighbours = self.store.session_traces_near(project, &sessions.0, SESSION_LOOKBACK).await?;
+            neighbours =
+                self.store.neighbours.session_traces_near(project, &sessions.0, SESSION_LOOKBACK).await?;
         }
         neighbours.retain(|trace| !group.trace_ids.contains(&trace.trace_id));
 
@@ -46,30 +47,32 @@ impl Settler {
             ledger.explain(&mut group.ledgers, &known, texts);
         });
         let group = explain.await?;
-        let opening_calls = opening_calls(&group, &earlier);
-        let Group { stored, spans, ledgers, .. } = group;
+        let first_calls = first_calls(&group, &earlier);
+        let TraceGroup { stored, spans, ledgers, .. } = group;
         spanledger_evals::store_reported_scores(&self.store, project, &ledgers, &spans.spans).await?;
         self.store
-            .write_settlement(Settlement { project: project.clone(), stored, spans, ledgers, opening_calls })
+            .settling
+            .write_settlement(Settlement { project: project.clone(), stored, spans, ledgers, first_calls })
             .await
     }
 
     async fn earlier_calls(
         &self,
         project: &Project,
-        group: &Group,
+        group: &TraceGroup,
         predecessors: &[SessionTrace],
     ) -> Result<Vec<Call>> {
         let of_other_sessions = async {
             let in_group: Vec<TraceId> = group.trace_ids.iter().copied().collect();
             let latest = self
                 .store
+                .neighbours
                 .latest_of_families(project, &first_of_each_family(group), &in_group, FAMILY_LOOKBACK)
                 .await?;
-            self.store.calls(project, &latest).await
+            self.store.ledgers.calls(project, &latest).await
         };
         let (mut calls, others) = tokio::try_join!(
-            self.store.last_calls(project, predecessors, SESSION_LOOKBACK),
+            self.store.neighbours.last_calls(project, predecessors, SESSION_LOOKBACK),
             of_other_sessions
         )?;
         calls.extend(others);
@@ -83,7 +86,7 @@ impl Settler {
 struct Sessions(HashMap<String, TimeRange>);
 
 impl Sessions {
-    fn of(group: &Group) -> Self {
+    fn of(group: &TraceGroup) -> Self {
         let mut ranges: HashMap<String, TimeRange> = HashMap::default();
         for ledger in group.ledgers.iter().filter(|ledger| !ledger.calls.is_empty()) {
             let Some(session_id) = &ledger.trace.context.session_id else { continue };
@@ -97,43 +100,49 @@ impl Sessions {
         let later = neighbours
             .iter()
             .filter(|trace| self.0.get(&trace.session_id).is_some_and(|range| trace.end > range.first));
-        within_window(later).map(|trace| trace.trace_id).collect()
+        within_window(later).iter().map(|trace| trace.trace_id).collect()
     }
 
     fn predecessors(&self, neighbours: Vec<SessionTrace>) -> Vec<SessionTrace> {
         let is_earlier = |trace: &&SessionTrace| {
             self.0.get(&trace.session_id).is_some_and(|range| trace.start <= range.last)
         };
-        within_window(neighbours.iter().rev().filter(is_earlier)).cloned().collect()
+        within_window(neighbours.iter().rev().filter(is_earlier)).into_iter().cloned().collect()
     }
 }
 
 /// Takes each session's traces until they hold a window's worth of calls.
-fn within_window<'a>(
-    traces: impl Iterator<Item = &'a SessionTrace>,
-) -> impl Iterator<Item = &'a SessionTrace> {
-    let mut calls_of: HashMap<&str, u64> = HashMap::default();
-    traces.filter(move |trace| {
-        let calls = calls_of.entry(&trace.session_id).or_default();
-        std::mem::replace(calls, *calls + trace.calls) < SESSION_LOOKBACK as u64
-    })
+fn within_window<'a>(traces: impl Iterator<Item = &'a SessionTrace>) -> Vec<&'a SessionTrace> {
+    let mut calls_by_session: HashMap<&str, u64> = HashMap::default();
+    let mut selected = Vec::new();
+    for trace in traces {
+        let calls_so_far = calls_by_session.entry(&trace.session_id).or_default();
+        if *calls_so_far < SESSION_LOOKBACK as u64 {
+            selected.push(trace);
+        }
+        *calls_so_far += trace.calls;
+    }
+    selected
 }
 
 /// The calls that bring a family of prompts into their session, as far as this group shows.
-fn first_of_each_family(group: &Group) -> Vec<&Call> {
+fn first_of_each_family(group: &TraceGroup) -> Vec<&Call> {
     let mut seen = HashSet::default();
     let mut first = Vec::new();
     for ledger in &group.ledgers {
         let session = (ledger.trace.context.session_id.as_deref()).ok_or(ledger.trace.trace_id);
-        let is_first = |call: &&Call| {
-            call.family_keys.iter().filter(|family| seen.insert((session, **family))).count() > 0
-        };
-        first.extend(ledger.calls.iter().filter(is_first));
+        for call in &ledger.calls {
+            let known_families = seen.len();
+            seen.extend(call.family_keys.iter().map(|family| (session, *family)));
+            if seen.len() > known_families {
+                first.push(call);
+            }
+        }
     }
     first
 }
 
-fn opening_calls(group: &Group, earlier: &[Call]) -> HashSet<CallRef> {
+fn first_calls(group: &TraceGroup, earlier: &[Call]) -> HashSet<CallRef> {
     let session_of: HashMap<TraceId, &str> = group
         .calls()
         .chain(earlier)

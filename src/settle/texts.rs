@@ -7,11 +7,11 @@ use foldhash::HashSet;
 use spanledger_model::{ContentHash, Project, TextSource};
 use spanledger_store::{Result, Store, Texts};
 
-use super::group::Group;
+use super::group::TraceGroup;
 use super::{Settler, compute};
 
 /// What is asked for in one round can depend on what the round before fetched.
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 
 struct PassTexts {
     store: Store,
@@ -22,7 +22,7 @@ struct PassTexts {
 
 impl TextSource for PassTexts {
     fn text(&self, hash: ContentHash) -> Option<Arc<str>> {
-        let text = self.fetched.get(&hash).cloned().or_else(|| self.store.recent_text(hash));
+        let text = self.fetched.get(&hash).cloned().or_else(|| self.store.contents.recent_text(hash));
         if text.is_none() && !self.asked_of_database.contains(&hash) {
             self.missing.borrow_mut().insert(hash);
         }
@@ -36,9 +36,9 @@ impl Settler {
     pub(super) async fn with_texts(
         &self,
         project: &Project,
-        mut group: Group,
-        step: impl Fn(&mut Group, &dyn TextSource) + Send + Sync + 'static,
-    ) -> Result<Group> {
+        mut group: TraceGroup,
+        step: impl Fn(&mut TraceGroup, &dyn TextSource) + Send + Sync + 'static,
+    ) -> Result<TraceGroup> {
         let step = Arc::new(step);
         let mut texts = PassTexts {
             store: self.store.clone(),
@@ -46,7 +46,7 @@ impl Settler {
             asked_of_database: HashSet::default(),
             missing: RefCell::default(),
         };
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let step = step.clone();
             (group, texts) = compute(move || {
                 step(&mut group, &texts);
@@ -55,7 +55,7 @@ impl Settler {
             .await?;
             let missing = texts.missing.take();
             texts.asked_of_database.extend(&missing);
-            let found = self.store.recall_texts(project, missing).await?;
+            let found = self.store.contents.recall_texts(project, missing).await?;
             if found.is_empty() {
                 break;
             }

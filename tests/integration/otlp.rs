@@ -149,7 +149,7 @@ async fn the_stock_exporter_works_over_http_and_grpc() {
             u128::from_be_bytes(span.span_context().trace_id().to_bytes())
         })
     };
-    for trace in tokio::task::spawn_blocking(export).await.unwrap() {
+    for trace in spanledger_cpu::compute(export).await.unwrap() {
         assert_eq!(client.trace(trace).await["totals"]["usage"]["input_tokens"], 42);
     }
 }

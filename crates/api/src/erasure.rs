@@ -23,7 +23,7 @@ struct Erased {
     erased_traces: usize,
 }
 
-/// Erases a user's traces, their scores and the content that nothing else names.
+/// Erases a user's traces, their scores and the content that no other trace uses.
 #[utoipa::path(delete, path = "/api/v1/users/{user_id}", responses((status = OK, body = Erased)))]
 async fn erase_user(
     State(state): State<AppState>,
@@ -33,7 +33,7 @@ async fn erase_user(
     Ok(Json(Erased { erased_traces: erase(&state, project, ErasureTarget::User(user_id)).await? }))
 }
 
-/// Erases a session's traces, their scores and the content that nothing else names.
+/// Erases a session's traces, their scores and the content that no other trace uses.
 #[utoipa::path(delete, path = "/api/v1/sessions/{session_id}", responses((status = OK, body = Erased)))]
 async fn erase_session(
     State(state): State<AppState>,
@@ -43,7 +43,7 @@ async fn erase_session(
     Ok(Json(Erased { erased_traces: erase(&state, project, ErasureTarget::Session(session_id)).await? }))
 }
 
-/// Erases a trace, its scores and the content that nothing else names.
+/// Erases a trace, its scores and the content that no other trace uses.
 #[utoipa::path(delete, path = "/api/v1/traces/{trace_id}", responses((status = OK, body = Erased)))]
 async fn erase_trace(
     State(state): State<AppState>,
@@ -57,7 +57,7 @@ async fn erase_trace(
 pub async fn erase(state: &AppState, project: Project, target: ErasureTarget) -> ApiResult<usize> {
     let store = state.store.clone();
     // A task of its own goes on when the client stops waiting.
-    let erasure = tokio::spawn(async move { store.erase(&project, target).await });
+    let erasure = tokio::spawn(async move { store.removal.erase(&project, target).await });
     match erasure.await.map_err(ApiError::internal)?? {
         0 => Err(ApiError::not_found(
             "This project has no trace with that id, session or user. Nothing was erased.",

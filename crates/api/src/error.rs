@@ -2,6 +2,8 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
+use spanledger_model::FilterError;
+use spanledger_query::QueryError;
 use spanledger_store::StoreError;
 use utoipa::ToSchema;
 
@@ -52,9 +54,35 @@ impl From<StoreError> for ApiError {
             return Self::internal(error);
         }
         tracing::warn!(%error, "a request was turned away");
-        let message =
-            "The database is away or overloaded. Try again in a moment; if it lasts, see the server's log.";
+        let message = "The database is unavailable or overloaded. Try again in a moment; if it lasts, see the server's log.";
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+    }
+}
+
+impl From<QueryError> for ApiError {
+    fn from(error: QueryError) -> Self {
+        match error {
+            QueryError::Invalid(message) => Self::bad_request(message),
+            QueryError::NotFound(message) => Self::not_found(message),
+            QueryError::BadFilter(error) => error.into(),
+            QueryError::BadDashboard(message) => {
+                Self::new(StatusCode::UNPROCESSABLE_ENTITY, "bad_dashboard", message)
+            }
+            QueryError::Store(error) => error.into(),
+            QueryError::Internal(cause) => Self::internal(cause),
+        }
+    }
+}
+
+impl From<FilterError> for ApiError {
+    fn from(error: FilterError) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_filter", format!("The filter has a mistake {error}"))
+    }
+}
+
+impl From<spanledger_cpu::TaskFailed> for ApiError {
+    fn from(error: spanledger_cpu::TaskFailed) -> Self {
+        Self::internal(error)
     }
 }
 

@@ -7,12 +7,13 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
-use spanledger_store::{ExportTable, StoreError, TableFormat};
+use spanledger_query::SelectionParams;
+use spanledger_store::{ExportTable, TableFormat};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::{ApiError, ApiResult, AppState, PathParams, QueryParams, Selected, SelectionParams};
+use crate::{ApiError, ApiResult, AppState, PathParams, QueryParams, Selected};
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(export))
@@ -61,7 +62,7 @@ async fn export(
         Exported::Calls => ExportTable::Calls,
         Exported::Scores => ExportTable::Scores,
     };
-    let rows = |format| state.store.export(&selection, table, format).map(StreamExt::boxed);
+    let rows = |format| state.store.transfer.export(&selection, table, format).map(StreamExt::boxed);
     let (chunks, content_type, extension) = match format {
         ExportFormat::Parquet => (rows(TableFormat::Parquet)?, "application/vnd.apache.parquet", "parquet"),
         ExportFormat::Arrow => (rows(TableFormat::Arrow)?, "application/vnd.apache.arrow.stream", "arrows"),
@@ -74,16 +75,16 @@ async fn export(
         }
         ExportFormat::Otlp => {
             let encode = state.encode_otlp;
-            let lines = state.store.export_raw_spans(selection.clone()).and_then(move |spans| async move {
-                let lines = tokio::task::spawn_blocking(move || encode(spans)).await;
-                lines.map(Into::into).map_err(|error| StoreError::Internal(error.to_string()))
-            });
+            let lines =
+                state.store.transfer.export_raw_spans(selection.clone()).and_then(move |spans| async move {
+                    Ok(spanledger_cpu::compute(move || encode(spans)).await?.into())
+                });
             (lines.boxed(), "application/jsonl", "otlp.jsonl")
         }
     };
     // Waiting for the first chunk lets an early failure have its proper status.
     let (first, rest) = chunks.into_future().await;
-    let rest = rest.inspect_err(|error| tracing::warn!(%error, "an export broke off"));
+    let rest = rest.inspect_err(|error| tracing::warn!(%error, "an export was interrupted"));
     let body = Body::from_stream(futures_util::stream::iter(first.transpose()?.map(Ok)).chain(rest));
     let disposition = format!("attachment; filename=\"{exported}.{extension}\"");
     Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)], body)

@@ -5,9 +5,10 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use spanledger_model::Project;
+use spanledger_query::SelectionParams;
 use spanledger_store::Selection;
 
-use crate::{ApiError, ApiResult, AppState, SelectionParams};
+use crate::{ApiError, ApiResult, AppState};
 
 /// The project that a request may read or change. Every handler that touches a project's data takes it from here.
 pub struct ProjectScope(pub Project);
@@ -40,7 +41,7 @@ impl FromRequestParts<AppState> for Selected {
         let ProjectScope(project) = ProjectScope::from_request_parts(parts, state).await?;
         let QueryParams::<SelectionParams>(parameters) =
             QueryParams::from_request_parts(parts, state).await?;
-        parameters.selection(&project).map(Self)
+        Ok(Self(parameters.selection(&project)?))
     }
 }
 

@@ -1,57 +1,55 @@
 //! The JSON API, the MCP server, keys and accounts.
 //!
-//! The types in [`wire`] are the public contract, and stay apart from the stored ones.
+//! A handler takes a request apart and calls `spanledger-query` or `spanledger-evals`.
 
 pub mod access;
-pub mod dashboards;
 mod erasure;
 mod error;
 mod evals;
 mod export;
 mod extract;
-pub mod findings;
-pub mod lists;
 mod mcp;
-pub mod notices;
-mod projects;
-pub mod prompts;
-pub mod replay;
-mod selection;
-mod sessions;
+mod reads;
 mod status;
-mod traces;
-pub mod usage;
-pub mod wire;
-
-use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::{any, get};
 pub use erasure::erase;
 pub use error::{ApiError, ApiResult};
-pub use evals::{
-    LARGEST_UPLOAD, Person, ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores,
-};
+pub use evals::{MAX_UPLOAD_BYTES, Person};
 pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
-pub use projects::{ProjectSummary, list_projects};
-pub use selection::SelectionParams;
 use spanledger_evals::Evals;
-use spanledger_ledger::Ledger;
+use spanledger_model::RawSpan;
+use spanledger_query::Reader;
+pub use spanledger_store::ErasureTarget;
 use spanledger_store::Store;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+/// Writes lines of OTLP/JSON. The wire format is the collector's to know.
+pub type EncodeOtlp = fn(Vec<RawSpan>) -> Vec<u8>;
+
 /// What every API handler and page is given.
 #[derive(Clone)]
 pub struct AppState {
-    pub store: Store,
-    pub ledger: Arc<Ledger>,
+    pub reader: Reader,
     pub access: access::Access,
-    /// Writes lines of OTLP/JSON. The wire format is the collector's to know.
-    pub encode_otlp: fn(Vec<spanledger_model::RawSpan>) -> Vec<u8>,
-    /// The folder of the user's own dashboard files.
-    pub dashboards_dir: Option<Arc<std::path::Path>>,
     pub evals: Evals,
+    /// For erasure, export and status. Private, so that no page can reach it.
+    store: Store,
+    encode_otlp: EncodeOtlp,
+}
+
+impl AppState {
+    pub fn new(
+        store: Store,
+        reader: Reader,
+        access: access::Access,
+        evals: Evals,
+        encode_otlp: EncodeOtlp,
+    ) -> Self {
+        Self { reader, access, evals, store, encode_otlp }
+    }
 }
 
 #[derive(OpenApi)]
@@ -64,20 +62,11 @@ struct Description;
 pub fn router(state: AppState) -> Router {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(access::routes())
-        .merge(dashboards::routes())
         .merge(erasure::routes())
         .merge(evals::routes())
         .merge(export::routes())
-        .merge(projects::routes())
-        .merge(lists::routes())
-        .merge(findings::routes())
-        .merge(notices::routes())
-        .merge(prompts::routes())
-        .merge(replay::routes())
-        .merge(sessions::routes())
+        .merge(reads::routes())
         .merge(status::routes())
-        .merge(traces::routes())
-        .merge(usage::routes())
         .split_for_parts();
     routes
         .route("/mcp", any(mcp::serve))

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use crate::{ApiError, ApiResult, AppState};
 
 /// Under steady traffic something always waits, so an answer given at once would always be `false`.
-const WAIT_FOR_SETTLING: Duration = Duration::from_secs(2);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(alive)).routes(routes!(ready)).routes(routes!(status))
@@ -27,10 +27,10 @@ async fn alive() -> &'static str {
 /// Whether the server can store spans.
 #[utoipa::path(get, path = "/readyz", responses((status = OK), (status = SERVICE_UNAVAILABLE, body = crate::error::ErrorBody)))]
 async fn ready(State(state): State<AppState>) -> ApiResult<&'static str> {
-    if state.store.is_ready().await {
+    if state.store.ingest.is_ready().await {
         return Ok("ok\n");
     }
-    let message = "The database is away or refuses writes. The server's log has the cause.";
+    let message = "The database is unavailable or refuses writes. The server's log has the cause.";
     Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message))
 }
 
@@ -43,9 +43,9 @@ struct Status {
 /// Whether the ledger is up to date. It waits up to two seconds for that.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, body = Status)))]
 async fn status(State(state): State<AppState>) -> ApiResult<Json<Status>> {
-    let Some(newest) = state.store.newest_waiting_change(Timestamp(i64::MAX)).await? else {
+    let Some(newest) = state.store.changes.newest_waiting(Timestamp(i64::MAX)).await? else {
         return Ok(Json(Status { settled: true }));
     };
-    let outcome = tokio::time::timeout(WAIT_FOR_SETTLING, state.store.settled_up_to(newest)).await;
+    let outcome = tokio::time::timeout(SETTLING_TIMEOUT, state.store.changes.settled_up_to(newest)).await;
     Ok(Json(Status { settled: outcome.ok().transpose()?.is_some() }))
 }

@@ -45,8 +45,11 @@ impl Evals {
             &duty,
             |evals, mut rule, duty| async move {
                 while evals.run_rule(&rule, &duty).await? && duty.holds() {
-                    rule =
-                        evals.shared.rules.find(&evals.store, &rule.project, &rule.definition.name).await?;
+                    rule = evals
+                        .shared
+                        .rules
+                        .find(&evals.store.documents, &rule.project, &rule.definition.name)
+                        .await?;
                 }
                 Ok(())
             },
@@ -75,7 +78,7 @@ impl Evals {
         let mut running: HashMap<(Project, String), JoinHandle<()>> = HashMap::new();
         while duty.next_round(interval).await {
             running.retain(|_, task| !task.is_finished());
-            let listed = definitions.list(&self.store, None).await;
+            let listed = definitions.list(&self.store.documents, None).await;
             for found in listed
                 .inspect_err(|error| tracing::warn!(%error, "cannot list {}s", T::NOUN))
                 .unwrap_or_default()

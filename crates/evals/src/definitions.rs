@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, Timestamp};
-use spanledger_store::Store;
+use spanledger_store::Documents;
 
 use crate::error::require;
 use crate::{EvalError, Result};
 
-pub(crate) trait Definition: Clone + Serialize + DeserializeOwned {
+pub(crate) trait Definition: Clone {
+    type Stored: Serialize + DeserializeOwned + From<Self> + Into<Self>;
     const COLLECTION: &str;
     const NOUN: &str;
 
@@ -36,7 +37,7 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for InProject<T> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<T> {
+struct Document<T> {
     definition: T,
     since: Timestamp,
 }
@@ -68,14 +69,18 @@ impl<T: Definition> Definitions<T> {
     }
 
     /// Of one project or of all, in order of name.
-    pub async fn list(&self, store: &Store, project: Option<&Project>) -> Result<Vec<Found<T>>> {
+    pub async fn list(&self, documents: &Documents, project: Option<&Project>) -> Result<Vec<Found<T>>> {
         let documents = match project {
-            Some(_) => store.documents::<Stored<T>>(T::COLLECTION, project).await?,
-            None => store.documents_of_all_projects(T::COLLECTION).await?,
+            Some(_) => documents.list::<Document<T::Stored>>(T::COLLECTION, project).await?,
+            None => documents.list_of_all_projects(T::COLLECTION).await?,
         };
         let stored = documents.into_iter().filter_map(|document| {
             let project = document.project.filter(|project| !self.is_configured(project, &document.key))?;
-            Some(Found { project, definition: document.value.definition, since: Some(document.value.since) })
+            Some(Found {
+                project,
+                definition: document.value.definition.into(),
+                since: Some(document.value.since),
+            })
         });
         let configured =
             self.0.iter().filter(|entry| project.is_none_or(|project| entry.project == *project)).cloned();
@@ -86,26 +91,35 @@ impl<T: Definition> Definitions<T> {
         Ok(found)
     }
 
-    pub async fn find(&self, store: &Store, project: &Project, name: &str) -> Result<Found<T>> {
-        let found =
-            self.list(store, Some(project)).await?.into_iter().find(|found| found.definition.name() == name);
+    pub async fn find(&self, documents: &Documents, project: &Project, name: &str) -> Result<Found<T>> {
+        let found = self
+            .list(documents, Some(project))
+            .await?
+            .into_iter()
+            .find(|found| found.definition.name() == name);
         found.ok_or_else(|| EvalError::NotFound(format!("Project `{project}` has no {} `{name}`.", T::NOUN)))
     }
 
-    pub async fn put(&self, store: &Store, project: &Project, definition: &T) -> Result<()> {
-        let name = definition.name();
-        self.check_changeable(project, name)?;
-        let earlier: Option<Stored<T>> = store.document(T::COLLECTION, Some(project), name).await?;
-        let since = earlier
-            .filter(|earlier| earlier.definition.is_enabled())
-            .map_or_else(Timestamp::now, |earlier| earlier.since);
-        Ok(store.put_document(T::COLLECTION, Some(project), name, &Stored { definition, since }).await?)
+    pub async fn exists(&self, documents: &Documents, project: &Project, name: &str) -> Result<bool> {
+        Ok(self.list(documents, Some(project)).await?.iter().any(|found| found.definition.name() == name))
     }
 
-    pub async fn delete(&self, store: &Store, project: &Project, name: &str) -> Result<()> {
+    pub async fn put(&self, documents: &Documents, project: &Project, definition: &T) -> Result<()> {
+        let name = definition.name();
         self.check_changeable(project, name)?;
-        self.find(store, project, name).await?;
-        Ok(store.delete_document(T::COLLECTION, Some(project), name).await?)
+        let earlier: Option<Document<T::Stored>> = documents.get(T::COLLECTION, Some(project), name).await?;
+        let since = match earlier.map(|earlier| (earlier.definition.into(), earlier.since)) {
+            Some((earlier, since)) if T::is_enabled(&earlier) => since,
+            _ => Timestamp::now(),
+        };
+        let definition = T::Stored::from(definition.clone());
+        Ok(documents.put(T::COLLECTION, Some(project), name, &Document { definition, since }).await?)
+    }
+
+    pub async fn delete(&self, documents: &Documents, project: &Project, name: &str) -> Result<()> {
+        self.check_changeable(project, name)?;
+        self.find(documents, project, name).await?;
+        Ok(documents.delete(T::COLLECTION, Some(project), name).await?)
     }
 
     fn check_changeable(&self, project: &Project, name: &str) -> Result<()> {

@@ -27,19 +27,20 @@ macro_rules! require {
 }
 pub(crate) use require;
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LENGTH: usize = 200;
 
 /// Names of rules, datasets, alerts and scores stand in URLs and filters.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     let is_printable = !name.contains(char::is_control) && name.trim() == name;
     require!(
-        is_printable && !matches!(name, "" | "." | "..") && name.chars().count() <= LONGEST_NAME,
-        "The name of {what} needs 1 to {LONGEST_NAME} printable characters, with no space at either end."
+        is_printable && !matches!(name, "" | "." | "..") && name.chars().count() <= MAX_NAME_LENGTH,
+        "The name of {what} needs 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
     );
     Ok(())
 }
 
-/// Keeps CPU work off the async threads.
-pub(crate) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Internal(error.to_string()))?)
+impl From<spanledger_cpu::TaskFailed> for EvalError {
+    fn from(error: spanledger_cpu::TaskFailed) -> Self {
+        Self::Store(error.into())
+    }
 }

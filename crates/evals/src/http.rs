@@ -10,7 +10,7 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use crate::Result;
 use crate::error::require;
 
-const LARGEST_BODY: usize = 16 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Failure {
@@ -69,8 +69,8 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);
-        if body.len() > LARGEST_BODY {
-            return Err(Failure::new(format!("sent more than {} MiB", LARGEST_BODY >> 20), false));
+        if body.len() > MAX_BODY_BYTES {
+            return Err(Failure::new(format!("sent more than {} MiB", MAX_BODY_BYTES >> 20), false));
         }
     }
     let status = response.status();

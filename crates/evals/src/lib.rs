@@ -17,7 +17,6 @@ mod review;
 mod rules;
 mod runs;
 mod scores;
-mod statistics;
 mod text;
 mod transcript;
 
@@ -45,8 +44,9 @@ pub use runs::{
 };
 pub use scores::{NewScore, TargetRef, store_reported_scores};
 use spanledger_model::{Project, Timestamp};
+pub use spanledger_query::statistics::Estimate;
+pub use spanledger_store::DatasetVersion;
 use spanledger_store::Store;
-pub use statistics::Estimate;
 pub use text::value_text;
 pub use transcript::{Activity, ToolUse, Transcript, Turn};
 

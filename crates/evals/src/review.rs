@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use spanledger_cpu::compute;
 use spanledger_model::{Project, Score, ScoreSource, ScoreTarget, TargetKind, Timestamp, TraceLedger};
+use spanledger_query::statistics::{cohens_kappa, mean};
 use spanledger_store::{AlreadyGraded, Prompts, ScoreQuery, Selection, TargetSearch};
 use utoipa::ToSchema;
 
-use crate::error::compute;
-use crate::statistics::{cohens_kappa, mean};
 use crate::{Estimate, Evals, Result, TargetRef, Transcript};
 
-const MOST_COMPARED: usize = 20_000;
+const MAX_COMPARED: usize = 20_000;
 const GRADERS: [ScoreSource; 2] = [ScoreSource::Judge, ScoreSource::Code];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
@@ -76,12 +76,12 @@ impl Evals {
         ledgers
             .iter_mut()
             .for_each(|ledger| ledger.calls.retain(|call| call_id.is_none_or(|id| call.id == id)));
-        let texts = self.store.texts(project, Transcript::hashes(&ledgers)).await?;
-        compute(move || match call_id.and_then(|_| ledgers.first()?.calls.first()) {
+        let texts = self.store.contents.texts(project, Transcript::hashes(&ledgers)).await?;
+        let transcript = compute(move || match call_id.and_then(|_| ledgers.first()?.calls.first()) {
             Some(call) => Transcript::of_call(call, &texts),
             None => Transcript::of_traces(&ledgers, &texts),
-        })
-        .await
+        });
+        Ok(transcript.await?)
     }
 
     /// What no person has scored under `name` yet, after passing over `skip` of it.
@@ -102,8 +102,8 @@ impl Evals {
                 ..ScoreQuery::default()
             };
             let (waiting, mut next) = tokio::try_join!(
-                self.store.count_scored_targets(&query),
-                self.store.shuffled_scores(&query, skip, 1)
+                self.store.scores.count_targets(&query),
+                self.store.scores.shuffled(&query, skip, 1)
             )?;
             return Ok(ReviewQueue { waiting, next: next.pop().map(|score| score.target) });
         }
@@ -112,7 +112,7 @@ impl Evals {
             ..self.search(selection, TargetKind::Trace)
         };
         let (waiting, mut next) =
-            tokio::try_join!(self.store.count_targets(&search), self.store.targets(&search, skip, 1))?;
+            tokio::try_join!(self.store.targets.count(&search), self.store.targets.find(&search, skip, 1))?;
         Ok(ReviewQueue { waiting, next: next.pop() })
     }
 
@@ -133,10 +133,10 @@ impl Evals {
     pub async fn calibration(&self, selection: Selection, name: &str) -> Result<Calibration> {
         let query = ScoreQuery { selection, name: Some(name.to_owned()), ..ScoreQuery::default() };
         let of_people = ScoreQuery { sources: vec![ScoreSource::Human], ..query.clone() };
-        let human = self.store.scores(&of_people, None, MOST_COMPARED).await?;
+        let human = self.store.scores.list(&of_people, None, MAX_COMPARED).await?;
         let trace_ids = Some(human.iter().map(|score| score.target.trace_id).collect());
         let of_graders = ScoreQuery { sources: GRADERS.into(), trace_ids, ..query };
-        Ok(calibrate(name, self.store.scores(&of_graders, None, 5 * MOST_COMPARED).await?, human))
+        Ok(calibrate(name, self.store.scores.list(&of_graders, None, 5 * MAX_COMPARED).await?, human))
     }
 }
 

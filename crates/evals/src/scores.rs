@@ -14,11 +14,11 @@ use utoipa::ToSchema;
 use crate::error::{check_name, require};
 use crate::{EvalError, Evals, Result};
 
-const LONGEST_EXPLANATION: usize = 100_000;
+const MAX_EXPLANATION_LENGTH: usize = 100_000;
 /// Sums of squares stay finite.
-const LARGEST_VALUE: f64 = 1e15;
+const MAX_VALUE: f64 = 1e15;
 /// How long a score waits for its trace, and how far back a response id is looked for.
-const LONGEST_GAP: Duration = Duration::from_secs(7 * 86_400);
+const MAX_GAP: Duration = Duration::from_secs(7 * 86_400);
 const PLACED_AT_ONCE: usize = 1000;
 
 /// Names a trace, a span or call within it, or a session.
@@ -74,12 +74,12 @@ impl NewScore {
             "A score needs a `value`, a `label` or an `explanation`."
         );
         require!(
-            self.value.is_none_or(|value| value.abs() <= LARGEST_VALUE),
-            "`value` must be a number within ±{LARGEST_VALUE:e}."
+            self.value.is_none_or(|value| value.abs() <= MAX_VALUE),
+            "`value` must be a number within ±{MAX_VALUE:e}."
         );
         require!(
-            self.explanation.as_ref().is_none_or(|text| text.len() <= LONGEST_EXPLANATION),
-            "`explanation` may have up to {LONGEST_EXPLANATION} bytes."
+            self.explanation.as_ref().is_none_or(|text| text.len() <= MAX_EXPLANATION_LENGTH),
+            "`explanation` may have up to {MAX_EXPLANATION_LENGTH} bytes."
         );
         Ok(())
     }
@@ -128,19 +128,20 @@ impl Evals {
             created_at,
             ..Score::default()
         };
-        self.store.put_scores(project, std::slice::from_ref(&score)).await?;
+        self.store.scores.put(project, std::slice::from_ref(&score)).await?;
         Ok(score)
     }
 
     pub async fn delete_score(&self, project: &Project, id: ScoreId) -> Result<()> {
         let scores = self
             .store
-            .scores(&ScoreQuery { id: Some(id), ..ScoreQuery::of_project(project) }, None, 10)
+            .scores
+            .list(&ScoreQuery { id: Some(id), ..ScoreQuery::of_project(project) }, None, 10)
             .await?;
         if scores.is_empty() {
             return Err(EvalError::NotFound(format!("Project `{project}` has no score {id}.")));
         }
-        Ok(self.store.delete_scores(project, &scores).await?)
+        Ok(self.store.scores.delete(project, &scores).await?)
     }
 
     /// The target, and the traces that it lies in.
@@ -154,14 +155,14 @@ impl Evals {
             EvalError::NotFound(format!("Project `{project}` has no {what}. Check the id and `project`."))
         };
         if let Some(trace_id) = reference.trace_id {
-            let ledger = self.store.trace(project, trace_id, prompts).await?;
+            let ledger = self.store.ledgers.trace(project, trace_id, prompts).await?;
             let ledger = ledger.ok_or_else(|| missing(format!("trace {trace_id}")))?;
             return Ok((ScoreTarget::within(&ledger, reference.span_id), vec![ledger]));
         }
         let Some(session_id) = &reference.session_id else {
             return Err(EvalError::Invalid("Give a `trace_id` or a `session_id`.".into()));
         };
-        let ledgers = self.store.session(project, session_id, prompts).await?;
+        let ledgers = self.store.ledgers.session(project, session_id, prompts).await?;
         Ok((
             ScoreTarget::session(&ledgers).ok_or_else(|| missing(format!("session `{session_id}`")))?,
             ledgers,
@@ -171,21 +172,21 @@ impl Evals {
     /// Gives the scores that came before their traces the session, time and model of these.
     pub(crate) async fn place_early_scores(&self) -> Result<()> {
         let mut waiting: HashMap<Project, Vec<Score>> = HashMap::new();
-        for (project, score) in
-            self.store.unplaced_scores(Timestamp::now() - LONGEST_GAP, PLACED_AT_ONCE).await?
+        for (project, score) in self.store.scores.unplaced(Timestamp::now() - MAX_GAP, PLACED_AT_ONCE).await?
         {
             waiting.entry(project).or_default().push(score);
         }
         for (project, scores) in waiting {
             let trace_ids: Vec<TraceId> = scores.iter().map(|score| score.target.trace_id).collect();
-            let mut ledgers = self.store.ledgers(&project, &trace_ids, Prompts::Skip).await?;
+            let mut ledgers = self.store.ledgers.traces(&project, &trace_ids, Prompts::Skip).await?;
             ledgers.retain(|ledger| ledger.trace.has_root || ledger.trace.complete_at() <= Timestamp::now());
             let place = |score: Score| {
                 let ledger = ledgers.iter().find(|ledger| ledger.trace.trace_id == score.target.trace_id)?;
                 Some(Score { target: ScoreTarget::within(ledger, score.target.span_id), ..score })
             };
             self.store
-                .put_scores(&project, &scores.into_iter().filter_map(place).collect::<Vec<_>>())
+                .scores
+                .put(&project, &scores.into_iter().filter_map(place).collect::<Vec<_>>())
                 .await?;
         }
         Ok(())
@@ -208,7 +209,7 @@ pub async fn store_reported_scores(
                 id,
                 name: reported.name.clone(),
                 target,
-                value: reported.value.filter(|value| value.abs() <= LARGEST_VALUE),
+                value: reported.value.filter(|value| value.abs() <= MAX_VALUE),
                 label: reported.label.clone(),
                 explanation: reported.explanation.clone(),
                 // Only someone who is signed in can speak as a reviewer.
@@ -227,7 +228,7 @@ pub async fn store_reported_scores(
             });
         }
     }
-    store.put_scores(project, &scores).await
+    store.scores.put(project, &scores).await
 }
 
 async fn reported_target(
@@ -271,8 +272,7 @@ async fn trace_of_response(
     scored_at: Timestamp,
 ) -> Result<Option<TraceLedger>, StoreError> {
     let Ok(filter) = Filter::term("response", response_id).parse() else { return Ok(None) };
-    let selection =
-        Selection { project: project.clone(), from: Some(scored_at - LONGEST_GAP), to: None, filter };
-    let Some(trace_id) = store.trace_of_call(&selection).await? else { return Ok(None) };
-    store.trace(project, trace_id, Prompts::Skip).await
+    let selection = Selection { project: project.clone(), from: Some(scored_at - MAX_GAP), to: None, filter };
+    let Some(trace_id) = store.targets.trace_of_call(&selection).await? else { return Ok(None) };
+    store.ledgers.trace(project, trace_id, Prompts::Skip).await
 }

@@ -112,9 +112,7 @@ impl Call {
 }
 
 /// Enough to find a call. Sorts in order of start.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CallRef {
     pub start: Timestamp,
     pub trace_id: TraceId,

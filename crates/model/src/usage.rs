@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Call, Money};
 
 /// Input includes cache reads and writes, and output includes reasoning. `None` is unknown, not zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
     pub input_tokens: Option<u64>,

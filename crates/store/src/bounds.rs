@@ -4,10 +4,11 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
 
+use crate::Result;
 use crate::columns::Columns;
+use crate::connection::Database;
 use crate::ingest::hash_prefix;
 use crate::sql::Sql;
-use crate::{Result, Store};
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,9 +64,15 @@ struct KeyedBoundsRow {
     latest: i64,
 }
 
-impl Store {
+/// When traces and sessions took place.
+#[derive(Clone)]
+pub struct Bounds {
+    pub(crate) database: Database,
+}
+
+impl Bounds {
     /// The bounds of each of these traces that was ever settled.
-    pub async fn bounds_by_trace(
+    pub async fn by_trace(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
@@ -87,11 +94,11 @@ impl Store {
     }
 
     /// Holds the start of every settled span of these traces. `None` when none of them was ever settled.
-    pub async fn trace_bounds(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Option<TimeRange>> {
-        self.bounds(trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect()).await
+    pub async fn of_traces(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Option<TimeRange>> {
+        self.of_keys(trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect()).await
     }
 
-    pub(crate) async fn bounds(&self, keys: Vec<u64>) -> Result<Option<TimeRange>> {
+    pub(crate) async fn of_keys(&self, keys: Vec<u64>) -> Result<Option<TimeRange>> {
         if keys.is_empty() {
             return Ok(None);
         }
@@ -102,7 +109,7 @@ impl Store {
         Ok(rows.first().map(|row| TimeRange { first: Timestamp(row.earliest), last: Timestamp(row.latest) }))
     }
 
-    pub(crate) async fn widen_bounds(&self, bounds: &[(u64, TimeRange)]) -> Result<()> {
+    pub(crate) async fn widen(&self, bounds: &[(u64, TimeRange)]) -> Result<()> {
         let columns = Columns::new(bounds)
             .number("key", |(key, _)| *key)
             .number("first", |(_, range)| range.first.0)

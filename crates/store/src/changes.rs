@@ -3,18 +3,22 @@
 //! A change stays in the queue until it is marked done. Unlike a watermark, that cannot skip an insert that commits
 //! late or comes from another server.
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use serde::Deserialize;
 use spanledger_model::{Project, Timestamp, TraceId};
+use tokio::sync::Notify;
 
 use crate::columns::Columns;
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store, StoreError, TimeRange};
+use crate::{Bounds, Result, StoreError, TimeRange};
 
 /// Names the rows that no row marks as done.
 const WAITING: &str =
     "done = 0 AND (queued_at, nonce) NOT IN (SELECT queued_at, nonce FROM changes WHERE done = 1)";
-const MOST_CHANGES_PER_PASS: usize = 5000;
+const MAX_CHANGES_PER_PASS: usize = 5000;
 const TRACES_PER_REQUEUED_CHANGE: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clickhouse::Row, Deserialize)]
@@ -85,24 +89,32 @@ impl TryFrom<ChangeRow> for Change {
     }
 }
 
-impl Store {
+/// The traces that wait to be settled.
+#[derive(Clone)]
+pub struct ChangeQueue {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) changed: Arc<Notify>,
+}
+
+impl ChangeQueue {
     /// Resolves when this server has queued a change since the last call.
     pub async fn changed(&self) {
         self.changed.notified().await;
     }
 
     /// The oldest changes, until their weight reaches `weight`. A span with a short prompt weighs one.
-    pub async fn waiting_changes(&self, weight: u64) -> Result<Vec<Change>> {
+    pub async fn waiting(&self, weight: u64) -> Result<Vec<Change>> {
         let sql = Sql::new(format!(
             "SELECT queued_at, nonce, project, trace_ids, weight, first, last FROM changes WHERE {WAITING}
              QUALIFY sum(weight) OVER (ORDER BY queued_at, nonce) - weight < ?
-             ORDER BY queued_at, nonce LIMIT {MOST_CHANGES_PER_PASS}"
+             ORDER BY queued_at, nonce LIMIT {MAX_CHANGES_PER_PASS}"
         ));
         let rows: Vec<ChangeRow> = self.database.fetch_all(sql.bind(weight)).await?;
         rows.into_iter().map(Change::try_from).collect()
     }
 
-    pub async fn finish_changes(&self, ids: &[ChangeId]) -> Result<()> {
+    pub async fn finish(&self, ids: &[ChangeId]) -> Result<()> {
         let columns = Columns::new(ids)
             .number("queued_at", |id| id.queued_at)
             .number("nonce", |id| id.nonce)
@@ -111,7 +123,7 @@ impl Store {
     }
 
     /// When the newest waiting change was queued, among those queued no later than `until`.
-    pub async fn newest_waiting_change(&self, until: Timestamp) -> Result<Option<Timestamp>> {
+    pub async fn newest_waiting(&self, until: Timestamp) -> Result<Option<Timestamp>> {
         let sql = format!(
             "SELECT max(queued_at) FROM changes WHERE queued_at <= ? AND {WAITING} HAVING count() > 0"
         );
@@ -121,7 +133,7 @@ impl Store {
 
     /// Returns once these traces are settled again, and with them any pass that was under way.
     pub(crate) async fn settle_again(&self, project: &Project, trace_ids: &[TraceId]) -> Result<()> {
-        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(()) };
+        let Some(starts) = self.bounds.of_traces(project, trace_ids).await? else { return Ok(()) };
         let change =
             |chunk: &[TraceId]| Change::new(project.clone(), chunk.to_vec(), starts, chunk.len() as u64 * 20);
         let changes: Vec<Change> = trace_ids.chunks(TRACES_PER_REQUEUED_CHANGE).map(change).collect();
@@ -132,13 +144,13 @@ impl Store {
 
     /// Returns once every change that was queued by then is settled.
     pub async fn settled_up_to(&self, time: Timestamp) -> Result<()> {
-        while self.newest_waiting_change(time).await?.is_some() {
+        while self.newest_waiting(time).await?.is_some() {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
         Ok(())
     }
 
-    pub async fn oldest_waiting_change(&self) -> Result<Option<Timestamp>> {
+    pub async fn oldest_waiting(&self) -> Result<Option<Timestamp>> {
         let sql = format!("SELECT min(queued_at) FROM changes WHERE {WAITING} HAVING count() > 0");
         Ok(self.database.fetch_all::<i64>(Sql::new(sql)).await?.pop().map(Timestamp))
     }

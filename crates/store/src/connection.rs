@@ -1,5 +1,6 @@
 //! The HTTP client for ClickHouse, and the settings that every statement relies on.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
@@ -44,8 +45,8 @@ const SETTINGS: [(&str, &str); 16] = [
 
 #[derive(Clone)]
 pub(crate) struct Database {
-    client: Client,
-    pub endpoint: std::sync::Arc<Endpoint>,
+    client: Arc<Client>,
+    pub endpoint: Arc<Endpoint>,
 }
 
 impl Database {
@@ -58,7 +59,7 @@ impl Database {
             Login::Password { user, password } => client.with_user(user).with_password(password),
         };
         let client = SETTINGS.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value));
-        Ok(Self { client, endpoint: endpoint.into() })
+        Ok(Self { client: client.into(), endpoint: endpoint.into() })
     }
 
     pub fn name(&self) -> &str {
@@ -68,7 +69,10 @@ impl Database {
     /// Every server that holds tables: the nodes of a cluster, or just this one.
     pub fn nodes(&self) -> Vec<Self> {
         let Some(cluster) = &self.endpoint.cluster else { return vec![self.clone()] };
-        let node = |url| Self { client: self.client.clone().with_url(url), endpoint: self.endpoint.clone() };
+        let node = |url| Self {
+            client: Client::clone(&self.client).with_url(url).into(),
+            endpoint: self.endpoint.clone(),
+        };
         cluster.node_urls.iter().map(node).collect()
     }
 
@@ -84,7 +88,10 @@ impl Database {
 
     /// The same server, for statements that must work before our database exists.
     pub fn outside(&self) -> Self {
-        Self { client: self.client.clone().with_database("system"), endpoint: self.endpoint.clone() }
+        Self {
+            client: Client::clone(&self.client).with_database("system").into(),
+            endpoint: self.endpoint.clone(),
+        }
     }
 
     pub async fn ping(&self) -> Result<()> {

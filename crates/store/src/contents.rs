@@ -6,9 +6,10 @@ use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use spanledger_model::{Block, ContentHash, Project};
 
+use crate::Result;
 use crate::codec::{paged, prompt};
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store};
 
 const RECENT_BYTES: u64 = 48 << 20;
 
@@ -80,7 +81,14 @@ struct ContentRow {
     body: Vec<u8>,
 }
 
-impl Store {
+/// Texts and pages, by hash.
+#[derive(Clone)]
+pub struct Contents {
+    pub(crate) database: Database,
+    pub(crate) recent: Arc<RecentContents>,
+}
+
+impl Contents {
     /// A text that is gone is left out.
     pub async fn texts(
         &self,
@@ -124,9 +132,10 @@ impl Store {
         let mut pages = Pages::default();
         let mut missing = HashSet::default();
         for hash in wanted {
-            match self.recent.0.get(&hash) {
-                Some(page) => drop(pages.0.insert(hash, page)),
-                None => drop(missing.insert(hash)),
+            if let Some(page) = self.recent.0.get(&hash) {
+                pages.0.insert(hash, page);
+            } else {
+                missing.insert(hash);
             }
         }
         for row in self.content_rows(project, &missing, None).await? {

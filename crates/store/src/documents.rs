@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use spanledger_model::Project;
 
 use crate::columns::Columns;
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store, StoreError};
+use crate::{Result, StoreError};
 
 #[derive(Clone, Debug)]
 pub struct StoredDocument<T> {
@@ -27,8 +28,14 @@ fn owner(project: Option<&Project>) -> &str {
     project.map_or("", Project::as_str)
 }
 
-impl Store {
-    pub async fn document<T: DeserializeOwned>(
+/// Small records, by collection, project and key.
+#[derive(Clone)]
+pub struct Documents {
+    pub(crate) database: Database,
+}
+
+impl Documents {
+    pub async fn get<T: DeserializeOwned>(
         &self,
         collection: &str,
         project: Option<&Project>,
@@ -39,7 +46,7 @@ impl Store {
     }
 
     /// In order of key.
-    pub async fn documents<T: DeserializeOwned>(
+    pub async fn list<T: DeserializeOwned>(
         &self,
         collection: &str,
         project: Option<&Project>,
@@ -47,7 +54,7 @@ impl Store {
         self.find_documents(collection, Sql::new("AND project = ?").bind(owner(project))).await
     }
 
-    pub async fn documents_of_all_projects<T: DeserializeOwned>(
+    pub async fn list_of_all_projects<T: DeserializeOwned>(
         &self,
         collection: &str,
     ) -> Result<Vec<StoredDocument<T>>> {
@@ -55,12 +62,12 @@ impl Store {
     }
 
     /// Changes with every write to these collections.
-    pub async fn newest_document_version(&self, collections: &[&str]) -> Result<i64> {
+    pub async fn newest_version(&self, collections: &[&str]) -> Result<i64> {
         let sql = Sql::new("SELECT max(version) FROM documents WHERE collection IN ?");
         self.database.fetch_one(sql.bind_all(collections.iter().copied())).await
     }
 
-    pub async fn put_document(
+    pub async fn put(
         &self,
         collection: &str,
         project: Option<&Project>,
@@ -71,12 +78,7 @@ impl Store {
         self.write_document(collection, project, key, Some(&body)).await
     }
 
-    pub async fn delete_document(
-        &self,
-        collection: &str,
-        project: Option<&Project>,
-        key: &str,
-    ) -> Result<()> {
+    pub async fn delete(&self, collection: &str, project: Option<&Project>, key: &str) -> Result<()> {
         self.write_document(collection, project, key, None).await
     }
 

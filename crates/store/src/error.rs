@@ -1,18 +1,50 @@
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// ClickHouse's names for failures that pass by themselves.
-const TRANSIENT_CODES: [&str; 10] = [
-    "MEMORY_LIMIT_EXCEEDED",
-    "NOT_ENOUGH_SPACE",
-    "No space left on device",
-    "TOO_MANY_PARTS",
-    "TOO_MANY_SIMULTANEOUS_QUERIES",
-    "TIMEOUT_EXCEEDED",
-    "QUERY_WAS_CANCELLED",
-    "TABLE_IS_READ_ONLY",
-    "ALL_CONNECTION_TRIES_FAILED",
-    "NETWORK_ERROR",
-];
+/// The number of a ClickHouse exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ErrorCode(u16);
+
+impl ErrorCode {
+    const CANNOT_WRITE_TO_FILE_DESCRIPTOR: Self = Self(75);
+    const CANNOT_OPEN_FILE: Self = Self(76);
+    const CANNOT_FSYNC: Self = Self(94);
+    const TIMEOUT_EXCEEDED: Self = Self(159);
+    const TOO_MANY_SIMULTANEOUS_QUERIES: Self = Self(202);
+    pub const NETWORK_ERROR: Self = Self(210);
+    const MEMORY_LIMIT_EXCEEDED: Self = Self(241);
+    const TABLE_IS_READ_ONLY: Self = Self(242);
+    const NOT_ENOUGH_SPACE: Self = Self(243);
+    const TOO_MANY_PARTS: Self = Self(252);
+    const ALL_CONNECTION_TRIES_FAILED: Self = Self(279);
+    const QUERY_WAS_CANCELLED: Self = Self(394);
+    /// How a full disk is reported when a folder cannot be made.
+    const STD_EXCEPTION: Self = Self(1001);
+
+    /// An exception begins `Code: 241.` The rest can quote users' text, so it decides nothing.
+    pub fn of(exception: &str) -> Option<Self> {
+        let (_, rest) = exception.split_once("Code: ")?;
+        rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok().map(Self)
+    }
+
+    fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::CANNOT_WRITE_TO_FILE_DESCRIPTOR
+                | Self::CANNOT_OPEN_FILE
+                | Self::CANNOT_FSYNC
+                | Self::TIMEOUT_EXCEEDED
+                | Self::TOO_MANY_SIMULTANEOUS_QUERIES
+                | Self::NETWORK_ERROR
+                | Self::MEMORY_LIMIT_EXCEEDED
+                | Self::TABLE_IS_READ_ONLY
+                | Self::NOT_ENOUGH_SPACE
+                | Self::TOO_MANY_PARTS
+                | Self::ALL_CONNECTION_TRIES_FAILED
+                | Self::QUERY_WAS_CANCELLED
+                | Self::STD_EXCEPTION
+        )
+    }
+}
 
 /// The messages are for the log: they may quote SQL.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -41,7 +73,7 @@ impl From<clickhouse::error::Error> for StoreError {
                 Self::Unavailable(causes.last().map_or(message, ToString::to_string))
             }
             TimedOut => Self::Unavailable(message),
-            BadResponse(_) if TRANSIENT_CODES.iter().any(|code| message.contains(code)) => {
+            BadResponse(exception) if ErrorCode::of(&exception).is_some_and(ErrorCode::is_transient) => {
                 Self::Unavailable(message)
             }
             _ => Self::Internal(message),
@@ -58,5 +90,25 @@ impl From<rmp_serde::decode::Error> for StoreError {
 impl From<rmp_serde::encode::Error> for StoreError {
     fn from(error: rmp_serde::encode::Error) -> Self {
         Self::Internal(error.to_string())
+    }
+}
+
+impl From<spanledger_cpu::TaskFailed> for StoreError {
+    fn from(error: spanledger_cpu::TaskFailed) -> Self {
+        Self::Internal(error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exception_is_judged_by_its_code_and_not_by_the_text_that_it_quotes() {
+        let error =
+            |exception: &str| StoreError::from(clickhouse::error::Error::BadResponse(exception.into()));
+        assert!(matches!(error("Code: 252. DB::Exception: Too many parts"), StoreError::Unavailable(_)));
+        let quoting = "Code: 427. DB::Exception: Cannot compile 'Code: 252. (TOO_MANY_PARTS'";
+        assert!(matches!(error(quoting), StoreError::Internal(_)));
     }
 }

@@ -10,12 +10,12 @@ use spanledger_model::TraceId;
 use tokio::sync::Notify;
 
 use crate::changes::{Change, ChangeId};
-use crate::{LoadedSpans, Store};
+use crate::{LoadedSpans, Settling};
 
 /// In the weight of changes, where a span with a short prompt weighs one.
-const MOST_WEIGHT: u64 = 24_000;
+const MAX_WEIGHT: u64 = 24_000;
 /// Ingest that outruns settling is slowed by up to this, so that the ledger stays close behind and cheap to make.
-const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
+const BACKPRESSURE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct FreshSpans {
@@ -37,15 +37,15 @@ impl FreshSpans {
 
     pub async fn wait_for_room(&self) {
         let taken = self.taken.notified();
-        if self.held().weight >= MOST_WEIGHT {
-            let _ = tokio::time::timeout(LONGEST_WAIT_FOR_ROOM, taken).await;
+        if self.held().weight >= MAX_WEIGHT {
+            let _ = tokio::time::timeout(BACKPRESSURE_TIMEOUT, taken).await;
         }
     }
 
     /// Before the changes are queued, so that none is settled first and leaves its spans here for good.
     pub fn hold(&self, changes: &[Change], spans: Vec<LoadedSpans>) {
         let mut held = self.held();
-        if !held.is_wanted || held.weight >= MOST_WEIGHT {
+        if !held.is_wanted || held.weight >= MAX_WEIGHT {
             return;
         }
         for (change, spans) in changes.iter().zip(spans) {
@@ -62,7 +62,7 @@ impl FreshSpans {
     }
 }
 
-impl Store {
+impl Settling {
     /// Spans are held only while this server is the one that settles.
     pub fn hold_fresh_spans(&self, is_wanted: bool) {
         let mut held = self.fresh.held();

@@ -11,8 +11,9 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Documents, Result};
 
 const COLLECTION: &str = "leases";
 const KEY: &str = "leader";
@@ -40,7 +41,14 @@ struct LeaseRow {
     holder: String,
 }
 
-impl Store {
+/// Decides which server does the background work.
+#[derive(Clone)]
+pub struct Leases {
+    pub(crate) database: Database,
+    pub(crate) documents: Documents,
+}
+
+impl Leases {
     pub fn is_shared(&self) -> bool {
         !self.database.endpoint.is_embedded()
     }
@@ -70,7 +78,7 @@ impl Store {
         if holder.is_some_and(|holder| holder != candidate) {
             return Ok(false);
         }
-        self.put_document(COLLECTION, None, KEY, &candidate).await?;
+        self.documents.put(COLLECTION, None, KEY, &candidate).await?;
         if holder.is_none() {
             sleep(CLAIM_PAUSE).await;
         }

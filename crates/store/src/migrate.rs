@@ -10,7 +10,7 @@ use crate::{Result, StoreError};
 const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_initial.sql")];
 pub(crate) const FORMAT_VERSION: u64 = MIGRATIONS.len() as u64;
 /// The first with text indexes as we use them.
-const OLDEST_CLICKHOUSE: (u32, u32) = (26, 2);
+const MIN_CLICKHOUSE_VERSION: (u32, u32) = (26, 2);
 
 /// Each node of a cluster is migrated by itself, and keeps its own record.
 pub(crate) async fn run(database: &Database) -> Result<()> {
@@ -77,10 +77,10 @@ pub(crate) fn newer_format_message(found: u64) -> String {
 
 fn check_server_version(version: &str) -> Result<()> {
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
-    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_CLICKHOUSE {
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= MIN_CLICKHOUSE_VERSION {
         return Ok(());
     }
-    let (year, month) = OLDEST_CLICKHOUSE;
+    let (year, month) = MIN_CLICKHOUSE_VERSION;
     Err(StoreError::Incompatible(format!(
         "ClickHouse {version} is too old: Spanledger needs {year}.{month} or later. \
          Upgrade it, or leave out --clickhouse-url to use the embedded engine"

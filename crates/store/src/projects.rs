@@ -4,7 +4,7 @@ use serde::Deserialize;
 use spanledger_model::{Project, Timestamp};
 
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Lists, Result};
 
 #[derive(clickhouse::Row, Deserialize)]
 struct ProjectRow {
@@ -12,7 +12,7 @@ struct ProjectRow {
     latest: i64,
 }
 
-impl Store {
+impl Lists {
     /// Each project with the start of its latest trace, in order of name.
     pub async fn projects(&self) -> Result<Vec<(Project, Timestamp)>> {
         let sql = Sql::new(

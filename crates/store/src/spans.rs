@@ -9,8 +9,9 @@ use serde::Deserialize;
 use spanledger_model::{ContentHash, Project, RawSpan, Span, SpanId, TextSource, Timestamp, TraceId};
 
 use crate::codec::{paged, read_raw};
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store, TimeRange, compute};
+use crate::{Bounds, Contents, Result, TimeRange, compute};
 
 /// A span id as its column holds it, so that `hex` shows the id.
 pub(crate) fn span_number(span_id: SpanId) -> u64 {
@@ -79,9 +80,17 @@ impl TextSource for WantedTexts {
     }
 }
 
-impl Store {
+/// Stored spans, by trace.
+#[derive(Clone)]
+pub struct Spans {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) contents: Contents,
+}
+
+impl Spans {
     /// The spans of these traces that start within `starts`, whole.
-    pub async fn load_spans(
+    pub async fn whole(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
@@ -94,8 +103,8 @@ impl Store {
     }
 
     /// Without prompts and attributes, in order of start. Log details are included: see `Span::origin`.
-    pub async fn thin_spans(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Vec<Span>> {
-        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(Vec::new()) };
+    pub async fn thin(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Vec<Span>> {
+        let Some(starts) = self.bounds.of_traces(project, trace_ids).await? else { return Ok(Vec::new()) };
         let left_out =
             "emptyArrayString() AS attribute_keys, emptyArrayString() AS attribute_values, '' AS prompt";
         let mut spans = self.read_spans(project, left_out, trace_ids, starts).await?.spans;
@@ -118,6 +127,7 @@ impl Store {
         .append(Sql::trace_in(trace_ids));
         let rows: Vec<SpanRow> = self.database.fetch_all(sql).await?;
         let pages = self
+            .contents
             .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
             .await?;
         compute(move || {
@@ -143,7 +153,7 @@ impl Store {
     }
 
     /// Spans and log records as they were received, in order of trace and start. With `span_ids`, only those.
-    pub async fn raw_spans(
+    pub async fn raw(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
@@ -151,17 +161,17 @@ impl Store {
     ) -> Result<Vec<RawSpan>> {
         let chosen =
             span_ids.map(|ids| Sql::new("AND span_id IN ?").bind_all(ids.iter().copied().map(span_number)));
-        self.raw_spans_where(project, trace_ids, chosen.unwrap_or_default()).await
+        self.raw_where(project, trace_ids, chosen.unwrap_or_default()).await
     }
 
     /// `condition` is empty or begins with `AND`.
-    pub(crate) async fn raw_spans_where(
+    pub(crate) async fn raw_where(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
         condition: Sql,
     ) -> Result<Vec<RawSpan>> {
-        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(Vec::new()) };
+        let Some(starts) = self.bounds.of_traces(project, trace_ids).await? else { return Ok(Vec::new()) };
         let sql = Sql::new("SELECT raw FROM (SELECT trace_id, span_id, start, raw FROM spans PREWHERE")
             .append(starts.of_project(project))
             .then("AND")
@@ -169,8 +179,10 @@ impl Store {
             .append(condition);
         let sql = sql.then("WHERE notEmpty(raw) ORDER BY end DESC, received_at DESC LIMIT 1 BY trace_id, span_id) ORDER BY trace_id, start, span_id");
         let rows: Vec<RawRow> = self.database.fetch_all(sql).await?;
-        let pages =
-            self.pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.raw)).collect()).await?;
+        let pages = self
+            .contents
+            .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.raw)).collect())
+            .await?;
         let (packed, wanted) = compute(move || {
             let packed: Vec<Vec<u8>> =
                 rows.iter().filter_map(|row| pages.join(&row.raw).transpose()).collect::<Result<_>>()?;
@@ -179,7 +191,7 @@ impl Store {
             Ok((packed, wanted.0.into_inner()))
         })
         .await?;
-        let texts = self.texts(project, wanted).await?;
+        let texts = self.contents.texts(project, wanted).await?;
         compute(move || packed.iter().map(|span| read_raw(span, &texts)).collect()).await
     }
 }

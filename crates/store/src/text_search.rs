@@ -5,7 +5,7 @@ use serde::Deserialize;
 use spanledger_model::{ContentHash, Project};
 
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Contents, Result};
 
 const CONTEXT_CHARACTERS: usize = 80;
 
@@ -18,9 +18,9 @@ pub struct Occurrence {
     pub after: String,
 }
 
-impl Store {
+impl Contents {
     /// Those of the texts that hold the phrase, in any case. Escapes in JSON count as what they stand for.
-    pub async fn find_in_texts(
+    pub async fn find(
         &self,
         project: &Project,
         hashes: &[ContentHash],

@@ -7,9 +7,10 @@ use axum::response::Response;
 use axum::routing::get;
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::replay::{ComparedSession, ComparedTurn, Comparison, Session, compare_sessions};
 use spanledger_api::{ApiResult, AppState, QueryParams};
 use spanledger_model::{Money, SegmentKind, Totals};
+use spanledger_query::QueryError;
+use spanledger_query::replay::{ComparedSession, ComparedTurn, Comparison, Session, compare_sessions};
 
 use crate::content::{self, Style};
 use crate::replay::comparison_chart;
@@ -51,17 +52,17 @@ async fn compare_page(
         )));
     }
     let (a, b) = match tokio::try_join!(
-        Session::load(&state, &page.project, a),
-        Session::load(&state, &page.project, b)
+        Session::load(&state.reader, &page.project, a),
+        Session::load(&state.reader, &page.project, b)
     ) {
-        Err(error) if error.status == StatusCode::NOT_FOUND => {
-            let mut response = render(widgets::empty("No such session", &error.message));
-            *response.status_mut() = error.status;
+        Err(QueryError::NotFound(message)) => {
+            let mut response = render(widgets::empty("No such session", &message));
+            *response.status_mut() = StatusCode::NOT_FOUND;
             return Ok(response);
         }
         sessions => sessions?,
     };
-    let comparison = compare_sessions(&state, [&a, &b], query.page, query.part_page).await?;
+    let comparison = compare_sessions(&state.reader, [&a, &b], query.page, query.part_page).await?;
     let charts = [(&a, &b, "A", &comparison.a), (&b, &a, "B", &comparison.b)].map(
         |(session, other, letter, compared)| {
             let replay = page.session(&session.id);

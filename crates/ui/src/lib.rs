@@ -1,10 +1,10 @@
-//! Pages, rendered on the server by Leptos. A page shows what a function of `spanledger-api` returns.
+//! Pages, rendered on the server by Leptos. A page shows what a function of `spanledger-query` or `spanledger-evals` returns.
 //!
 //! # A page
 //!
 //! ```text
 //! async fn things(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
-//!     let things = spanledger_api::things(&state, &page.project).await?;
+//!     let things = spanledger_query::things(&state.reader, &page.project).await?;
 //!     let body = view! { <a href=page.link("/things").segment(id).with("tab", "raw").href()>…</a> };
 //!     Ok(page.render(Section::Sessions, "Things", &["things.css", "things.js"], body.into_any()))
 //! }

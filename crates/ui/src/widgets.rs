@@ -1,8 +1,8 @@
 //! Small parts that several pages use. Their classes are in `assets/components.css`.
 
 use leptos::prelude::*;
-use spanledger_api::replay::Paging;
 use spanledger_model::{Money, SegmentKind, Timestamp};
+use spanledger_query::replay::Paging;
 
 use crate::{Link, format};
 

@@ -191,7 +191,8 @@ async fn bad_parameters_say_what_to_do() {
 fn the_manual_names_every_field_and_value() {
     let manual = include_str!("../../../docs/filters.md");
     for field in field_table() {
-        assert!(manual.contains(&format!("`{}", field.name)), "{}", field.name);
+        let is_named = |after: &str| manual.contains(&format!("`{}{after}", field.name));
+        assert!(["`", ":", ".", ">"].into_iter().any(is_named), "{}", field.name);
         assert!(
             field.choices.iter().all(|choice| manual.contains(&format!("`{choice}`"))),
             "{:?}",

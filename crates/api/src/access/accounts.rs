@@ -159,6 +159,6 @@ impl Access {
 
     async fn hashing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> ApiResult<T> {
         let _turn = self.0.hashing.acquire().await;
-        tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)
+        Ok(spanledger_cpu::compute(work).await?)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
-use spanledger_store::{Result, Store};
+use spanledger_store::{Documents, Result};
 use tokio::sync::Mutex;
 
 use super::Access;
@@ -15,7 +15,7 @@ use super::sign_in::{SIGN_INS, StoredSignIn};
 use crate::ApiResult;
 
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(1);
-const LONGEST_REFRESH: Duration = Duration::from_secs(1);
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Directory {
     /// By fingerprint.
@@ -26,11 +26,11 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    async fn load(store: &Store) -> Result<Self> {
+    async fn load(documents: &Documents) -> Result<Self> {
         Ok(Self {
-            keys: read(store, KEYS).await?,
-            accounts: read(store, ACCOUNTS).await?,
-            sign_ins: read(store, SIGN_INS).await?,
+            keys: read(documents, KEYS).await?,
+            accounts: read(documents, ACCOUNTS).await?,
+            sign_ins: read(documents, SIGN_INS).await?,
         })
     }
 
@@ -40,11 +40,11 @@ impl Directory {
 }
 
 async fn read<T: DeserializeOwned, Map: FromIterator<(String, T)>>(
-    store: &Store,
+    documents: &Documents,
     collection: &str,
 ) -> Result<Map> {
-    Ok(store
-        .documents(collection, None)
+    Ok(documents
+        .list(collection, None)
         .await?
         .into_iter()
         .map(|document| (document.key, document.value))
@@ -61,10 +61,10 @@ struct Cached {
 }
 
 impl Cache {
-    pub async fn load(store: &Store) -> Result<Self> {
-        let version = store.newest_document_version(&[KEYS, ACCOUNTS, SIGN_INS]).await?;
+    pub async fn load(documents: &Documents) -> Result<Self> {
+        let version = documents.newest_version(&[KEYS, ACCOUNTS, SIGN_INS]).await?;
         Ok(Self(Mutex::new(Cached {
-            directory: Arc::new(Directory::load(store).await?),
+            directory: Arc::new(Directory::load(documents).await?),
             version,
             checked: Instant::now(),
         })))
@@ -72,10 +72,10 @@ impl Cache {
 }
 
 impl Cached {
-    async fn refresh(&mut self, store: &Store) -> Result<()> {
-        let version = store.newest_document_version(&[KEYS, ACCOUNTS, SIGN_INS]).await?;
+    async fn refresh(&mut self, documents: &Documents) -> Result<()> {
+        let version = documents.newest_version(&[KEYS, ACCOUNTS, SIGN_INS]).await?;
         if version != self.version {
-            (self.directory, self.version) = (Arc::new(Directory::load(store).await?), version);
+            (self.directory, self.version) = (Arc::new(Directory::load(documents).await?), version);
         }
         Ok(())
     }
@@ -86,7 +86,7 @@ impl Access {
     pub(super) async fn directory(&self) -> Arc<Directory> {
         let mut cached = self.0.directory.0.lock().await;
         if cached.checked.elapsed() >= FRESH_FOR {
-            let _ = tokio::time::timeout(LONGEST_REFRESH, cached.refresh(&self.0.store)).await;
+            let _ = tokio::time::timeout(REFRESH_TIMEOUT, cached.refresh(&self.0.documents)).await;
             cached.checked = Instant::now();
         }
         cached.directory.clone()
@@ -95,7 +95,7 @@ impl Access {
     /// For decisions that must not rest on what another server has changed since.
     pub(super) async fn fresh_directory(&self) -> ApiResult<Arc<Directory>> {
         let mut cached = self.0.directory.0.lock().await;
-        cached.refresh(&self.0.store).await?;
+        cached.refresh(&self.0.documents).await?;
         Ok(cached.directory.clone())
     }
 
@@ -107,8 +107,8 @@ impl Access {
         value: Option<&(impl serde::Serialize + Sync)>,
     ) -> ApiResult<()> {
         match value {
-            Some(value) => self.0.store.put_document(collection, None, key, value).await?,
-            None => self.0.store.delete_document(collection, None, key).await?,
+            Some(value) => self.0.documents.put(collection, None, key, value).await?,
+            None => self.0.documents.delete(collection, None, key).await?,
         }
         self.fresh_directory().await.map(drop)
     }

@@ -20,11 +20,11 @@ pub use keys::{CreatedKey, KeyInfo, KeyScope, NewKey};
 pub use origin::refuse_other_sites;
 pub(crate) use routes::routes;
 use serde::Deserialize;
-use spanledger_store::Store;
+use spanledger_store::Documents;
 
 use crate::{ApiError, ApiResult};
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LENGTH: usize = 200;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,7 +37,7 @@ pub struct AccessConfig {
 pub struct Access(Arc<Shared>);
 
 struct Shared {
-    store: Store,
+    documents: Documents,
     config: AccessConfig,
     on_loopback: bool,
     directory: directory::Cache,
@@ -50,10 +50,10 @@ impl Access {
     /// How long another server, or one that runs beside a command, may take to see a change.
     pub const PROPAGATION: std::time::Duration = directory::FRESH_FOR;
 
-    pub async fn open(store: Store, config: AccessConfig, on_loopback: bool) -> ApiResult<Self> {
-        let directory = directory::Cache::load(&store).await?;
+    pub async fn open(documents: Documents, config: AccessConfig, on_loopback: bool) -> ApiResult<Self> {
+        let directory = directory::Cache::load(&documents).await?;
         let (throttle, hashing) = (throttle::Throttle::default(), tokio::sync::Semaphore::new(2));
-        Ok(Self(Arc::new(Shared { store, config, on_loopback, directory, throttle, hashing })))
+        Ok(Self(Arc::new(Shared { documents, config, on_loopback, directory, throttle, hashing })))
     }
 
     /// Whether a key or an account was ever made.
@@ -79,9 +79,9 @@ fn fingerprint(secret: &str) -> String {
 
 fn checked_name(name: &str) -> ApiResult<String> {
     let name = name.trim();
-    if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
+    if name.is_empty() || name.len() > MAX_NAME_LENGTH || name.contains(char::is_control) {
         return Err(ApiError::bad_request(format!(
-            "A name has 1 to {LONGEST_NAME} bytes and no control characters."
+            "A name has 1 to {MAX_NAME_LENGTH} bytes and no control characters."
         )));
     }
     Ok(name.to_owned())

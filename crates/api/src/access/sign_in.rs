@@ -42,7 +42,7 @@ impl Access {
         self.record(SIGN_INS, &fingerprint(&token), Some(&sign_in)).await?;
         for (expired, _) in self.directory().await.sign_ins.iter().filter(|(_, other)| other.expires_at < now)
         {
-            self.0.store.delete_document(SIGN_INS, None, expired).await?;
+            self.0.documents.delete(SIGN_INS, None, expired).await?;
         }
         Ok(cookie(&token, LIFETIME, headers))
     }

@@ -11,14 +11,13 @@ use spanledger_evals::{
     Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, read_cases, write_cases,
 };
 use spanledger_model::Case;
+use spanledger_query::SelectionParams;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Items, LARGEST_UPLOAD, Person, items};
-use crate::{
-    ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, SelectionParams,
-};
+use super::{Items, MAX_UPLOAD_BYTES, Person, items};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -152,11 +151,11 @@ async fn import_cases(
 ) -> ApiResult<Json<DatasetChange>> {
     let body = body.map_err(|refusal| {
         let message =
-            format!("The file did not arrive whole. It may have up to {} MiB.", LARGEST_UPLOAD >> 20);
+            format!("The file did not arrive whole. It may have up to {} MiB.", MAX_UPLOAD_BYTES >> 20);
         ApiError::new(refusal.status(), "bad_request", message)
     })?;
-    let read = tokio::task::spawn_blocking(move || read_cases(&body, &options));
-    let (cases, warnings) = read.await.map_err(ApiError::internal)??;
+    let read = spanledger_cpu::compute(move || read_cases(&body, &options));
+    let (cases, warnings) = read.await??;
     let change = state.evals.change_cases(&project, &name, &person, cases, |_| params.replace).await?;
     Ok(Json(DatasetChange { warnings, ..change }))
 }
@@ -179,8 +178,7 @@ async fn export_cases(
     QueryParams(FormatParams { format }): QueryParams<FormatParams>,
 ) -> ApiResult<Response> {
     let cases = state.evals.cases(&project, &name, version).await?;
-    let file =
-        tokio::task::spawn_blocking(move || write_cases(&cases, format)).await.map_err(ApiError::internal)?;
+    let file = spanledger_cpu::compute(move || write_cases(&cases, format)).await?;
     let (media_type, extension) = match format {
         FileFormat::Csv => ("text/csv; charset=utf-8", "csv"),
         FileFormat::Jsonl => ("application/jsonl", "jsonl"),

@@ -10,7 +10,6 @@ mod scores;
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-pub use scores::{ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores};
 use serde::Serialize;
 use spanledger_evals::EvalError;
 use utoipa::ToSchema;
@@ -20,12 +19,12 @@ use crate::access::Caller;
 use crate::{ApiError, ApiResult, AppState};
 
 /// Of a dataset's file, a trial's output or an edited prompt.
-pub const LARGEST_UPLOAD: usize = 128 << 20;
+pub const MAX_UPLOAD_BYTES: usize = 128 << 20;
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
     let large = datasets::routes().merge(runs::routes()).merge(review::routes());
     large
-        .layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
+        .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .merge(scores::routes())
         .merge(rules::routes())
         .merge(alerts::routes())

@@ -3,12 +3,13 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use spanledger_evals::{Calibration, EndpointSummary, ReviewPool, ReviewQueue, TargetRef, Transcript};
 use spanledger_model::ScoreTarget;
+use spanledger_query::SelectionParams;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, items};
-use crate::{ApiResult, AppState, PathParams, ProjectScope, QueryParams, SelectionParams};
+use crate::{ApiResult, AppState, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -41,7 +42,7 @@ struct QueueParams {
     #[serde(default)]
     #[param(inline)]
     pool: ReviewPool,
-    /// How many to pass over.
+    /// How many to skip.
     #[serde(default)]
     skip: usize,
 }

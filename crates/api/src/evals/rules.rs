@@ -3,12 +3,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use spanledger_evals::{Rule, RulePreview, RuleStatus};
+use spanledger_query::SelectionParams;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, items};
-use crate::{ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, SelectionParams};
+use crate::{ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::ApiResult;
 
-const MOST_BYTES: usize = 40_000;
+const MAX_BYTES: usize = 40_000;
 
 /// Tries ever tighter limits on texts and lists.
 pub(super) fn answer(outcome: ApiResult<Value>) -> Result<String, String> {
@@ -12,7 +12,7 @@ pub(super) fn answer(outcome: ApiResult<Value>) -> Result<String, String> {
     let mut text = String::new();
     for (characters, items) in [(2000, 50), (500, 30), (150, 20), (100, 10), (60, 3)] {
         text = cut(&whole, characters, items).to_string();
-        if text.len() <= MOST_BYTES {
+        if text.len() <= MAX_BYTES {
             break;
         }
     }
@@ -47,7 +47,7 @@ mod tests {
     fn a_huge_answer_is_cut_to_size_and_says_so() {
         let text = answer(Ok(json!({"calls": vec![json!({"text": "東".repeat(10_000)}); 200]}))).unwrap();
         assert!(
-            text.len() <= MOST_BYTES && text.contains("more bytes]") && text.contains("[180 more]"),
+            text.len() <= MAX_BYTES && text.contains("more bytes]") && text.contains("[180 more]"),
             "{}",
             text.len()
         );

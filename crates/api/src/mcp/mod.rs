@@ -93,7 +93,7 @@ impl Tools {
         answer(self.transcript(page).await)
     }
 
-    /// Gives a session's cost by context segment, its dearest cache misses with their causes, and its findings.
+    /// Gives a session's cost by context segment, its most expensive cache misses with their causes, and its findings.
     #[tool(annotations(read_only_hint = true))]
     async fn explain_session(&self, Parameters(session): Parameters<SessionId>) -> Result<String, String> {
         answer(self.explanation(&session.session_id).await)

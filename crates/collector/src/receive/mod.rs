@@ -97,7 +97,7 @@ impl Collector {
     pub async fn ingest(&self, project: Project, spans: Vec<RawSpan>) -> Result<(), Unavailable> {
         let core = self.0.cores.acquire().await;
         let shared = Arc::clone(&self.0);
-        let batch = tokio::task::spawn_blocking(move || shared.prepare(project, spans)).await;
+        let batch = spanledger_cpu::compute(move || shared.prepare(project, spans)).await;
         drop(core);
         self.0.store(batch.map_err(|error| Unavailable(error.to_string()))?).await
     }
@@ -130,7 +130,8 @@ impl Collector {
         self.0.tally.count_bytes(received.bytes.len());
         let work = tokio::spawn(Arc::clone(&self.0).process(project, envelope, received));
         let finished = timeout(STORE_TIMEOUT, work).await;
-        finished.map_err(|_| Unavailable("storing took over 30 seconds".into()))??
+        let outcome = finished.map_err(|_| Unavailable("storing took over 30 seconds".into()))?;
+        outcome.map_err(spanledger_cpu::TaskFailed::from)?
     }
 }
 
@@ -153,7 +154,7 @@ impl Shared {
     ) -> Result<Decoded, Refusal> {
         let core = timeout(self.config.max_wait(), self.cores.acquire()).await.map_err(|_| Refusal::Busy)?;
         let shared = Arc::clone(&self);
-        let (decoded, batches, _memory) = tokio::task::spawn_blocking(move || {
+        let (decoded, batches, _memory) = spanledger_cpu::compute(move || {
             let mut memory = shared.work_memory.reservation();
             let mut decoded = shared.unpack(envelope, received, &mut memory)?;
             let batches: Vec<Batch> = take_by_project(project, &mut decoded)

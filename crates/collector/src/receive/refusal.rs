@@ -92,8 +92,8 @@ impl From<Denied> for Refusal {
     }
 }
 
-impl From<tokio::task::JoinError> for Refusal {
-    fn from(error: tokio::task::JoinError) -> Self {
+impl From<spanledger_cpu::TaskFailed> for Refusal {
+    fn from(error: spanledger_cpu::TaskFailed) -> Self {
         if error.is_panic() {
             Self::Panicked
         } else {

@@ -11,7 +11,7 @@ use crate::definitions::Found;
 use crate::{EvalError, Evals, Result};
 
 /// The most sessions or users that one alert watches at a time: those with the largest figures.
-const MOST_SUBJECTS: usize = 50;
+const MAX_SUBJECTS: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Reading {
@@ -41,7 +41,8 @@ impl Evals {
         if alert.metric == AlertMetric::Silence {
             // Nothing could be heard before the alert was made, or while the server was down.
             let listening_since = since.unwrap_or_default().max(self.shared.started_at);
-            let is_silent = !self.store.has_received(project, &selection.filter, now - window).await?;
+            let is_silent =
+                !self.store.targets.has_received(project, &selection.filter, now - window).await?;
             let message = format!(
                 "{} in the last {}.",
                 if is_silent { "No span arrived" } else { "Spans arrived" },
@@ -100,9 +101,12 @@ impl Evals {
             Figure { value: figures.get(measure).or(all_failed), samples: samples.map(|count| count as u64) }
         };
         let Some(dimension) = dimension else {
-            return Ok(vec![(None, figure(&self.store.measure(selection, &query).await?.whole.figures))]);
+            return Ok(vec![(
+                None,
+                figure(&self.store.measures.measure(selection, &query).await?.whole.figures),
+            )]);
         };
-        let groups = self.store.measure(selection, &query.by(dimension, MOST_SUBJECTS)).await?.groups;
+        let groups = self.store.measures.measure(selection, &query.by(dimension, MAX_SUBJECTS)).await?.groups;
         Ok(groups
             .iter()
             .filter(|group| group.key.is_some())
@@ -122,7 +126,7 @@ impl Evals {
             created: selection.from.zip(selection.to),
             ..ScoreQuery::default()
         };
-        let groups = self.store.score_groups(&query, ScoreGrouping::Nothing).await?;
+        let groups = self.store.scores.groups(&query, ScoreGrouping::Nothing).await?;
         let samples: u64 = groups.iter().map(|group| group.moments.count).sum();
         let sum: f64 = groups.iter().map(|group| group.moments.mean * group.moments.count as f64).sum();
         Ok(Figure { value: (samples > 0).then(|| sum / samples as f64), samples: Some(samples) })

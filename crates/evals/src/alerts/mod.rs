@@ -4,6 +4,7 @@
 //! new leader neither repeats a change of state nor loses its notification.
 
 mod evaluate;
+mod stored;
 mod webhook;
 
 use serde::{Deserialize, Serialize};
@@ -13,13 +14,14 @@ pub(crate) use webhook::Webhooks;
 pub use webhook::{Delivery, WebhookConfig};
 
 use self::evaluate::Reading;
+use self::stored::{StoredAlert, StoredState};
 use crate::definitions::{Definition, Found};
 use crate::error::{check_name, require};
 use crate::{Evals, Result};
 
 const STATES: &str = "alert_states";
 const NOTIFICATIONS_KEPT: usize = 50;
-const LONGEST_WINDOW_SECONDS: u32 = 31 * 86_400;
+const MAX_WINDOW_SECONDS: u32 = 31 * 86_400;
 
 #[derive(
     Clone,
@@ -64,7 +66,7 @@ impl AlertMetric {
     }
 }
 
-/// It fires while any of its limits is passed.
+/// It fires while the figure is beyond any of its thresholds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Alert {
@@ -76,12 +78,12 @@ pub struct Alert {
     pub window_seconds: u32,
     pub above: Option<f64>,
     pub below: Option<f64>,
-    /// Against the window before, as a share of its value: 0.5 is half as much again.
+    /// Relative to the previous window: 0.5 means a rise of 50%.
     pub rises_by: Option<f64>,
     pub falls_by: Option<f64>,
     /// A mean, rate or percentile of fewer scores or calls changes nothing.
     pub min_samples: u64,
-    /// Names from the server's configuration. With none, all of them are told.
+    /// Names from the server's configuration. With none, all of them are notified.
     pub webhooks: Vec<String>,
     pub enabled: bool,
 }
@@ -113,7 +115,7 @@ impl Alert {
         let (metric, limits) = (self.metric, [self.above, self.below, self.rises_by, self.falls_by]);
         let limit_count = limits.iter().flatten().count();
         require!(
-            (1..=LONGEST_WINDOW_SECONDS).contains(&self.window_seconds),
+            (1..=MAX_WINDOW_SECONDS).contains(&self.window_seconds),
             "The window must be from 1 second to 31 days."
         );
         require!(
@@ -146,6 +148,7 @@ impl Alert {
 }
 
 impl Definition for Alert {
+    type Stored = StoredAlert;
     const COLLECTION: &str = "alerts";
     const NOUN: &str = "alert";
 
@@ -182,8 +185,7 @@ pub struct Notification {
     pub deliveries: Vec<Delivery>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct State {
     firing: Vec<Firing>,
     /// Oldest first.
@@ -209,25 +211,32 @@ impl Evals {
 
     pub async fn alerts(&self, project: &Project) -> Result<Vec<AlertStatus>> {
         let mut statuses = Vec::new();
-        for found in self.shared.alerts.list(&self.store, Some(project)).await? {
+        for found in self.shared.alerts.list(&self.store.documents, Some(project)).await? {
             statuses.push(self.alert_status(found).await?);
         }
         Ok(statuses)
     }
 
     pub async fn alert(&self, project: &Project, name: &str) -> Result<AlertStatus> {
-        self.alert_status(self.shared.alerts.find(&self.store, project, name).await?).await
+        self.alert_status(self.shared.alerts.find(&self.store.documents, project, name).await?).await
     }
 
     pub async fn put_alert(&self, project: &Project, alert: Alert) -> Result<AlertStatus> {
         alert.check(&self.shared.webhooks)?;
-        self.shared.alerts.put(&self.store, project, &alert).await?;
+        self.shared.alerts.put(&self.store.documents, project, &alert).await?;
         self.alert(project, &alert.name).await
     }
 
+    /// Like [`Self::put_alert`], but refuses a name that is taken.
+    pub async fn create_alert(&self, project: &Project, alert: Alert) -> Result<AlertStatus> {
+        let is_taken = self.shared.alerts.exists(&self.store.documents, project, &alert.name).await?;
+        require!(!is_taken, "There is an alert `{}` already. Choose another name.", alert.name);
+        self.put_alert(project, alert).await
+    }
+
     pub async fn delete_alert(&self, project: &Project, name: &str) -> Result<()> {
-        self.shared.alerts.delete(&self.store, project, name).await?;
-        Ok(self.store.delete_document(STATES, Some(project), name).await?)
+        self.shared.alerts.delete(&self.store.documents, project, name).await?;
+        Ok(self.store.documents.delete(STATES, Some(project), name).await?)
     }
 
     async fn alert_status(&self, found: Found<Alert>) -> Result<AlertStatus> {
@@ -245,11 +254,9 @@ impl Evals {
     }
 
     async fn alert_state(&self, found: &Found<Alert>) -> Result<State> {
-        Ok(self
-            .store
-            .document(STATES, Some(&found.project), &found.definition.name)
-            .await?
-            .unwrap_or_default())
+        let stored: Option<StoredState> =
+            self.store.documents.get(STATES, Some(&found.project), &found.definition.name).await?;
+        Ok(stored.map(State::from).unwrap_or_default())
     }
 
     pub(crate) async fn run_alert(&self, found: &Found<Alert>) -> Result<()> {
@@ -260,10 +267,16 @@ impl Evals {
         let gone = if alert.enabled { "It is back within the limit." } else { "The alert was paused." };
         state.advance(readings, gone, &self.shared.webhooks.deliveries(&alert.webhooks));
         if state != stored {
-            self.store.put_document(STATES, Some(project), &alert.name, &state).await?;
+            self.store
+                .documents
+                .put(STATES, Some(project), &alert.name, &StoredState::from(state.clone()))
+                .await?;
         }
         while self.shared.webhooks.deliver_next(project, alert, &mut state.notifications).await {
-            self.store.put_document(STATES, Some(project), &alert.name, &state).await?;
+            self.store
+                .documents
+                .put(STATES, Some(project), &alert.name, &StoredState::from(state.clone()))
+                .await?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::text::listed;
 use crate::{EvalError, Result, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const MAX_BACKOFF: Duration = Duration::from_secs(600);
 const TRIED_FOR: Duration = Duration::from_secs(86_400);
 
 /// `[alerts.webhooks.NAME]`. It has no `Debug`, because such an address is a secret.
@@ -110,7 +110,7 @@ impl Webhooks {
     async fn attempt(&self, delivery: &mut Delivery, body: &Value, deadline: Timestamp) {
         (delivery.attempts, delivery.next_attempt_at) = (delivery.attempts + 1, None);
         let Some(url) = self.urls.get(&delivery.webhook) else {
-            delivery.error = Some("The webhook has left the configuration.".into());
+            delivery.error = Some("The webhook is no longer in the configuration.".into());
             return;
         };
         let Err(failure) = async { http::send(http::post(url, TIMEOUT)?.json(body)).await }.await else {
@@ -118,7 +118,7 @@ impl Webhooks {
             return;
         };
         tracing::warn!(webhook = delivery.webhook, cause = failure.cause, "a notification was not delivered");
-        let next = Timestamp::now() + failure.pause(delivery.attempts, LONGEST_PAUSE);
+        let next = Timestamp::now() + failure.pause(delivery.attempts, MAX_BACKOFF);
         delivery.next_attempt_at = (failure.is_transient && next < deadline).then_some(next);
         delivery.error = Some(format!("The webhook {}.", failure.cause));
     }

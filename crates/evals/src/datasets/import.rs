@@ -121,7 +121,7 @@ fn decode(bytes: &[u8], label: Option<&str>, warnings: &mut Vec<String>) -> Resu
     );
     let unknown = |label| {
         EvalError::Invalid(format!(
-            "`{label}` is no known encoding. Try utf-8, windows-1252, shift_jis or gbk."
+            "`{label}` is not a known encoding. Try utf-8, windows-1252, shift_jis or gbk."
         ))
     };
     let named =
@@ -158,7 +158,7 @@ fn json_records(text: &str) -> Result<Vec<Record>> {
         for item in if let Value::Array(items) = value { items } else { vec![value] } {
             let Value::Object(fields) = item else {
                 return Err(EvalError::Invalid(format!(
-                    "Line {line} is no JSON object. Write {{\"input\": …}}."
+                    "Line {line} is not a JSON object. Write {{\"input\": …}}."
                 )));
             };
             records.push(Record { line, fields });

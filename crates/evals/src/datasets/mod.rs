@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -15,14 +16,15 @@ use spanledger_model::{Case, ContentHash, Project, ScoreTarget, TargetKind, Time
 use spanledger_store::{CaseChange, DatasetVersion, Selection};
 use utoipa::ToSchema;
 
+use self::stored::StoredDataset;
 use crate::error::{check_name, require};
 use crate::graders::{Grader, Setting};
 use crate::text::{listed, value_text};
 use crate::{EvalError, Evals, GraderSpec, Result, TargetRef, Transcript};
 
 const DATASETS: &str = "datasets";
-const MOST_CASES: usize = 100_000;
-const MOST_FROM_TRAFFIC: usize = 1000;
+const MAX_CASES: usize = 100_000;
+const MAX_FROM_TRAFFIC: usize = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -62,33 +64,39 @@ pub struct DatasetChange {
     pub removed: u64,
     /// The same in a sentence.
     pub message: String,
-    /// What was guessed or passed over.
+    /// What was guessed or skipped.
     pub warnings: Vec<String>,
 }
 
 impl Evals {
     pub async fn datasets(&self, project: &Project) -> Result<Vec<DatasetDetail>> {
         let mut details = Vec::new();
-        for document in self.store.documents(DATASETS, Some(project)).await? {
-            let versions = self.store.dataset_versions(project, &document.key).await?;
-            details.push(DatasetDetail { dataset: document.value, versions });
+        for document in self.store.documents.list::<StoredDataset>(DATASETS, Some(project)).await? {
+            let versions = self.store.datasets.versions(project, &document.key).await?;
+            details.push(DatasetDetail { dataset: document.value.into(), versions });
         }
         Ok(details)
     }
 
     pub async fn dataset_names(&self, project: &Project) -> Result<Vec<String>> {
-        let documents = self.store.documents::<serde::de::IgnoredAny>(DATASETS, Some(project)).await?;
+        let documents = self.store.documents.list::<serde::de::IgnoredAny>(DATASETS, Some(project)).await?;
         Ok(documents.into_iter().map(|document| document.key).collect())
     }
 
     pub async fn dataset(&self, project: &Project, name: &str) -> Result<DatasetDetail> {
-        let Some(dataset) = self.store.document(DATASETS, Some(project), name).await? else {
+        let Some(dataset) = self
+            .store
+            .documents
+            .get::<StoredDataset>(DATASETS, Some(project), name)
+            .await?
+            .map(Dataset::from)
+        else {
             let known = listed(&self.dataset_names(project).await?);
             return Err(EvalError::NotFound(format!(
                 "Project `{project}` has no dataset `{name}`. It has: {known}."
             )));
         };
-        Ok(DatasetDetail { dataset, versions: self.store.dataset_versions(project, name).await? })
+        Ok(DatasetDetail { dataset, versions: self.store.datasets.versions(project, name).await? })
     }
 
     pub async fn put_dataset(&self, project: &Project, dataset: Dataset) -> Result<DatasetDetail> {
@@ -96,7 +104,10 @@ impl Evals {
         if !dataset.graders.is_empty() {
             Grader::prepare_all(&dataset.graders, Setting::Dataset, &self.shared.endpoints)?;
         }
-        self.store.put_document(DATASETS, Some(project), &dataset.name, &dataset).await?;
+        self.store
+            .documents
+            .put(DATASETS, Some(project), &dataset.name, &StoredDataset::from(dataset.clone()))
+            .await?;
         self.dataset(project, &dataset.name).await
     }
 
@@ -106,14 +117,14 @@ impl Evals {
         self.dataset(project, name).await?;
         let runs: Vec<String> = self.runs(project, Some(name)).await?.into_iter().map(|run| run.id).collect();
         self.delete_runs(project, &runs).await?;
-        self.store.delete_dataset_cases(project, name).await?;
-        Ok(self.store.delete_document(DATASETS, Some(project), name).await?)
+        self.store.datasets.delete_cases(project, name).await?;
+        Ok(self.store.documents.delete(DATASETS, Some(project), name).await?)
     }
 
     pub async fn cases(&self, project: &Project, name: &str, version: Option<u32>) -> Result<Vec<Case>> {
         let detail = self.dataset(project, name).await?;
         let Some(version) = detail.version(version)? else { return Ok(Vec::new()) };
-        Ok(self.store.dataset_cases(project, name, version.created_at, None).await?)
+        Ok(self.store.datasets.cases(project, name, version.created_at, None).await?)
     }
 
     /// Adds cases, replaces those with the same id, and removes those that `remove` picks among the rest. A dataset
@@ -129,15 +140,15 @@ impl Evals {
         check_name("a dataset", name)?;
         assign_ids(&mut cases)?;
         let _turn = self.shared.dataset_turn.lock().await;
-        let current = self.store.dataset_cases(project, name, Timestamp::MAX, None).await?;
+        let current = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
         let (changes, mut summary) = differences(&current, cases, remove);
-        require!(summary.cases as usize <= MOST_CASES, "A dataset holds up to {MOST_CASES} cases. Split it.");
-        if self.store.document::<Dataset>(DATASETS, Some(project), name).await?.is_none() {
+        require!(summary.cases as usize <= MAX_CASES, "A dataset holds up to {MAX_CASES} cases. Split it.");
+        if self.store.documents.get::<StoredDataset>(DATASETS, Some(project), name).await?.is_none() {
             require!(!changes.is_empty(), "There is no case to start the dataset `{name}` with.");
             self.put_dataset(project, Dataset { name: name.to_owned(), ..Dataset::default() }).await?;
         }
-        self.store.change_dataset(project, name, author, &changes).await?;
-        summary.version = self.store.dataset_versions(project, name).await?.len() as u32;
+        self.store.datasets.change(project, name, author, &changes).await?;
+        summary.version = self.store.datasets.versions(project, name).await?.len() as u32;
         let DatasetChange { version, added, changed, removed, .. } = summary;
         summary.message = match changes.is_empty() {
             true => "Nothing changed.".into(),
@@ -161,9 +172,9 @@ impl Evals {
         author: &str,
         limit: usize,
     ) -> Result<DatasetChange> {
-        require!((1..=MOST_FROM_TRAFFIC).contains(&limit), "`limit` must be from 1 to {MOST_FROM_TRAFFIC}.");
+        require!((1..=MAX_FROM_TRAFFIC).contains(&limit), "`limit` must be from 1 to {MAX_FROM_TRAFFIC}.");
         let project = selection.project.clone();
-        let targets = self.store.targets(&self.search(selection, TargetKind::Trace), 0, limit).await?;
+        let targets = self.store.targets.find(&self.search(selection, TargetKind::Trace), 0, limit).await?;
         require!(!targets.is_empty(), "No complete trace matches. Widen the filter or the time.");
         let mut cases = Vec::new();
         for targets in targets.chunks(32) {
@@ -171,7 +182,7 @@ impl Evals {
             cases
                 .extend(subjects.iter().filter_map(|(target, subject)| case_of(target, &subject.transcript)));
         }
-        let current = self.store.dataset_cases(&project, name, Timestamp::MAX, None).await?;
+        let current = self.store.datasets.cases(&project, name, Timestamp::MAX, None).await?;
         let (mut known, with_input): (HashSet<String>, _) =
             (current.iter().map(id_of_input).collect(), cases.len());
         cases.retain(|case| known.insert(id_of_input(case)));

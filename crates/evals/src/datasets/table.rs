@@ -73,7 +73,7 @@ pub(super) fn records(
     let all: Vec<Row> = rows(text, delimiter).collect();
     let [header, body @ ..] = all.get(place..).unwrap_or_default() else { return Ok(Vec::new()) };
     if place > 0 && !text.starts_with("sep=") {
-        warnings.push(format!("The header is on line {}. The lines above it were passed over.", header.line));
+        warnings.push(format!("The header is on line {}. The lines above it were skipped.", header.line));
     }
     let names = column_names(header)?;
     let ends = body.iter().skip(1).map(|row| row.offset).chain([text.len()]);

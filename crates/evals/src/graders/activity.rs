@@ -96,7 +96,7 @@ fn missing_tool(expected: &[ToolPattern], uses: &[ToolUse], order: ToolOrder) ->
     }
     let mut rest = uses.iter();
     if let Some(pattern) = expected.iter().find(|pattern| !rest.any(|used| pattern.matches(used))) {
-        return Some(format!("{} was not called in its turn.", pattern.describe()));
+        return Some(format!("{} was not called in the expected order.", pattern.describe()));
     }
     (order == ToolOrder::Exact && uses.len() != expected.len())
         .then(|| format!("Expected {} tool calls, got {}.", expected.len(), uses.len()))

@@ -10,9 +10,9 @@ use super::{CodeCheck, Subject};
 use crate::text::{excerpt, value_text, without_code_fence};
 
 const QUOTED_CHARACTERS: usize = 120;
-const USUAL_SIMILARITY: f64 = 0.8;
+const DEFAULT_SIMILARITY: f64 = 0.8;
 /// Edit distance takes time in proportion to the product of the two lengths.
-const LONGEST_FUZZY_TEXT: usize = 20_000;
+const MAX_FUZZY_TEXT_LENGTH: usize = 20_000;
 
 impl Subject {
     pub(super) fn output(&self) -> Result<&str, String> {
@@ -79,16 +79,16 @@ pub(super) fn regex(pattern: &str, absent: bool) -> Result<CodeCheck, String> {
 }
 
 pub(super) fn fuzzy(expected: Option<String>, min_similarity: Option<f64>) -> Result<CodeCheck, String> {
-    let least = min_similarity.unwrap_or(USUAL_SIMILARITY);
+    let least = min_similarity.unwrap_or(DEFAULT_SIMILARITY);
     if !(0.0..=1.0).contains(&least) {
         return Err("`min_similarity` must be from 0 to 1.".into());
     }
     Ok(Arc::new(move |subject| {
         let plain = |text: &str| text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
         let (output, expected) = (plain(subject.output()?), plain(&subject.expected(&expected)?));
-        if output.chars().count().saturating_mul(expected.chars().count()) > LONGEST_FUZZY_TEXT.pow(2) {
+        if output.chars().count().saturating_mul(expected.chars().count()) > MAX_FUZZY_TEXT_LENGTH.pow(2) {
             return Err(format!(
-                "A fuzzy match takes texts of up to {LONGEST_FUZZY_TEXT} characters. Use a judge."
+                "A fuzzy match takes texts of up to {MAX_FUZZY_TEXT_LENGTH} characters. Use a judge."
             ));
         }
         let similarity = strsim::normalized_levenshtein(&output, &expected);
@@ -134,7 +134,7 @@ fn last_number(text: &str) -> Result<Option<f64>, String> {
     let groups_thousands = whole.split(',').skip(1).all(|group| group.len() == 3) && !fraction.contains(',');
     let number =
         digits.replace(',', "").parse::<f64>().ok().filter(|number| groups_thousands && number.is_finite());
-    let number = number.ok_or_else(|| format!("{} is no number with a decimal point.", quoted(digits)))?;
+    let number = number.ok_or_else(|| format!("{} is not a number with a decimal point.", quoted(digits)))?;
     Ok(Some(if found.name("minus").is_some() { -number } else { number }))
 }
 

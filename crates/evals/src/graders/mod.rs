@@ -10,6 +10,7 @@ mod tests;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use spanledger_cpu::compute;
 use spanledger_model::{Case, Grade, Project};
 pub use spec::{
     Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_toml,
@@ -17,11 +18,11 @@ pub use spec::{
 };
 
 use self::judge::Judge;
-use crate::error::{check_name, compute, require};
+use crate::error::{check_name, require};
 use crate::provider::Endpoints;
 use crate::{EvalError, Result, Transcript};
 
-const MOST_GRADERS: usize = 50;
+const MAX_GRADERS: usize = 50;
 
 /// Whether it passed and why, or why that cannot be told.
 type Verdict = Result<(bool, String), String>;
@@ -56,7 +57,7 @@ pub(crate) struct Grader {
 
 impl Grader {
     pub fn prepare_all(specs: &[GraderSpec], setting: Setting, endpoints: &Endpoints) -> Result<Vec<Self>> {
-        require!((1..=MOST_GRADERS).contains(&specs.len()), "Give 1 to {MOST_GRADERS} graders.");
+        require!((1..=MAX_GRADERS).contains(&specs.len()), "Give 1 to {MAX_GRADERS} graders.");
         let mut names = HashSet::new();
         let prepare = |spec| {
             let name = GraderSpec::name(spec);

@@ -22,7 +22,7 @@ use crate::http::{self, Failure};
 use crate::text::{excerpt, listed};
 use crate::{EvalError, Result};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const MAX_BACKOFF: Duration = Duration::from_secs(120);
 const COST_PROJECT_SUFFIX: &str = ".evals";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -191,8 +191,8 @@ impl Endpoint {
                 Ok(body) => return Ok((body, began.elapsed())),
                 Err(failure) => failure,
             };
-            let pause = failure.pause(attempt, LONGEST_PAUSE);
-            if !failure.is_transient || attempt >= self.config.max_attempts || pause > LONGEST_PAUSE {
+            let pause = failure.pause(attempt, MAX_BACKOFF);
+            if !failure.is_transient || attempt >= self.config.max_attempts || pause > MAX_BACKOFF {
                 let said = self.quote(&failure.body);
                 return Err(format!(
                     "Endpoint `{}` {} at attempt {attempt}. {said}",

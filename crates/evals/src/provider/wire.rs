@@ -1,19 +1,17 @@
 //! The two wire formats.
 
 use reqwest::{RequestBuilder, Url};
-use serde::Serialize;
 use serde_json::{Value, json};
 use spanledger_model::{Money, Usage};
-use utoipa::ToSchema;
 
 use super::ProviderApi;
 use crate::text::value_text;
 
 const ANSWER_NAME: &str = "verdict";
-const LONGEST_ANSWER_TOKENS: u32 = 4096;
+const MAX_ANSWER_TOKENS: u32 = 4096;
 
 /// What a model answered.
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default)]
 pub struct Completion {
     pub model: String,
     pub text: String,
@@ -23,7 +21,7 @@ pub struct Completion {
     pub duration_ms: f64,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug)]
 pub struct RequestedTool {
     pub name: String,
     pub arguments: String,
@@ -61,7 +59,7 @@ impl ProviderApi {
                 json!({"model": model, "messages": [{"role": "system", "content": system}, user]})
             }
             Self::Anthropic => {
-                json!({"model": model, "max_tokens": LONGEST_ANSWER_TOKENS, "system": system, "messages": [user]})
+                json!({"model": model, "max_tokens": MAX_ANSWER_TOKENS, "system": system, "messages": [user]})
             }
         };
         match (self, schema) {

@@ -16,8 +16,8 @@ use crate::error::require;
 use crate::graders::{Grader, Subject};
 use crate::{EvalError, Evals, Result};
 
-const LARGEST_PREVIEW: usize = 100;
-const MOST_SCORES_OF_A_WAVE: usize = 1_000_000;
+const MAX_PREVIEW: usize = 100;
+const MAX_SCORES_OF_A_WAVE: usize = 1_000_000;
 /// A session's transcript can be large, so few are read at a time.
 const SESSIONS_READ_AT_ONCE: usize = 2;
 
@@ -40,7 +40,7 @@ impl Evals {
         (from, to): (Option<Timestamp>, Option<Timestamp>),
         limit: usize,
     ) -> Result<RulePreview> {
-        require!((1..=LARGEST_PREVIEW).contains(&limit), "`limit` must be from 1 to {LARGEST_PREVIEW}.");
+        require!((1..=MAX_PREVIEW).contains(&limit), "`limit` must be from 1 to {MAX_PREVIEW}.");
         let graders = rule.prepare(&self.shared.endpoints)?;
         let all = self.search(
             Selection { project: project.clone(), from, to, filter: rule.filter.clone() },
@@ -48,9 +48,9 @@ impl Evals {
         );
         let sample = TargetSearch { sample_rate: rule.sample_rate, ..all.clone() };
         let (matching, sampled, targets) = tokio::try_join!(
-            self.store.count_targets(&all),
-            self.store.count_targets(&sample),
-            self.store.targets(&all, 0, limit)
+            self.store.targets.count(&all),
+            self.store.targets.count(&sample),
+            self.store.targets.find(&all, 0, limit)
         )?;
         let scores = self.grade_targets(project, rule, &graders, &targets, &[]).await?;
         let judged = scores.iter().filter(|score| score.source == ScoreSource::Judge);
@@ -77,11 +77,11 @@ impl Evals {
             trace_ids: Some(targets.iter().map(|target| target.trace_id).collect()),
             ..ScoreQuery::of_project(project)
         };
-        let earlier = self.store.scores(&query, None, MOST_SCORES_OF_A_WAVE).await?;
+        let earlier = self.store.scores.list(&query, None, MAX_SCORES_OF_A_WAVE).await?;
         let done: Vec<ScoreId> =
             earlier.iter().filter(|score| score.error.is_none()).map(|score| score.id).collect();
         let scores = self.grade_targets(project, rule, graders, targets, &done).await?;
-        self.store.put_scores(project, &scores).await?;
+        self.store.scores.put(project, &scores).await?;
         Ok(scores)
     }
 
@@ -121,11 +121,11 @@ impl Evals {
     ) -> Result<Vec<(ScoreTarget, Arc<Subject>)>> {
         let within_traces = targets.iter().filter(|target| target.kind != TargetKind::Session);
         let trace_ids: Vec<TraceId> = within_traces.map(|target| target.trace_id).collect();
-        let traces = &self.store.ledgers(project, &trace_ids, Prompts::Load).await?;
+        let traces = &self.store.ledgers.traces(project, &trace_ids, Prompts::Load).await?;
         let read = |target: ScoreTarget| async move {
             let (placed, ledgers) = if target.kind == TargetKind::Session {
                 let session_id = target.session_id.as_deref().unwrap_or_default();
-                let ledgers = self.store.session(project, session_id, Prompts::Load).await?;
+                let ledgers = self.store.ledgers.session(project, session_id, Prompts::Load).await?;
                 (ScoreTarget::session(&ledgers), ledgers)
             } else {
                 let ledger = traces.iter().find(|ledger| ledger.trace.trace_id == target.trace_id);

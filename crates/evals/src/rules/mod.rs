@@ -5,6 +5,7 @@
 
 mod grading;
 mod schedule;
+mod stored;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use spanledger_model::{Filter, Money, Project, TargetKind, Timestamp};
 use spanledger_store::RuleUsage;
 use utoipa::ToSchema;
 
+use self::stored::{StoredBackfill, StoredRule};
 use crate::error::{check_name, require};
 use crate::graders::{Grader, Setting};
 use crate::provider::Endpoints;
@@ -76,6 +78,7 @@ impl Rule {
 }
 
 impl crate::definitions::Definition for Rule {
+    type Stored = StoredRule;
     const COLLECTION: &str = RULES;
     const NOUN: &str = "rule";
 
@@ -121,28 +124,35 @@ pub struct RuleStatus {
 
 impl Evals {
     pub async fn rules(&self, project: &Project) -> Result<Vec<RuleStatus>> {
-        let rules = self.shared.rules.list(&self.store, Some(project)).await?;
+        let rules = self.shared.rules.list(&self.store.documents, Some(project)).await?;
         let statuses =
             rules.into_iter().map(|found| self.rule_status(project, found.definition, found.since.is_none()));
         futures_util::future::try_join_all(statuses).await
     }
 
     pub async fn rule(&self, project: &Project, name: &str) -> Result<RuleStatus> {
-        let found = self.shared.rules.find(&self.store, project, name).await?;
+        let found = self.shared.rules.find(&self.store.documents, project, name).await?;
         self.rule_status(project, found.definition, found.since.is_none()).await
     }
 
     /// A new rule grades what becomes complete from now on.
     pub async fn put_rule(&self, project: &Project, rule: Rule) -> Result<RuleStatus> {
         rule.prepare(&self.shared.endpoints)?;
-        self.shared.rules.put(&self.store, project, &rule).await?;
+        self.shared.rules.put(&self.store.documents, project, &rule).await?;
         self.rule_status(project, rule, false).await
+    }
+
+    /// Like [`Self::put_rule`], but refuses a name that is taken.
+    pub async fn create_rule(&self, project: &Project, rule: Rule) -> Result<RuleStatus> {
+        let is_taken = self.shared.rules.exists(&self.store.documents, project, &rule.name).await?;
+        require!(!is_taken, "There is a rule `{}` already. Choose another name.", rule.name);
+        self.put_rule(project, rule).await
     }
 
     /// Its scores stay.
     pub async fn delete_rule(&self, project: &Project, name: &str) -> Result<()> {
-        self.shared.rules.delete(&self.store, project, name).await?;
-        self.store.delete_document(PROGRESS, Some(project), name).await?;
+        self.shared.rules.delete(&self.store.documents, project, name).await?;
+        self.store.documents.delete(PROGRESS, Some(project), name).await?;
         self.cancel_backfill(project, name).await
     }
 
@@ -159,12 +169,12 @@ impl Evals {
         let requested_at = Timestamp::now();
         let backfill = Backfill { from, to: to.unwrap_or(requested_at), requested_at };
         require!(from.is_none_or(|from| from < backfill.to), "`from` must be before `to`.");
-        self.store.put_document(BACKFILLS, Some(project), name, &backfill).await?;
+        self.store.documents.put(BACKFILLS, Some(project), name, &StoredBackfill::from(backfill)).await?;
         Ok(RuleStatus { backfill: Some(backfill), ..status })
     }
 
     pub async fn cancel_backfill(&self, project: &Project, name: &str) -> Result<()> {
-        Ok(self.store.delete_document(BACKFILLS, Some(project), name).await?)
+        Ok(self.store.documents.delete(BACKFILLS, Some(project), name).await?)
     }
 
     async fn rule_status(&self, project: &Project, rule: Rule, configured: bool) -> Result<RuleStatus> {
@@ -183,16 +193,19 @@ impl Evals {
 
     async fn usage_today(&self, project: &Project, rule: &Rule) -> Result<RuleUsage> {
         let now = Timestamp::now().0;
-        Ok(self.store.rule_usage(project, &rule.name, Timestamp(now - now % NANOS_PER_DAY)).await?)
+        Ok(self.store.scores.rule_usage(project, &rule.name, Timestamp(now - now % NANOS_PER_DAY)).await?)
     }
 
     /// With the backfill that is not finished yet.
     async fn progress(&self, project: &Project, rule: &Rule) -> Result<(Progress, Option<Backfill>)> {
         let (progress, backfill) = tokio::try_join!(
-            self.store.document::<Progress>(PROGRESS, Some(project), &rule.name),
-            self.store.document::<Backfill>(BACKFILLS, Some(project), &rule.name),
+            self.store.documents.get::<Progress>(PROGRESS, Some(project), &rule.name),
+            self.store.documents.get::<StoredBackfill>(BACKFILLS, Some(project), &rule.name),
         )?;
         let progress = progress.unwrap_or_default();
-        Ok((progress, backfill.filter(|backfill| backfill.requested_at != progress.backfilled)))
+        Ok((
+            progress,
+            backfill.map(Backfill::from).filter(|backfill| backfill.requested_at != progress.backfilled),
+        ))
     }
 }

@@ -59,7 +59,7 @@ impl Evals {
             }
         }
         if progress != stored {
-            self.store.put_document(PROGRESS, Some(project), &rule.name, &progress).await?;
+            self.store.documents.put(PROGRESS, Some(project), &rule.name, &progress).await?;
         }
         Ok(outcome == Outcome::MoreWaiting)
     }
@@ -83,7 +83,7 @@ impl Turn<'_> {
             Duration::ZERO
         };
         let settled_since = caught_up_at.max(active_since) - LOOK_BACK - quiet;
-        let Some(range) = self.evals.store.span_of_settled(self.project, settled_since).await? else {
+        let Some(range) = self.evals.store.targets.span_of_settled(self.project, settled_since).await? else {
             return Ok(Outcome::NothingLeft);
         };
         let skip = AlreadyGraded::ByRule(self.rule.name.clone());
@@ -98,23 +98,23 @@ impl Turn<'_> {
         self.grade(&self.search(backfill.from, backfill.to, skip)).await
     }
 
-    /// Works in waves that the rest of the budget can pay for, going by the dearest target so far. So the budget is
+    /// Works in waves that the rest of the budget can pay for, going by the most expensive target so far. So the budget is
     /// exceeded by about one target at most.
     async fn grade(&self, search: &TargetSearch) -> Result<Outcome> {
         let Self { evals, project, rule, graders, duty } = self;
-        let targets = evals.store.targets(search, 0, TARGETS_PER_TURN).await?;
+        let targets = evals.store.targets.find(search, 0, TARGETS_PER_TURN).await?;
         if targets.is_empty() {
             return Ok(Outcome::NothingLeft);
         }
         let mut today = evals.usage_today(project, rule).await?;
-        let mut dearest = (!rule.has_judge()).then_some(Money::ZERO);
+        let mut max_cost = (!rule.has_judge()).then_some(Money::ZERO);
         let (mut waiting, mut graded_any) = (targets.as_slice(), false);
         while !waiting.is_empty() && duty.holds() {
             if rule.is_out_of_budget(&today) {
                 return Ok(Outcome::OutOfBudget);
             }
             let left = (rule.daily_budget_usd - today.cost_usd).0;
-            let affordable = dearest
+            let affordable = max_cost
                 .map_or(1, |cost| left.checked_div(cost.0).map_or(usize::MAX, |count| count.max(1) as usize));
             let allowed = (rule.daily_limit - today.targets) as usize;
             let wave;
@@ -125,7 +125,7 @@ impl Turn<'_> {
                 let cost: Money = of_target.iter().filter_map(|score| score.cost_usd).sum();
                 // A judge that was not reached says nothing of the price.
                 if cost > Money::ZERO || of_target.iter().all(|score| score.error.is_none()) {
-                    dearest = dearest.max(Some(cost));
+                    max_cost = max_cost.max(Some(cost));
                 }
                 (today.targets, today.cost_usd, graded_any) =
                     (today.targets + 1, today.cost_usd + cost, true);

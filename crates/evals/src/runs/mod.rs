@@ -4,6 +4,7 @@
 mod compare;
 mod junit;
 mod report;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, Project, RawSpan, SpanId, Timestamp, TraceId, Trial};
 use utoipa::ToSchema;
 
+use self::stored::StoredRun;
 use crate::error::{check_name, require};
 use crate::graders::{Grader, Setting, Subject};
 use crate::host::own_span;
@@ -25,7 +27,7 @@ use crate::text::value_text;
 use crate::{Check, EvalError, Evals, GraderSpec, Result, TargetRef, Transcript};
 
 const RUNS: &str = "eval_runs";
-const MOST_TRIALS: u32 = 1000;
+const MAX_TRIALS: u32 = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -79,9 +81,9 @@ pub struct NewTrial {
 impl Evals {
     /// Newest first.
     pub async fn runs(&self, project: &Project, dataset: Option<&str>) -> Result<Vec<Run>> {
-        let documents = self.store.documents::<Run>(RUNS, Some(project)).await?.into_iter();
+        let documents = self.store.documents.list::<StoredRun>(RUNS, Some(project)).await?.into_iter();
         let mut runs: Vec<Run> = documents
-            .map(|document| document.value)
+            .map(|document| Run::from(document.value))
             .filter(|run| dataset.is_none_or(|name| run.dataset == name))
             .collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
@@ -95,7 +97,7 @@ impl Evals {
             EvalError::Invalid(format!("Dataset `{}` has no case. Add some first.", new.dataset))
         })?;
         let trials = new.trials.unwrap_or(1);
-        require!((1..=MOST_TRIALS).contains(&trials), "`trials` must be from 1 to {MOST_TRIALS}.");
+        require!((1..=MAX_TRIALS).contains(&trials), "`trials` must be from 1 to {MAX_TRIALS}.");
         let exact =
             vec![GraderSpec { name: None, check: Check::Exact { expected: None, ignore_case: false } }];
         let graders = [new.graders, detail.dataset.graders.clone()]
@@ -116,7 +118,7 @@ impl Evals {
             summary: None,
         };
         check_name("a run", &run.name)?;
-        self.store.put_document(RUNS, Some(project), &run.id, &run).await?;
+        self.store.documents.put(RUNS, Some(project), &run.id, &StoredRun::from(run.clone())).await?;
         Ok(run)
     }
 
@@ -153,7 +155,7 @@ impl Evals {
         let NewTrial { case_id, number, trace_id, start_time, duration_ms, output, error, .. } = new;
         let trial =
             Trial { case_id, number, trace_id, start_time, duration_ms, output, error, cost_usd, grades };
-        self.store.put_trials(project, run_id, std::slice::from_ref(&trial)).await?;
+        self.store.datasets.put_trials(project, run_id, std::slice::from_ref(&trial)).await?;
         if let Some(root) = root
             && let Err(cause) = self.shared.host.record(project.clone(), vec![root]).await
         {
@@ -165,15 +167,15 @@ impl Evals {
     pub async fn finish_run(&self, project: &Project, run_id: &str) -> Result<RunReport> {
         let mut report = self.report(project, run_id).await?;
         report.run.summary = Some(report.summary.clone());
-        self.store.put_document(RUNS, Some(project), run_id, &report.run).await?;
+        self.store.documents.put(RUNS, Some(project), run_id, &StoredRun::from(report.run.clone())).await?;
         Ok(report)
     }
 
     pub async fn report(&self, project: &Project, run_id: &str) -> Result<RunReport> {
         let run = self.find_run(project, run_id).await?;
         let cases = self.cases(project, &run.dataset, Some(run.dataset_version)).await?;
-        let trials = self.store.trials(project, run_id).await?;
-        crate::error::compute(move || RunReport::new(run, cases, trials)).await
+        let trials = self.store.datasets.trials(project, run_id).await?;
+        Ok(spanledger_cpu::compute(move || RunReport::new(run, cases, trials)).await?)
     }
 
     pub async fn compare_runs(
@@ -193,16 +195,16 @@ impl Evals {
 
     pub(crate) async fn delete_runs(&self, project: &Project, run_ids: &[String]) -> Result<()> {
         if !run_ids.is_empty() {
-            self.store.delete_trials(project, run_ids).await?;
+            self.store.datasets.delete_trials(project, run_ids).await?;
         }
         for run_id in run_ids {
-            self.store.delete_document(RUNS, Some(project), run_id).await?;
+            self.store.documents.delete(RUNS, Some(project), run_id).await?;
         }
         Ok(())
     }
 
     async fn find_run(&self, project: &Project, run_id: &str) -> Result<Run> {
-        let run = self.store.document(RUNS, Some(project), run_id).await?;
+        let run = self.store.documents.get::<StoredRun>(RUNS, Some(project), run_id).await?.map(Run::from);
         run.ok_or_else(|| EvalError::NotFound(format!("Project `{project}` has no run `{run_id}`.")))
     }
 
@@ -210,7 +212,7 @@ impl Evals {
         let detail = self.dataset(project, &run.dataset).await?;
         let as_of =
             detail.version(Some(run.dataset_version))?.map_or(Timestamp::MIN, |version| version.created_at);
-        let case = self.store.dataset_cases(project, &run.dataset, as_of, Some(case_id)).await?.pop();
+        let case = self.store.datasets.cases(project, &run.dataset, as_of, Some(case_id)).await?.pop();
         case.ok_or_else(|| {
             EvalError::Invalid(format!(
                 "Version {} of `{}` has no case `{case_id}`.",

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, Money, Trial};
+use spanledger_query::statistics::{mean, pass_all_k, pass_at_k, percentile};
 use utoipa::ToSchema;
 
 use super::Run;
 use crate::Estimate;
-use crate::statistics::{mean, pass_all_k, pass_at_k, percentile};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunReport {

@@ -13,7 +13,7 @@ const INLINE: u8 = 0;
 const PAGE: u8 = 1;
 const PAGE_BYTES: (u32, u32, u32) = (1024, 2048, 8192);
 /// A shorter run compresses better beside its neighbours in the table.
-const SHORTEST_PAGED_RUN: usize = 4096;
+const MIN_PAGED_RUN: usize = 4096;
 
 pub(crate) trait PageSink {
     /// `None` keeps the bytes inline.
@@ -33,7 +33,7 @@ impl PagedWriter {
     pub fn end_run(&mut self, pages: &mut impl PageSink) {
         let run = &self.pending[self.run_start..];
         let mut written = 0;
-        if run.len() >= SHORTEST_PAGED_RUN {
+        if run.len() >= MIN_PAGED_RUN {
             let (shortest, usual, longest) = PAGE_BYTES;
             for chunk in FastCDC::new(run, shortest, usual, longest) {
                 let start = self.run_start + chunk.offset;

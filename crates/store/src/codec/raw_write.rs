@@ -11,7 +11,7 @@ use super::{json_text, tag, write_bytes, write_number};
 use crate::contents::Content;
 
 /// A shorter string costs less inline than as a reference and a row.
-const SHORTEST_STORED_STRING: usize = 96;
+const MIN_STORED_STRING: usize = 96;
 
 /// Packs the spans of one request.
 pub(crate) struct RawWriter<'a> {
@@ -176,7 +176,7 @@ impl<'a> RawWriter<'a> {
     }
 
     fn string(&mut self, text: &'a str) {
-        if text.len() < SHORTEST_STORED_STRING {
+        if text.len() < MIN_STORED_STRING {
             return self.short_string(text);
         }
         if let Some(known) = self.contents.texts.get(text) {
@@ -192,7 +192,7 @@ impl<'a> RawWriter<'a> {
     fn json_pieces(&mut self, text: &'a str) {
         self.put(&[tag::PIECES]);
         let mut written = 0;
-        for place in json_text::literals(text).filter(|place| place.len() >= SHORTEST_STORED_STRING) {
+        for place in json_text::literals(text).filter(|place| place.len() >= MIN_STORED_STRING) {
             self.json_structure(&text[written..place.start]);
             written = place.end;
             let literal = &text[place];

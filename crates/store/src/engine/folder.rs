@@ -61,6 +61,12 @@ impl DataFolder {
         self.root.join("clickhouse")
     }
 
+    /// ClickHouse locks its status file until it has shut down.
+    pub fn has_running_engine(&self) -> bool {
+        let status = File::open(self.engine_data().join("status"));
+        status.is_ok_and(|status| matches!(status.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Returns the file's path.
     pub fn write_engine_config(
         &self,

@@ -39,6 +39,8 @@ pub enum EngineError {
     Fetch(String),
     #[error("the database engine did not start: {0}")]
     Start(String),
+    #[error("the database engine cannot listen on loopback: {0}")]
+    Listen(String),
 }
 
 impl EngineError {

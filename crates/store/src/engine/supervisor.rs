@@ -16,11 +16,12 @@ use super::write_guard::FAILED_WRITE_EXIT_CODE;
 use super::{ENGINE_SUBCOMMAND, EngineError, EngineOptions};
 use crate::Endpoint;
 use crate::connection::Database;
+use crate::error::ErrorCode;
 
 /// The engine of a server that was just killed holds the folder until it has shut down.
-const WAIT_FOR_PREVIOUS_ENGINE: Duration = Duration::from_secs(20);
-const WAIT_FOR_ANSWER: Duration = Duration::from_secs(300);
-const WAIT_FOR_EXIT: Duration = Duration::from_secs(20);
+const PREVIOUS_ENGINE_TIMEOUT: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(20);
 const FAILED_WRITE: &str =
     "a write to the data folder failed (check its disk for free space, quotas and errors)";
 
@@ -38,6 +39,9 @@ impl Engine {
         getrandom::fill(&mut secret).map_err(|error| EngineError::Start(error.to_string()))?;
         let key = const_hex::encode(secret);
         let started = Instant::now();
+        while folder.has_running_engine() && started.elapsed() < PREVIOUS_ENGINE_TIMEOUT {
+            sleep(Duration::from_millis(100)).await;
+        }
         loop {
             let launcher = Launcher::new(&folder, &options, &key)?;
             match launcher.launch().await {
@@ -46,7 +50,8 @@ impl Engine {
                     let supervisor = tokio::spawn(supervise(launcher, child, folder, stop.clone()));
                     return Ok(Self { endpoint, stop, supervisor });
                 }
-                Err(error) if may_pass(&error) && started.elapsed() < WAIT_FOR_PREVIOUS_ENGINE => {
+                // Another process took the port after we had found it free.
+                Err(EngineError::Listen(_)) if started.elapsed() < PREVIOUS_ENGINE_TIMEOUT => {
                     sleep(Duration::from_millis(100)).await;
                 }
                 Err(error) => return Err(error),
@@ -69,18 +74,13 @@ impl Engine {
     }
 }
 
-fn may_pass(error: &EngineError) -> bool {
-    let message = error.to_string();
-    ["Cannot lock file", "Address already in use", "Listen ["].iter().any(|symptom| message.contains(symptom))
-}
-
 async fn supervise(launcher: Launcher, mut child: Child, _locked: DataFolder, stop: CancellationToken) {
     loop {
         // Waiting for a child closes its input, which would stop this one.
         let input = child.stdin.take();
         let Some(status) = stop.run_until_cancelled(child.wait()).await else {
             drop(input);
-            if timeout(WAIT_FOR_EXIT, child.wait()).await.is_err() {
+            if timeout(EXIT_TIMEOUT, child.wait()).await.is_err() {
                 let _ = child.kill().await;
             }
             return;
@@ -140,12 +140,15 @@ impl Launcher {
         let last_words = tokio::spawn(last_lines(child.stderr.take()));
         let database = Database::connect(self.endpoint.clone()).map_err(|error| failed(&error))?.outside();
         let started = Instant::now();
-        while started.elapsed() < WAIT_FOR_ANSWER {
+        while started.elapsed() < START_TIMEOUT {
             if let Ok(Some(status)) = child.try_wait() {
                 if status.code() == Some(FAILED_WRITE_EXIT_CODE) {
                     return Err(failed(&FAILED_WRITE));
                 }
                 let words = last_words.await.unwrap_or_default();
+                if ErrorCode::of(&words) == Some(ErrorCode::NETWORK_ERROR) {
+                    return Err(EngineError::Listen(words));
+                }
                 return Err(failed(&format_args!("{words} ({status})")));
             }
             if database.ping().await.is_ok() {

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, Project, Timestamp, Trial};
 
-use super::to_json;
+use super::stored::{StoredCase, StoredTrial};
+use super::{fetch_json, to_json};
+use crate::Result;
 use crate::columns::Columns;
+use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, Store};
 
 #[derive(Clone, Debug)]
 pub enum CaseChange {
@@ -40,9 +42,15 @@ fn of_dataset(project: &Project, dataset: &str) -> Sql {
     Sql::new("FROM dataset_cases WHERE project = ? AND dataset = ?").bind(project).bind(dataset)
 }
 
-impl Store {
+/// The cases of datasets, and the trials of runs.
+#[derive(Clone)]
+pub struct Datasets {
+    pub(crate) database: Database,
+}
+
+impl Datasets {
     /// Oldest first.
-    pub async fn dataset_versions(&self, project: &Project, dataset: &str) -> Result<Vec<DatasetVersion>> {
+    pub async fn versions(&self, project: &Project, dataset: &str) -> Result<Vec<DatasetVersion>> {
         let sql = Sql::new(
             "SELECT changed_at, any(author) AS changed_by, countIf(growth = 1) AS added, countIf(growth = 0) AS changed,
                  countIf(growth = -1) AS removed",
@@ -66,7 +74,7 @@ impl Store {
     }
 
     /// The cases as they were at a time, in the order in which they were added. With `case_id`, only that one.
-    pub async fn dataset_cases(
+    pub async fn cases(
         &self,
         project: &Project,
         dataset: &str,
@@ -78,11 +86,11 @@ impl Store {
             .append(Sql::new("AND changed_at <= ?").bind(as_of))
             .append(case_id.map(|id| Sql::new("AND case_id = ?").bind(id)).unwrap_or_default())
             .then("GROUP BY case_id HAVING detail != '' ORDER BY min((changed_at, position))");
-        self.fetch_json(sql).await
+        fetch_json::<StoredCase, _>(&self.database, sql).await
     }
 
     /// Makes one new version.
-    pub async fn change_dataset(
+    pub async fn change(
         &self,
         project: &Project,
         dataset: &str,
@@ -95,8 +103,8 @@ impl Store {
         let mut rows: Vec<(u64, &str, i64, String)> = Vec::new();
         for (position, change) in (0..).zip(changes) {
             rows.push(match change {
-                CaseChange::Add(case) => (position, &case.id, 1, to_json(case)?),
-                CaseChange::Replace(case) => (position, &case.id, 0, to_json(case)?),
+                CaseChange::Add(case) => (position, &case.id, 1, to_json::<StoredCase>(case.clone())?),
+                CaseChange::Replace(case) => (position, &case.id, 0, to_json::<StoredCase>(case.clone())?),
                 CaseChange::Remove(id) => (position, id, -1, String::new()),
             });
         }
@@ -112,15 +120,17 @@ impl Store {
         self.database.insert("dataset_cases", &columns.finish()?).await
     }
 
-    pub async fn delete_dataset_cases(&self, project: &Project, dataset: &str) -> Result<()> {
+    pub async fn delete_cases(&self, project: &Project, dataset: &str) -> Result<()> {
         let delete = Sql::new("DELETE WHERE project = ? AND dataset = ?").bind(project).bind(dataset);
         self.database.mutate("dataset_cases", delete).await
     }
 
     /// A trial with the case and number of an earlier one replaces it.
     pub async fn put_trials(&self, project: &Project, run: &str, trials: &[Trial]) -> Result<()> {
-        let rows: Vec<(&Trial, String)> =
-            trials.iter().map(|trial| Ok((trial, to_json(trial)?))).collect::<Result<_>>()?;
+        let rows: Vec<(&Trial, String)> = trials
+            .iter()
+            .map(|trial| Ok((trial, to_json::<StoredTrial>(trial.clone())?)))
+            .collect::<Result<_>>()?;
         let version = Timestamp::now().0;
         let columns = Columns::new(&rows)
             .text("project", |_| project.as_str())
@@ -138,7 +148,7 @@ impl Store {
         let sql = Sql::new(
             "SELECT detail FROM trials FINAL WHERE project = ? AND run = ? ORDER BY case_id, number",
         );
-        self.fetch_json(sql.bind(project).bind(run)).await
+        fetch_json::<StoredTrial, _>(&self.database, sql.bind(project).bind(run)).await
     }
 
     pub async fn delete_trials(&self, project: &Project, runs: &[String]) -> Result<()> {

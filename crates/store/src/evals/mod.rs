@@ -3,34 +3,40 @@
 mod datasets;
 mod scores;
 mod statistics;
+mod stored;
 mod targets;
 
-pub use datasets::{CaseChange, DatasetVersion};
-pub use scores::{ScoreCursor, ScoreOutcome, ScoreQuery};
+pub use datasets::{CaseChange, DatasetVersion, Datasets};
+pub use scores::{ScoreCursor, ScoreOutcome, ScoreQuery, Scores};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub use statistics::{Moments, RuleUsage, ScoreGroup, ScoreGrouping};
-pub use targets::{AlreadyGraded, TargetSearch};
+pub use targets::{AlreadyGraded, TargetSearch, Targets};
 
-use crate::{Result, StoreError};
+use crate::connection::Database;
+use crate::sql::Sql;
+use crate::{Result, StoreError, compute};
 
 #[derive(clickhouse::Row, serde::Deserialize)]
 struct JsonRow {
     detail: String,
 }
 
-fn to_json(value: &impl serde::Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| StoreError::Internal(error.to_string()))
+fn to_json<Stored: Serialize>(value: impl Into<Stored>) -> Result<String> {
+    serde_json::to_string(&value.into()).map_err(|error| StoreError::Internal(error.to_string()))
 }
 
-impl crate::Store {
-    /// `sql` selects one column of JSON, named `detail`.
-    async fn fetch_json<T: serde::de::DeserializeOwned + Send + 'static>(
-        &self,
-        sql: crate::sql::Sql,
-    ) -> Result<Vec<T>> {
-        let rows: Vec<JsonRow> = self.database.fetch_all(sql).await?;
-        let read = |row: JsonRow| {
-            serde_json::from_str(&row.detail).map_err(|error| StoreError::Corrupt(error.to_string()))
-        };
-        crate::compute(move || rows.into_iter().map(read).collect()).await
-    }
+fn from_json<Stored: DeserializeOwned + Into<T>, T>(json: &str) -> Result<T> {
+    let stored: Stored =
+        serde_json::from_str(json).map_err(|error| StoreError::Corrupt(error.to_string()))?;
+    Ok(stored.into())
+}
+
+/// `sql` selects one column of JSON, named `detail`.
+async fn fetch_json<Stored: DeserializeOwned + Into<T>, T: Send + 'static>(
+    database: &Database,
+    sql: Sql,
+) -> Result<Vec<T>> {
+    let rows: Vec<JsonRow> = database.fetch_all(sql).await?;
+    compute(move || rows.iter().map(|row| from_json::<Stored, T>(&row.detail)).collect()).await
 }

@@ -3,11 +3,13 @@
 use serde::Deserialize;
 use spanledger_model::{Project, Score, ScoreId, ScoreSource, Timestamp, TraceId};
 
-use super::to_json;
+use super::stored::StoredScore;
+use super::{fetch_json, from_json, to_json};
 use crate::columns::Columns;
+use crate::connection::Database;
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Result, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -107,17 +109,23 @@ struct UnplacedRow {
     detail: String,
 }
 
-impl Store {
-    pub async fn put_scores(&self, project: &Project, scores: &[Score]) -> Result<()> {
+/// Scores and their statistics.
+#[derive(Clone)]
+pub struct Scores {
+    pub(crate) database: Database,
+}
+
+impl Scores {
+    pub async fn put(&self, project: &Project, scores: &[Score]) -> Result<()> {
         self.write_scores(project, scores, false).await
     }
 
-    pub async fn delete_scores(&self, project: &Project, scores: &[Score]) -> Result<()> {
+    pub async fn delete(&self, project: &Project, scores: &[Score]) -> Result<()> {
         self.write_scores(project, scores, true).await
     }
 
     /// Newest first, by the start of what was judged.
-    pub async fn scores(
+    pub async fn list(
         &self,
         query: &ScoreQuery,
         after: Option<ScoreCursor>,
@@ -129,40 +137,44 @@ impl Store {
                 .bind(cursor.id.to_string())
         });
         let sql = Sql::new("SELECT detail").append(query.rows()).append(earlier.unwrap_or_default());
-        self.fetch_json(sql.then("ORDER BY start DESC, id DESC LIMIT ?").bind(limit)).await
+        fetch_json::<StoredScore, _>(
+            &self.database,
+            sql.then("ORDER BY start DESC, id DESC LIMIT ?").bind(limit),
+        )
+        .await
     }
 
     /// One score for each target, in an order that is fixed but has nothing to do with time or verdict.
-    pub async fn shuffled_scores(&self, query: &ScoreQuery, skip: usize, limit: usize) -> Result<Vec<Score>> {
+    pub async fn shuffled(&self, query: &ScoreQuery, skip: usize, limit: usize) -> Result<Vec<Score>> {
         let sql = Sql::new("SELECT detail").append(query.rows());
-        self.fetch_json(sql.then("ORDER BY id LIMIT 1 BY target_key LIMIT ? OFFSET ?").bind(limit).bind(skip))
-            .await
+        fetch_json::<StoredScore, _>(
+            &self.database,
+            sql.then("ORDER BY id LIMIT 1 BY target_key LIMIT ? OFFSET ?").bind(limit).bind(skip),
+        )
+        .await
     }
 
-    pub async fn count_scored_targets(&self, query: &ScoreQuery) -> Result<u64> {
+    pub async fn count_targets(&self, query: &ScoreQuery) -> Result<u64> {
         self.database.fetch_one(Sql::new("SELECT uniqExact(target_key)").append(query.rows())).await
     }
 
     /// The scores of all projects that came before their trace did.
-    pub async fn unplaced_scores(
-        &self,
-        created_since: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<(Project, Score)>> {
+    pub async fn unplaced(&self, created_since: Timestamp, limit: usize) -> Result<Vec<(Project, Score)>> {
         let sql = Sql::new(
             "SELECT project, detail FROM scores FINAL WHERE session_key = '' AND created_at >= ?
              ORDER BY created_at DESC LIMIT ?",
         );
         let rows: Vec<UnplacedRow> = self.database.fetch_all(sql.bind(created_since).bind(limit)).await?;
-        let read =
-            |row: UnplacedRow| Some((row.project.parse().ok()?, serde_json::from_str(&row.detail).ok()?));
+        let read = |row: UnplacedRow| {
+            Some((row.project.parse().ok()?, from_json::<StoredScore, _>(&row.detail).ok()?))
+        };
         Ok(rows.into_iter().filter_map(read).collect())
     }
 
     async fn write_scores(&self, project: &Project, scores: &[Score], deleted: bool) -> Result<()> {
         let rows: Vec<(&Score, String, String)> = scores
             .iter()
-            .map(|score| Ok((score, score.target.key(), to_json(score)?)))
+            .map(|score| Ok((score, score.target.key(), to_json::<StoredScore>(score.clone())?)))
             .collect::<Result<_>>()?;
         let columns = Columns::new(&rows)
             .text("project", |_| project.as_str())

@@ -7,9 +7,9 @@ use spanledger_model::{Money, Project, ScoreSource, Timestamp};
 
 use super::ScoreQuery;
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Result, Scores};
 
-const MOST_GROUPS: usize = 5000;
+const MAX_GROUPS: usize = 5000;
 
 /// Of the scores that have a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -77,9 +77,9 @@ struct UsageRow {
     unpriced: u64,
 }
 
-impl Store {
+impl Scores {
     /// In order of name, source and key.
-    pub async fn score_groups(&self, query: &ScoreQuery, grouping: ScoreGrouping) -> Result<Vec<ScoreGroup>> {
+    pub async fn groups(&self, query: &ScoreQuery, grouping: ScoreGrouping) -> Result<Vec<ScoreGroup>> {
         let key = match grouping {
             ScoreGrouping::Nothing => Sql::new("''"),
             ScoreGrouping::Time(step) => Sql::new("start - start % ?").bind((step.as_nanos() as i64).max(1)),
@@ -97,7 +97,7 @@ impl Store {
             )
             .append(query.rows())
             .then("GROUP BY name, source, group_key ORDER BY name, source, group_key LIMIT ?")
-            .bind(MOST_GROUPS);
+            .bind(MAX_GROUPS);
         let read = |row: GroupRow| ScoreGroup {
             name: row.name,
             source: row.source.parse().unwrap_or_default(),

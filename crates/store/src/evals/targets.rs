@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use spanledger_model::{Filter, Project, ScoreTarget, TargetKind, Timestamp, TraceId};
 
+use crate::connection::Database;
 use crate::filter::Table;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Result, Selection, TimeRange};
 
 const SAMPLING_STEPS: u64 = 1_000_000;
 /// How far back a session's earlier traces count for its filter.
@@ -140,14 +141,15 @@ impl TargetSearch {
     }
 }
 
-impl Store {
+/// Finds what rules and alerts look at.
+#[derive(Clone)]
+pub struct Targets {
+    pub(crate) database: Database,
+}
+
+impl Targets {
     /// Newest first. The targets have their ids and start, and nothing else.
-    pub async fn targets(
-        &self,
-        search: &TargetSearch,
-        skip: usize,
-        limit: usize,
-    ) -> Result<Vec<ScoreTarget>> {
+    pub async fn find(&self, search: &TargetSearch, skip: usize, limit: usize) -> Result<Vec<ScoreTarget>> {
         let sql = search
             .rows()
             .then("ORDER BY began DESC, first_trace, call_id LIMIT ? OFFSET ?")
@@ -164,7 +166,7 @@ impl Store {
         Ok(self.database.fetch_all(sql).await?.into_iter().map(read).collect())
     }
 
-    pub async fn count_targets(&self, search: &TargetSearch) -> Result<u64> {
+    pub async fn count(&self, search: &TargetSearch) -> Result<u64> {
         self.database.fetch_one(Sql::new("SELECT count() FROM (").append(search.rows()).then(")")).await
     }
 

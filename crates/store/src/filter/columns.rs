@@ -5,7 +5,7 @@ use spanledger_model::filter::{Comparison, Field, Mark, Measure, Pattern, Term, 
 
 use super::Table::{self, Calls, Events, Findings, Spans, Traces};
 use super::patterns::{all, any, any_matches, contains, matches, sign};
-use crate::ledger::TwinKeys;
+use crate::ledger::DuplicateKeys;
 use crate::sql::Sql;
 
 const IS_TOOL_CALL: &str = "kind = 'tool_call'";
@@ -15,7 +15,7 @@ pub(super) fn own_condition(project: &Project, table: Table, term: &Term) -> Opt
     match term {
         Term::Match(Field::Response, id) => (table == Calls).then(|| {
             Sql::new("response_key = ?")
-                .bind(TwinKeys::response_key(project, id.literal().unwrap_or_default()))
+                .bind(DuplicateKeys::response_key(project, id.literal().unwrap_or_default()))
         }),
         Term::Match(field, pattern) => field_condition(table, *field, pattern),
         Term::Compare(measure, comparison, amount) => {

@@ -9,7 +9,7 @@ mod patterns;
 mod scope;
 mod search;
 
-pub(crate) use scope::Scope;
+pub(crate) use scope::FilterScope;
 use spanledger_model::{Filter, Project, Timestamp};
 
 use crate::TimeRange;
@@ -59,7 +59,7 @@ impl Selection {
         self.scope(table, self.starts()).condition(&self.filter)
     }
 
-    pub(crate) fn scope(&self, table: Table, starts: TimeRange) -> Scope<'_> {
-        Scope { project: &self.project, table, starts, newest: Timestamp::now() }
+    pub(crate) fn scope(&self, table: Table, starts: TimeRange) -> FilterScope<'_> {
+        FilterScope { project: &self.project, table, starts, newest: Timestamp::now() }
     }
 }

@@ -11,7 +11,7 @@ use crate::sql::Sql;
 
 /// The rows that a condition is for.
 #[derive(Clone, Copy)]
-pub(crate) struct Scope<'a> {
+pub(crate) struct FilterScope<'a> {
     pub project: &'a Project,
     pub table: Table,
     pub starts: TimeRange,
@@ -28,7 +28,7 @@ fn combine(expression: &Expression, of_term: &impl Fn(&Term) -> Sql) -> Sql {
     }
 }
 
-impl Scope<'_> {
+impl FilterScope<'_> {
     /// The project, the time and the filter.
     pub fn condition(self, filter: &Filter) -> Sql {
         let matching = filter.expression().map(|expression| combine(expression, &|term| self.of_row(term)));

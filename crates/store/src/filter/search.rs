@@ -5,7 +5,7 @@ use std::time::Duration;
 use spanledger_model::filter::{Field, Pattern, Term};
 
 use super::patterns::{all, any, contains};
-use super::{Scope, Table};
+use super::{FilterScope, Table};
 use crate::ingest::{NANOSECONDS_PER_DAY, TRUST_IN_STORED};
 use crate::sql::Sql;
 
@@ -45,7 +45,7 @@ fn text_condition(pattern: &Pattern) -> Sql {
     all(indexed.into_iter().chain((!is_one_word).then(|| contains("text", pattern))))
 }
 
-impl Scope<'_> {
+impl FilterScope<'_> {
     pub(super) fn trace_holds(self, pattern: &Pattern) -> Sql {
         let named = self.rows_of_traces(Table::Spans, contains("name", pattern));
         let in_name = Sql::new("trace_id IN (SELECT trace_id").append(named).then(")");

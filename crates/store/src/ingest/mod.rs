@@ -7,17 +7,31 @@ mod writer;
 
 pub(crate) use generation::Generation;
 use spanledger_model::Batch;
+
 pub(crate) use writer::{TRUST_IN_STORED, Writer};
 
-use crate::{Result, Store, compute};
+use crate::connection::Database;
+use crate::{Result, compute};
 
-impl Store {
+/// Stores batches of spans.
+#[derive(Clone)]
+pub struct Ingest {
+    pub(crate) database: Database,
+    pub(crate) writer: Writer,
+}
+
+impl Ingest {
     /// Returns once the batch is on disk. After an error, some of it may be stored; sending it again is harmless.
     pub async fn write(&self, batch: Batch) -> Result<()> {
         if batch.records.is_empty() {
             return Ok(());
         }
         self.writer.commit(compute(move || prepare::prepare(batch)).await?).await
+    }
+
+    /// Whether the engine answers and the last write, if it was recent, went through.
+    pub async fn is_ready(&self) -> bool {
+        !self.writer.failed_recently() && self.database.ping().await.is_ok()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// No word, path or key is this long without a space or a dot.
-const SHORTEST_BASE64: usize = 400;
+const MIN_BASE64: usize = 400;
 
 /// Leaves out base64, and decodes the escapes of JSON text. Borrowed when there is nothing to change.
 pub(super) fn search_text(text: &str) -> Cow<'_, str> {
@@ -20,7 +20,7 @@ fn without_base64(text: &str) -> Cow<'_, str> {
         |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=' | b'-' | b'_');
     let (mut kept, mut written, mut start) = (String::new(), 0, 0);
     for run in text.as_bytes().split(|byte| !is_base64(byte)) {
-        if run.len() >= SHORTEST_BASE64 {
+        if run.len() >= MIN_BASE64 {
             kept.push_str(&text[written..start]);
             written = start + run.len();
         }

@@ -26,8 +26,8 @@ use crate::{Result, StoreError, compute};
 pub(crate) const TRUST_IN_STORED: Duration = Duration::from_secs(600);
 const REMEMBERED_HASHES: usize = 300_000;
 /// Exporters give up after 10 s, and should hear from us first.
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
-const LONGEST_GATHERING: Duration = Duration::from_millis(100);
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
+const MAX_BATCH_DELAY: Duration = Duration::from_millis(100);
 const QUEUED_REQUESTS: usize = 256;
 const GROUP_BYTES: usize = 24 << 20;
 
@@ -76,7 +76,7 @@ impl Writer {
             self.requests.send(Request { prepared, done }).await.ok()?;
             outcome.await.ok()
         };
-        let outcome = tokio::time::timeout(LONGEST_WAIT, commit).await.ok().flatten();
+        let outcome = tokio::time::timeout(COMMIT_TIMEOUT, commit).await.ok().flatten();
         outcome.unwrap_or_else(|| Err(StoreError::Unavailable("the write took too long".into())))
     }
 
@@ -99,7 +99,7 @@ impl Committer {
                 tracing::warn!(%error, requests = waiting.len(), "a write failed; the senders will try again");
             }
             failed_at.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
-            (senders, deadline) = (waiting.len() + queue.len(), Instant::now() + LONGEST_GATHERING);
+            (senders, deadline) = (waiting.len() + queue.len(), Instant::now() + MAX_BATCH_DELAY);
             for done in waiting {
                 let _ = done.send(outcome.clone());
             }
@@ -130,7 +130,9 @@ impl Committer {
         self.fresh.hold(&changes, loaded);
         let queued = database.insert("changes", &columns).await;
         if queued.is_err() {
-            changes.iter().for_each(|change| drop(self.fresh.take(change.id)));
+            for change in &changes {
+                self.fresh.take(change.id);
+            }
         }
         self.changed.notify_one();
         queued

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use spanledger_model::{Event, EventKind, Project, TraceId, TraceLedger};
 
 use crate::sql::Sql;
-use crate::{Result, Store, TimeRange};
+use crate::{Neighbours, Result, TimeRange};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 /// Beyond these, a failed attempt may stay listed as an error and not as a retry. No cost depends on it.
-const MOST_FAILURES: usize = 64;
+const MAX_FAILURES: usize = 64;
 const CALLS_PER_FAILURE: usize = 16;
 
 #[derive(clickhouse::Row, Deserialize)]
@@ -19,7 +19,7 @@ struct TraceRow {
     trace_id: [u8; 16],
 }
 
-impl Store {
+impl Neighbours {
     /// The traces with a failed request shortly before or after these, and the calls nearest to these traces' own
     /// failures. Which of them belong together is for the ledger to say.
     pub async fn attempt_traces(
@@ -32,7 +32,7 @@ impl Store {
         let failures = unbilled.flat_map(|ledger| {
             ledger.events.iter().filter(is_whole_trace).filter(|event| event.start == ledger.trace.start)
         });
-        let failures: Vec<&Event> = failures.take(MOST_FAILURES).collect();
+        let failures: Vec<&Event> = failures.take(MAX_FAILURES).collect();
         let calls = || ledgers.iter().flat_map(|ledger| &ledger.calls);
         let times = calls().flat_map(|call| [call.start, call.end]);
         let Some(times) =
@@ -40,13 +40,13 @@ impl Store {
         else {
             return Ok(HashSet::default());
         };
-        let starts = TimeRange { first: times.first - LONGEST_WAIT, last: times.last + LONGEST_WAIT };
+        let starts = TimeRange { first: times.first - MAX_RETRY_DELAY, last: times.last + MAX_RETRY_DELAY };
         let models = calls().flat_map(|call| [&call.model, &call.facts.request_model]).flatten();
         let models: HashSet<&String> = models.chain(failures.iter().map(|event| &event.name)).collect();
 
         let sql = Sql::new("SELECT trace_id FROM events FINAL WHERE")
             .append(starts.of_project(project))
-            .then(format!("AND kind = 'error' AND name IN ? ORDER BY start DESC LIMIT {MOST_FAILURES}"))
+            .then(format!("AND kind = 'error' AND name IN ? ORDER BY start DESC LIMIT {MAX_FAILURES}"))
             .bind_all(models);
         let mut rows: Vec<TraceRow> = self.database.fetch_all(sql).await?;
         if !failures.is_empty() {

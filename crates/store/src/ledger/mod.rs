@@ -6,7 +6,7 @@ pub(crate) mod read;
 mod rows;
 mod write;
 
-pub use neighbours::SessionTrace;
-pub(crate) use neighbours::TwinKeys;
-pub use read::Prompts;
-pub use write::{Settlement, StoredRows};
+pub(crate) use neighbours::DuplicateKeys;
+pub use neighbours::{Neighbours, SessionTrace};
+pub use read::{Ledgers, Prompts};
+pub use write::{Settlement, Settling, StoredRows};

@@ -7,24 +7,25 @@ use serde::Deserialize;
 use spanledger_model::{Call, CallRef, Project, Timestamp, TraceId};
 
 use crate::bounds::{self, stable_key};
+use crate::connection::Database;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
-use crate::{Prompts, Result, Store, TimeRange};
+use crate::{Bounds, Ledgers, Prompts, Result, TimeRange};
 
 /// How far apart in time two descriptions of one request may lie.
-const TWIN_SLACK: Duration = Duration::from_secs(1);
-const LONGEST_CALL: Duration = Duration::from_secs(2 * 3600);
-const MOST_LATER_OPENINGS: usize = 2000;
+const DUPLICATE_SLACK: Duration = Duration::from_secs(1);
+const MAX_CALL_DURATION: Duration = Duration::from_secs(2 * 3600);
+const MAX_LATER_FIRST_CALLS: usize = 2000;
 
 /// What two descriptions of one request would have in common. Zero is none.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct TwinKeys {
+pub(crate) struct DuplicateKeys {
     pub response: u64,
     pub usage: u64,
     pub scopes: u64,
 }
 
-impl TwinKeys {
+impl DuplicateKeys {
     pub fn of(project: &Project, call: &Call) -> Self {
         let (input, output) = (call.usage.input_tokens.unwrap_or(0), call.usage.output_tokens.unwrap_or(0));
         Self {
@@ -41,7 +42,7 @@ impl TwinKeys {
 }
 
 #[derive(clickhouse::Row, Deserialize)]
-struct TwinRow {
+struct DuplicateRow {
     trace_id: [u8; 16],
     start: i64,
     end: i64,
@@ -77,16 +78,24 @@ struct CallKeyRow {
 }
 
 #[derive(clickhouse::Row, Deserialize)]
-struct OpeningRow {
+struct FirstCallRow {
     trace_id: [u8; 16],
     start: i64,
     open_since: i64,
     family_keys: Vec<u64>,
 }
 
-impl Store {
+/// Finds the settled traces and calls that bear on others.
+#[derive(Clone)]
+pub struct Neighbours {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) ledgers: Ledgers,
+}
+
+impl Neighbours {
     /// The traces with a settled call that may be the same request as one of these.
-    pub async fn twin_traces(&self, project: &Project, calls: &[&Call]) -> Result<HashSet<TraceId>> {
+    pub async fn duplicate_traces(&self, project: &Project, calls: &[&Call]) -> Result<HashSet<TraceId>> {
         let Some(times) = TimeRange::around(calls.iter().flat_map(|call| [call.start, call.end])) else {
             return Ok(HashSet::default());
         };
@@ -94,26 +103,29 @@ impl Store {
         let mut by_usage = by_response.clone();
         let mut scopes = HashSet::default();
         for call in calls {
-            let keys = TwinKeys::of(project, call);
+            let keys = DuplicateKeys::of(project, call);
             by_response.entry(keys.response).or_default().push((call, keys.scopes));
             by_usage.entry(keys.usage).or_default().push((call, keys.scopes));
             scopes.insert(keys.scopes);
         }
         by_response.remove(&0);
         by_usage.remove(&0);
-        // With one library, as is usual, equal usage alone never makes a twin.
-        let only_scope = if scopes.len() == 1 { scopes.into_iter().sum() } else { 0_u64 };
-        let starts = TimeRange { first: times.first - LONGEST_CALL, last: times.last + TWIN_SLACK };
+        // With one library, as is usual, equal usage alone never makes a duplicate.
+        let only_scope = match Vec::from_iter(scopes)[..] {
+            [scope] => scope,
+            _ => 0,
+        };
+        let starts = TimeRange { first: times.first - MAX_CALL_DURATION, last: times.last + DUPLICATE_SLACK };
         let sql =
             Sql::new("SELECT trace_id, start, end, response_key, usage_key, scope_key FROM calls WHERE")
                 .append(starts.of_project(project))
                 .then("AND end >= ? AND (response_key IN ? OR (scope_key != ? AND usage_key IN ?))")
-                .bind(times.first - TWIN_SLACK)
+                .bind(times.first - DUPLICATE_SLACK)
                 .bind_all(by_response.keys().copied())
                 .bind(only_scope)
                 .bind_all(by_usage.keys().copied());
-        let rows: Vec<TwinRow> = self.database.fetch_all(sql).await?;
-        let is_twin = |row: &&TwinRow| {
+        let rows: Vec<DuplicateRow> = self.database.fetch_all(sql).await?;
+        let is_duplicate = |row: &&DuplicateRow| {
             let same_response = by_response.get(&row.response_key).into_iter().flatten();
             let same_usage = by_usage
                 .get(&row.usage_key)
@@ -121,11 +133,11 @@ impl Store {
                 .flatten()
                 .filter(|(_, scopes)| *scopes != row.scope_key);
             let overlaps = |call: &Call| {
-                row.start <= (call.end + TWIN_SLACK).0 && (call.start - TWIN_SLACK).0 <= row.end
+                row.start <= (call.end + DUPLICATE_SLACK).0 && (call.start - DUPLICATE_SLACK).0 <= row.end
             };
             same_response.chain(same_usage).any(|(call, _)| overlaps(call))
         };
-        Ok(rows.iter().filter(is_twin).map(|row| TraceId(row.trace_id)).collect())
+        Ok(rows.iter().filter(is_duplicate).map(|row| TraceId(row.trace_id)).collect())
     }
 
     /// For each session, up to `nearest` traces before, within and after its range, in order of start.
@@ -136,7 +148,7 @@ impl Store {
         nearest: usize,
     ) -> Result<Vec<SessionTrace>> {
         let keys = sessions.keys().map(|session_id| bounds::session_key(project, session_id)).collect();
-        let Some(starts) = self.bounds(keys).await? else { return Ok(Vec::new()) };
+        let Some(starts) = self.bounds.of_keys(keys).await? else { return Ok(Vec::new()) };
         let sql = Sql::new(
             "WITH ? AS sessions, transform(session_key, sessions, CAST(? AS Array(Int64)), toInt64(0)) AS first,
                   transform(session_key, sessions, CAST(? AS Array(Int64)), toInt64(0)) AS last
@@ -175,7 +187,7 @@ impl Store {
             .then("AND")
             .append(Sql::trace_in(traces.iter().map(|trace| &trace.trace_id)));
         let order = format!("ORDER BY start DESC LIMIT {per_session} BY session_key");
-        self.read_calls(project, keys, &order, Prompts::Load).await
+        self.ledgers.read_calls(project, keys, &order, Prompts::Load).await
     }
 
     /// For each of these calls and each of its families, the `latest` calls of that family before it, outside `apart_from`.
@@ -214,7 +226,7 @@ impl Store {
 
     /// The traces that open a session later than one of these calls, and could reuse its prompt better than the one
     /// that they were compared with.
-    pub async fn later_openings(&self, project: &Project, calls: &[&Call]) -> Result<HashSet<TraceId>> {
+    pub async fn later_first_calls(&self, project: &Project, calls: &[&Call]) -> Result<HashSet<TraceId>> {
         let mut starts_of: HashMap<u64, Vec<i64>> = HashMap::default();
         for call in calls {
             call.family_keys
@@ -227,11 +239,11 @@ impl Store {
         };
         let sql = Sql::new("SELECT trace_id, start, open_since, family_keys FROM calls WHERE")
             .append(TimeRange { last: range.last + Call::FAMILY_HORIZON, ..range }.of_project(project))
-            .then(format!("AND open_since < ? AND hasAny(family_keys, CAST(? AS Array(UInt64))) ORDER BY start LIMIT {MOST_LATER_OPENINGS}"))
+            .then(format!("AND open_since < ? AND hasAny(family_keys, CAST(? AS Array(UInt64))) ORDER BY start LIMIT {MAX_LATER_FIRST_CALLS}"))
             .bind(range.last)
             .bind_all(starts_of.keys().copied());
-        let rows: Vec<OpeningRow> = self.database.fetch_all(sql).await?;
-        let has_closer_prompt = |row: &&OpeningRow| {
+        let rows: Vec<FirstCallRow> = self.database.fetch_all(sql).await?;
+        let has_closer_prompt = |row: &&FirstCallRow| {
             row.family_keys.iter().filter_map(|family| starts_of.get(family)).any(|starts| {
                 starts
                     .get(starts.partition_point(|start| *start <= row.open_since))

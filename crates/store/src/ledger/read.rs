@@ -8,9 +8,10 @@ use spanledger_model::{
 };
 
 use crate::codec::{paged, segment_parts};
+use crate::connection::Database;
 use crate::spans::{span_id_of, span_number};
 use crate::sql::Sql;
-use crate::{Result, Store, TimeRange, bounds, compute};
+use crate::{Bounds, Contents, Result, TimeRange, bounds, compute};
 
 /// The prompts of a long session are large: together they grow with the square of its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,24 +65,32 @@ const SEGMENTS: &str = "arrayZip(CAST(segment_kinds AS Array(String)), segment_l
 
 const IN_ORDER: &str = "ORDER BY start, trace_id, row_id";
 
-impl Store {
+/// Settled traces with their calls, events and findings.
+#[derive(Clone)]
+pub struct Ledgers {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) contents: Contents,
+}
+
+impl Ledgers {
     pub async fn trace(
         &self,
         project: &Project,
         trace_id: TraceId,
         prompts: Prompts,
     ) -> Result<Option<TraceLedger>> {
-        Ok(self.ledgers(project, &[trace_id], prompts).await?.pop())
+        Ok(self.traces(project, &[trace_id], prompts).await?.pop())
     }
 
     /// In order of start. A trace that is not there is left out.
-    pub async fn ledgers(
+    pub async fn traces(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
         prompts: Prompts,
     ) -> Result<Vec<TraceLedger>> {
-        let Some(starts) = self.trace_bounds(project, trace_ids).await? else { return Ok(Vec::new()) };
+        let Some(starts) = self.bounds.of_traces(project, trace_ids).await? else { return Ok(Vec::new()) };
         self.ledgers_within(project, trace_ids, starts, prompts).await
     }
 
@@ -94,7 +103,7 @@ impl Store {
     ) -> Result<Vec<TraceLedger>> {
         let mut keys = vec![bounds::session_key(project, session_key)];
         keys.extend(session_key.parse().map(|trace_id| bounds::trace_key(project, trace_id)));
-        let Some(starts) = self.bounds(keys).await? else { return Ok(Vec::new()) };
+        let Some(starts) = self.bounds.of_keys(keys).await? else { return Ok(Vec::new()) };
         let sql = Sql::new("SELECT DISTINCT trace_id FROM traces FINAL WHERE")
             .append(starts.of_project(project))
             .then("AND session_key = ?")
@@ -199,6 +208,7 @@ impl Store {
         .then(order);
         let rows: Vec<CallRow> = self.database.fetch_all(sql).await?;
         let pages = self
+            .contents
             .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
             .await?;
         let read = move |row: CallRow| {

@@ -8,7 +8,7 @@ use spanledger_model::{
     TraceLedger, Usage,
 };
 
-use super::neighbours::TwinKeys;
+use super::neighbours::DuplicateKeys;
 use crate::Result;
 use crate::columns::Columns;
 
@@ -36,7 +36,7 @@ pub(super) struct CallItem<'a> {
     pub totals: Totals,
     /// The tool calls that `totals` counts.
     pub tool_calls: Vec<&'a Event>,
-    pub twin_keys: TwinKeys,
+    pub duplicate_keys: DuplicateKeys,
     pub open_since: Timestamp,
     pub prompt: Vec<u8>,
     pub segment_parts: Vec<u8>,
@@ -161,9 +161,9 @@ impl<'a> Stamp<'a> {
                 distinct(requests.filter_map(|block| block.name.as_deref()))
             })
             .attributes(|row| &row.item.call.attributes)
-            .number("response_key", |row| row.item.twin_keys.response)
-            .number("usage_key", |row| row.item.twin_keys.usage)
-            .number("scope_key", |row| row.item.twin_keys.scopes)
+            .number("response_key", |row| row.item.duplicate_keys.response)
+            .number("usage_key", |row| row.item.duplicate_keys.usage)
+            .number("scope_key", |row| row.item.duplicate_keys.scopes)
             .numbers("family_keys", |row| row.item.call.family_keys.iter().copied())
             .number("open_since", |row| row.item.open_since.0)
             .id("quoted_trace", |row| {

@@ -1,6 +1,8 @@
 //! Replaces the ledger rows of some traces. A row that is as it was is not written, and one that is no longer produced
 //! gets a tombstone.
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -9,28 +11,46 @@ use spanledger_model::{
     TraceId, TraceLedger,
 };
 
-use super::neighbours::TwinKeys;
+use super::neighbours::DuplicateKeys;
 use super::rows::{CallItem, Row, RowKey, Stamp};
 use crate::codec::paged::PageSink;
 use crate::codec::{prompt, segment_parts};
+use crate::connection::Database;
+use crate::fresh::FreshSpans;
 use crate::spans::span_number;
 use crate::sql::Sql;
-use crate::{LoadedSpans, Result, Store, TimeRange, bounds, compute};
+use crate::{Bounds, LoadedSpans, Measures, Result, TimeRange, bounds, compute};
 
-const TABLES: [&str; 4] = ["traces", "calls", "events", "findings"];
+/// One value for each ledger table.
+#[derive(Default)]
+struct ByTable<T> {
+    traces: T,
+    calls: T,
+    events: T,
+    findings: T,
+}
+
+/// What to write to one table.
+struct TableChange {
+    rows: RecordBatch,
+    tombstones: RecordBatch,
+}
 
 /// The rows that earlier passes wrote for some traces.
 #[derive(Default)]
 pub struct StoredRows {
-    /// For each of [`TABLES`], the digest of each live row.
-    digests: [HashMap<RowKey, u64>; 4],
+    /// The digest of each live row.
+    digests: ByTable<HashMap<RowKey, u64>>,
     newest_version: i64,
     pub linked_traces: Vec<TraceId>,
 }
 
 impl StoredRows {
     pub fn extend(&mut self, other: Self) {
-        self.digests.iter_mut().zip(other.digests).for_each(|(digests, more)| digests.extend(more));
+        self.digests.traces.extend(other.digests.traces);
+        self.digests.calls.extend(other.digests.calls);
+        self.digests.events.extend(other.digests.events);
+        self.digests.findings.extend(other.digests.findings);
         self.newest_version = self.newest_version.max(other.newest_version);
     }
 }
@@ -42,12 +62,12 @@ pub struct Settlement {
     pub spans: LoadedSpans,
     pub ledgers: Vec<TraceLedger>,
     /// The calls that had no earlier prompt in their own session to be compared with.
-    pub opening_calls: HashSet<CallRef>,
+    pub first_calls: HashSet<CallRef>,
 }
 
 #[derive(clickhouse::Row, Deserialize)]
 struct StoredRow {
-    source: u8,
+    source: String,
     start: i64,
     trace_id: [u8; 16],
     row_id: u64,
@@ -58,17 +78,26 @@ struct StoredRow {
     trace: Vec<u8>,
 }
 
-impl Store {
+/// Replaces ledger rows.
+#[derive(Clone)]
+pub struct Settling {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) measures: Measures,
+    pub(crate) fresh: Arc<FreshSpans>,
+}
+
+impl Settling {
     pub async fn stored_rows(
         &self,
         project: &Project,
         trace_ids: &[TraceId],
         starts: TimeRange,
     ) -> Result<StoredRows> {
-        let selects = TABLES.iter().enumerate().map(|(index, table)| {
-            let trace = if *table == "traces" { "detail" } else { "''" };
+        let selects = ["traces", "calls", "events", "findings"].map(|table| {
+            let trace = if table == "traces" { "detail" } else { "''" };
             Sql::new(format!(
-                "SELECT {index} AS source, start, trace_id, row_id, version, deleted, digest, {trace} AS trace FROM {table} PREWHERE"
+                "SELECT '{table}' AS source, start, trace_id, row_id, version, deleted, digest, {trace} AS trace FROM {table} PREWHERE"
             ))
             .append(starts.of_project(project))
             .then("AND")
@@ -81,7 +110,12 @@ impl Store {
         for row in rows {
             let key =
                 RowKey { start: Timestamp(row.start), trace_id: TraceId(row.trace_id), row_id: row.row_id };
-            let digests = &mut stored.digests[usize::from(row.source)];
+            let digests = match row.source.as_str() {
+                "traces" => &mut stored.digests.traces,
+                "calls" => &mut stored.digests.calls,
+                "events" => &mut stored.digests.events,
+                _ => &mut stored.digests.findings,
+            };
             if row.deleted == 1 {
                 digests.remove(&key);
                 continue;
@@ -99,16 +133,25 @@ impl Store {
         let (bounds, tables, settlement) =
             compute(move || Ok((bounds_of(&settlement), changed_rows(&settlement)?, settlement))).await?;
         // Freeing it takes a tenth of a pass, which the writes need not wait for.
-        tokio::task::spawn_blocking(move || drop(settlement));
+        drop(spanledger_cpu::compute(move || drop(settlement)));
         // First, so that a pass that is cut short leaves no row that the next one cannot find.
-        let [_, (calls, gone_calls), ..] = &tables;
-        let _settling = self.settling.read().await;
-        tokio::try_join!(self.widen_bounds(&bounds), self.count_writes(&project, [calls, gone_calls]))?;
-        let writes = TABLES.iter().zip(&tables).map(|(table, (rows, tombstones))| async move {
-            self.database.insert(table, tombstones).await?;
-            self.database.insert(table, rows).await
-        });
-        futures_util::future::try_join_all(writes).await.map(drop)
+        let _settling = self.measures.settling.read().await;
+        tokio::try_join!(
+            self.bounds.widen(&bounds),
+            self.measures.count_writes(&project, [&tables.calls.rows, &tables.calls.tombstones])
+        )?;
+        tokio::try_join!(
+            self.write_table("traces", &tables.traces),
+            self.write_table("calls", &tables.calls),
+            self.write_table("events", &tables.events),
+            self.write_table("findings", &tables.findings),
+        )?;
+        Ok(())
+    }
+
+    async fn write_table(&self, table: &str, change: &TableChange) -> Result<()> {
+        self.database.insert(table, &change.tombstones).await?;
+        self.database.insert(table, &change.rows).await
     }
 }
 
@@ -139,31 +182,30 @@ fn bounds_of(settlement: &Settlement) -> Vec<(u64, TimeRange)> {
         .collect()
 }
 
-/// For each of [`TABLES`], the rows and the tombstones to write.
-fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 4]> {
-    let Settlement { project, stored, spans, ledgers, opening_calls } = settlement;
+fn changed_rows(settlement: &Settlement) -> Result<ByTable<TableChange>> {
+    let Settlement { project, stored, spans, ledgers, first_calls } = settlement;
     let mut spans_of: HashMap<TraceId, Vec<&Span>> = HashMap::default();
     for span in spans.spans.iter().filter(|span| span.origin != Origin::LogDetail) {
         spans_of.entry(span.trace_id).or_default().push(span);
     }
     let spans_of = |ledger: &TraceLedger| spans_of.get(&ledger.trace.trace_id).map_or(&[][..], Vec::as_slice);
     let session_keys: Vec<String> = ledgers.iter().map(|ledger| ledger.trace.session_key()).collect();
-    let stand_ins: Vec<Option<Call>> = ledgers
+    let placeholders: Vec<Option<Call>> = ledgers
         .iter()
-        .map(|ledger| ledger.calls.is_empty().then(|| stand_in(ledger, spans_of(ledger))))
+        .map(|ledger| ledger.calls.is_empty().then(|| placeholder(ledger, spans_of(ledger))))
         .collect();
 
     let mut pages = StoredPages { project, hashes: &spans.pages };
     let (mut traces, mut calls, mut events, mut findings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for ((ledger, session_key), stand_in) in ledgers.iter().zip(&session_keys).zip(&stand_ins) {
+    for ((ledger, session_key), placeholder) in ledgers.iter().zip(&session_keys).zip(&placeholders) {
         let trace = &ledger.trace;
         let maker = RowMaker { project, trace_id: trace.trace_id, session_key, context: &trace.context };
         let (first_call, first_event, first_finding) = (calls.len(), events.len(), findings.len());
         let shares = shares(ledger, spans_of(ledger)).into_iter().zip(tool_calls_by_owner(ledger));
-        for (call, (totals, tool_calls)) in ledger.calls.iter().chain(stand_in).zip(shares) {
+        for (call, (totals, tool_calls)) in ledger.calls.iter().chain(placeholder).zip(shares) {
             let compared_start = call.cache.compared_with.map_or(Timestamp::MIN, |earlier| earlier.start);
             let open_since =
-                if opening_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
+                if first_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
             let prompt = prompt::write(&call.prompt, &mut pages)?;
             let tools: Vec<_> = tool_calls.iter().map(|event| (&event.name, &event.mcp_server)).collect();
             let prompt_bytes = serde_bytes::ByteBuf::from(prompt.clone());
@@ -172,7 +214,7 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
                 call,
                 totals,
                 tool_calls,
-                twin_keys: TwinKeys::of(project, call),
+                duplicate_keys: DuplicateKeys::of(project, call),
                 open_since,
                 prompt,
                 segment_parts: segment_parts::write(&call.segments),
@@ -208,19 +250,19 @@ fn changed_rows(settlement: &Settlement) -> Result<[(RecordBatch, RecordBatch); 
     }
 
     let stamp = Stamp { project, version: Timestamp::now().0.max(stored.newest_version + 1) };
-    let [old_traces, old_calls, old_events, old_findings] = &stored.digests;
-    let gone = [
-        keep_changed(&mut traces, old_traces),
-        keep_changed(&mut calls, old_calls),
-        keep_changed(&mut events, old_events),
-        keep_changed(&mut findings, old_findings),
-    ];
-    Ok([
-        (stamp.traces(&traces)?, stamp.tombstones(&gone[0])?),
-        (stamp.calls(&calls)?, stamp.tombstones(&gone[1])?),
-        (stamp.events(&events)?, stamp.tombstones(&gone[2])?),
-        (stamp.findings(&findings)?, stamp.tombstones(&gone[3])?),
-    ])
+    let gone_traces = keep_changed(&mut traces, &stored.digests.traces);
+    let gone_calls = keep_changed(&mut calls, &stored.digests.calls);
+    let gone_events = keep_changed(&mut events, &stored.digests.events);
+    let gone_findings = keep_changed(&mut findings, &stored.digests.findings);
+    Ok(ByTable {
+        traces: TableChange { rows: stamp.traces(&traces)?, tombstones: stamp.tombstones(&gone_traces)? },
+        calls: TableChange { rows: stamp.calls(&calls)?, tombstones: stamp.tombstones(&gone_calls)? },
+        events: TableChange { rows: stamp.events(&events)?, tombstones: stamp.tombstones(&gone_events)? },
+        findings: TableChange {
+            rows: stamp.findings(&findings)?,
+            tombstones: stamp.tombstones(&gone_findings)?,
+        },
+    })
 }
 
 fn digests<Item>(rows: &[Row<'_, Item>]) -> Vec<u64> {
@@ -230,7 +272,10 @@ fn digests<Item>(rows: &[Row<'_, Item>]) -> Vec<u64> {
 /// Returns the keys of the stored rows that are no longer produced.
 fn keep_changed<Item>(rows: &mut Vec<Row<'_, Item>>, stored: &HashMap<RowKey, u64>) -> Vec<RowKey> {
     let mut gone = stored.clone();
-    rows.retain(|row| gone.remove(&row.key) != Some(row.digest));
+    for row in rows.iter() {
+        gone.remove(&row.key);
+    }
+    rows.retain(|row| stored.get(&row.key) != Some(&row.digest));
     gone.into_keys().collect()
 }
 
@@ -263,7 +308,7 @@ impl<'a> RowMaker<'a> {
 }
 
 /// Holds the counts of a trace with no call. It takes the model of a failed attempt, or of a call listed elsewhere.
-fn stand_in(ledger: &TraceLedger, spans: &[&Span]) -> Call {
+fn placeholder(ledger: &TraceLedger, spans: &[&Span]) -> Call {
     let facts = spans.iter().find_map(|span| span.model.as_deref());
     Call {
         start: ledger.trace.start,

@@ -8,7 +8,7 @@ use spanledger_model::filter::Pattern;
 use super::summaries::PREVIEW_CHARACTERS;
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Lists, Result, Selection, TimeRange};
 
 const CHARACTERS_BEFORE: usize = 32;
 /// How many of a trace's matching texts are considered.
@@ -45,7 +45,7 @@ fn hash_begins_with(prefix: u64) -> Sql {
         .bind(format!("{prefix:f<32}"))
 }
 
-impl Store {
+impl Lists {
     /// For one trace of each row that has one, a stretch of a text that holds the pattern.
     pub(super) async fn excerpts(
         &self,

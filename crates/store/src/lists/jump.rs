@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use spanledger_model::{Project, SpanId, TraceId};
 
-use crate::ledger::TwinKeys;
+use crate::ledger::DuplicateKeys;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Lists, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -23,7 +23,7 @@ struct CallRow {
     row_id: u64,
 }
 
-impl Store {
+impl Lists {
     /// Where an id names several things, the first of these wins: trace, session, response, user.
     pub async fn destination(&self, project: &Project, id: &str) -> Result<Option<Destination>> {
         if id.is_empty() {
@@ -31,7 +31,7 @@ impl Store {
         }
         // Some tools show a trace id as a UUID.
         if let Ok(trace_id) = id.replace('-', "").parse::<TraceId>()
-            && let Some(starts) = self.trace_bounds(project, &[trace_id]).await?
+            && let Some(starts) = self.bounds.of_traces(project, &[trace_id]).await?
             && self
                 .has_trace(starts.of_project(project).then("AND").append(Sql::trace_in([&trace_id])))
                 .await?
@@ -46,7 +46,7 @@ impl Store {
         // Most ids are neither, and a search without FINAL shows that soonest.
         let response = Sql::new("project = ? AND response_key = ?")
             .bind(project)
-            .bind(TwinKeys::response_key(project, id));
+            .bind(DuplicateKeys::response_key(project, id));
         let call = Sql::new("SELECT session_key, trace_id, row_id FROM calls FINAL WHERE start IN (SELECT start FROM calls WHERE")
             .append(response.clone())
             .then(") AND")

@@ -19,9 +19,21 @@ pub use spans::ListedSpan;
 pub use suggestions::ValueSource;
 pub use summaries::Summary;
 
+use crate::connection::Database;
+use crate::{Bounds, Contents, Ledgers};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum List {
     Sessions,
     Traces,
     Spans,
+}
+
+/// Lists of sessions, traces, spans and projects.
+#[derive(Clone)]
+pub struct Lists {
+    pub(crate) database: Database,
+    pub(crate) bounds: Bounds,
+    pub(crate) contents: Contents,
+    pub(crate) ledgers: Ledgers,
 }

@@ -9,7 +9,7 @@ use spanledger_model::Timestamp;
 use super::List;
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Lists, Result, Selection};
 
 /// A filter's field, and the values that a trace has for it.
 const TRACE_FACETS: [(&str, &str); 9] = [
@@ -67,7 +67,7 @@ struct FacetsRow {
     facets: Vec<(Vec<String>, Vec<u64>)>,
 }
 
-impl Store {
+impl Lists {
     /// The bars that are not empty, in order. They begin at multiples of `width`.
     pub async fn histogram(&self, list: List, selection: &Selection, width: Duration) -> Result<Vec<Bar>> {
         let failed = match list {

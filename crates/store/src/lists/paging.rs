@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, Timestamp};
 
 use super::List;
-use super::sessions::MOST_BOUNDED_SESSIONS;
-use crate::filter::{Scope, Table};
+use super::sessions::MAX_BOUNDED_SESSIONS;
+use crate::filter::{FilterScope, Table};
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Lists, Result, Selection, TimeRange};
 
 const FIRST_WINDOW_TRACES_PER_ROW: usize = 6;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -68,8 +68,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn scope(self, selection: &Selection, table: Table) -> Scope<'_> {
-        Scope { newest: self.as_of, ..selection.scope(table, self.starts) }
+    pub fn scope(self, selection: &Selection, table: Table) -> FilterScope<'_> {
+        FilterScope { newest: self.as_of, ..selection.scope(table, self.starts) }
     }
 }
 
@@ -124,7 +124,7 @@ impl PageRequest {
     }
 }
 
-impl Store {
+impl Lists {
     pub(super) async fn ranked_page(
         &self,
         list: List,
@@ -140,7 +140,7 @@ impl Store {
             None => Timestamp::MAX,
         };
         // A window with more sessions than can be looked up costs as much as all the rest.
-        let widest = if list == List::Sessions { MOST_BOUNDED_SESSIONS * 2 } else { WIDEST_WINDOW_TRACES };
+        let widest = if list == List::Sessions { MAX_BOUNDED_SESSIONS * 2 } else { WIDEST_WINDOW_TRACES };
         let mut starts = selection.starts();
         if list == List::Sessions {
             starts.last = starts.last.min(as_of);

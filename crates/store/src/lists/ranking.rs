@@ -6,7 +6,7 @@ use super::paging::{Ranked, Window};
 use super::{PageRequest, Sort};
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Lists, Result, Selection};
 
 const ROOM_FOR_COPIES: usize = 3;
 
@@ -19,7 +19,7 @@ fn rank(sort: Sort) -> &'static str {
     }
 }
 
-impl Store {
+impl Lists {
     pub(super) async fn rank_traces(
         &self,
         selection: &Selection,

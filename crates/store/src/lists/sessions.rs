@@ -9,10 +9,10 @@ use super::paging::{Ranked, Window};
 use super::{PageRequest, Sort};
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange, bounds};
+use crate::{Lists, Result, Selection, TimeRange, bounds};
 
 /// With more sessions in a window, reading all of the project's time is quicker than looking up their bounds.
-pub(super) const MOST_BOUNDED_SESSIONS: usize = 3000;
+pub(super) const MAX_BOUNDED_SESSIONS: usize = 3000;
 
 /// Takes in every trace of every session that may be wanted.
 struct Candidates {
@@ -39,7 +39,7 @@ impl Candidates {
     }
 }
 
-impl Store {
+impl Lists {
     pub(super) async fn rank_sessions(
         &self,
         selection: &Selection,
@@ -98,8 +98,8 @@ impl Store {
     /// `None` when the query gives too many.
     async fn few_sessions(&self, query: Sql) -> Result<Option<Vec<String>>> {
         let keys: Vec<String> =
-            self.database.fetch_all(query.then(format!("LIMIT {}", MOST_BOUNDED_SESSIONS + 1))).await?;
-        Ok(Some(keys).filter(|keys| keys.len() <= MOST_BOUNDED_SESSIONS))
+            self.database.fetch_all(query.then(format!("LIMIT {}", MAX_BOUNDED_SESSIONS + 1))).await?;
+        Ok(Some(keys).filter(|keys| keys.len() <= MAX_BOUNDED_SESSIONS))
     }
 
     /// Holds the starts of all the traces of these sessions.
@@ -112,6 +112,6 @@ impl Store {
             let of_trace = session_key.parse().map(|trace_id| bounds::trace_key(project, trace_id));
             of_trace.into_iter().chain([bounds::session_key(project, session_key)])
         });
-        self.bounds(keys.collect()).await
+        self.bounds.of_keys(keys.collect()).await
     }
 }

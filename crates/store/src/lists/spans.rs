@@ -10,7 +10,7 @@ use super::summaries::PREVIEW_CHARACTERS;
 use super::{List, ListPage, PageRequest};
 use crate::spans::{span_id_of, span_number};
 use crate::sql::Sql;
-use crate::{Prompts, Result, Selection, Store};
+use crate::{Lists, Prompts, Result, Selection};
 
 #[derive(Clone, Debug)]
 pub struct ListedSpan {
@@ -43,12 +43,8 @@ fn output_of(span: &Span) -> Option<TextRef> {
     words.or(span.reply.last()).map(|block| block.text).or(span.output)
 }
 
-impl Store {
-    pub async fn list_spans(
-        &self,
-        selection: &Selection,
-        request: &PageRequest,
-    ) -> Result<ListPage<ListedSpan>> {
+impl Lists {
+    pub async fn spans(&self, selection: &Selection, request: &PageRequest) -> Result<ListPage<ListedSpan>> {
         let ListPage { rows, next } = self.ranked_page(List::Spans, selection, request).await?;
         if rows.is_empty() {
             return Ok(ListPage { rows: Vec::new(), next });
@@ -64,7 +60,7 @@ impl Store {
         };
         let (mut spans, calls) = tokio::try_join!(
             self.spans_at(at_keys("span_id")),
-            self.read_calls(project, at_keys("row_id"), "", Prompts::Skip)
+            self.ledgers.read_calls(project, at_keys("row_id"), "", Prompts::Skip)
         )?;
         let mut calls: HashMap<_, Call> =
             calls.into_iter().map(|call| ((call.trace_id, call.id), call)).collect();
@@ -73,7 +69,7 @@ impl Store {
             .flat_map(|span| span.input.into_iter().chain(output_of(span)))
             .map(|text| text.hash)
             .collect();
-        let texts = self.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
+        let texts = self.contents.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
         let beginning = |text: Option<TextRef>| texts.get(&text?.hash).cloned();
         let listed = keys.iter().filter_map(|key| {
             let span = spans.remove(key)?;

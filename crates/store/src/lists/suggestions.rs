@@ -4,7 +4,7 @@ use spanledger_model::filter::Field;
 use spanledger_model::{Project, Timestamp};
 
 use crate::sql::Sql;
-use crate::{Result, Store, TimeRange};
+use crate::{Lists, Result, TimeRange};
 
 const RECENT_TRACES: usize = 20_000;
 /// Attributes and span names take far longer to read.
@@ -51,7 +51,7 @@ impl ValueSource {
     }
 }
 
-impl Store {
+impl Lists {
     /// Values that hold `typed`: those that begin with it first, and among those the commonest.
     pub async fn common_values(
         &self,

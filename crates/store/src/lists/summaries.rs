@@ -8,14 +8,14 @@ use spanledger_model::{Money, Project, Timestamp, Totals, Trace, TraceId};
 
 use super::{List, ListPage, PageRequest};
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Lists, Result, Selection, TimeRange};
 
 pub(super) const PREVIEW_CHARACTERS: usize = 240;
 
 #[derive(Clone, Debug)]
 pub struct Summary {
     /// The trace that the question is from, with its own times and totals.
-    pub opening: Trace,
+    pub first_trace: Trace,
     pub traces: usize,
     pub start: Timestamp,
     pub end: Timestamp,
@@ -35,8 +35,8 @@ pub struct Summary {
 #[derive(clickhouse::Row, Deserialize)]
 struct SummaryRow {
     id: String,
-    opening: (i64, [u8; 16]),
-    closing: (i64, [u8; 16]),
+    first_trace: (i64, [u8; 16]),
+    last_trace: (i64, [u8; 16]),
     trace_ids: Vec<[u8; 16]>,
     first_start: i64,
     last_start: i64,
@@ -74,8 +74,8 @@ fn summary_query(id: &str, rows: Sql) -> Sql {
     let sums = TOTALS.map(|(column, _)| format!("toInt64(sum({column}))")).join(", ");
     Sql::new(format!(
         "SELECT {id} AS id,
-            argMin((start, trace_id), (model_calls = 0, start, trace_id)) AS opening,
-            argMax((start, trace_id), (model_calls > 0, start, trace_id)) AS closing,
+            argMin((start, trace_id), (model_calls = 0, start, trace_id)) AS first_trace,
+            argMax((start, trace_id), (model_calls > 0, start, trace_id)) AS last_trace,
             groupArray(trace_id) AS trace_ids,
             min(start) AS first_start, max(start) AS last_start, max(end) AS last_end, max(running_until) AS running,
             argMin(user_id, (user_id = '', start)) AS user,
@@ -96,12 +96,8 @@ fn traces_at(project: &Project, keys: &[(i64, TraceId)]) -> Sql {
         .append(Sql::trace_in(keys.iter().map(|(_, trace_id)| trace_id)))
 }
 
-impl Store {
-    pub async fn list_traces(
-        &self,
-        selection: &Selection,
-        request: &PageRequest,
-    ) -> Result<ListPage<Summary>> {
+impl Lists {
+    pub async fn traces(&self, selection: &Selection, request: &PageRequest) -> Result<ListPage<Summary>> {
         let ListPage { rows, next } = self.ranked_page(List::Traces, selection, request).await?;
         let keys: Vec<(i64, TraceId)> =
             rows.iter().filter_map(|row| Some((row.began, row.id.parse().ok()?))).collect();
@@ -110,11 +106,7 @@ impl Store {
         Ok(ListPage { rows: self.summaries(selection, &ids, query).await?, next })
     }
 
-    pub async fn list_sessions(
-        &self,
-        selection: &Selection,
-        request: &PageRequest,
-    ) -> Result<ListPage<Summary>> {
+    pub async fn sessions(&self, selection: &Selection, request: &PageRequest) -> Result<ListPage<Summary>> {
         let ListPage { rows, next } = self.ranked_page(List::Sessions, selection, request).await?;
         let known: Option<Vec<TimeRange>> = rows.iter().map(|row| row.within).collect();
         let ids: Vec<String> = rows.into_iter().map(|row| row.id).collect();
@@ -140,12 +132,12 @@ impl Store {
         let mut rows: HashMap<String, SummaryRow> =
             rows.into_iter().map(|row| (row.id.clone(), row)).collect();
         let summary = |row: SummaryRow| {
-            let (opening, closing) =
-                (traces.get(&TraceId(row.opening.1))?, traces.get(&TraceId(row.closing.1))?);
+            let (first_trace, last_trace) =
+                (traces.get(&TraceId(row.first_trace.1))?, traces.get(&TraceId(row.last_trace.1))?);
             let mut totals = Totals::default();
             TOTALS.iter().zip(row.sums).for_each(|((_, set), sum)| set(&mut totals, sum));
             Some(Summary {
-                opening: opening.clone(),
+                first_trace: first_trace.clone(),
                 start: Timestamp(row.first_start),
                 end: Timestamp(row.last_end),
                 latest_trace_start: Timestamp(row.last_start),
@@ -154,8 +146,8 @@ impl Store {
                 models: row.all_models,
                 finding_kinds: row.all_findings,
                 totals,
-                question: opening.question.and_then(|text| texts.get(&text.hash).cloned()),
-                answer: closing.answer.and_then(|text| texts.get(&text.hash).cloned()),
+                question: first_trace.question.and_then(|text| texts.get(&text.hash).cloned()),
+                answer: last_trace.answer.and_then(|text| texts.get(&text.hash).cloned()),
                 excerpt: row.trace_ids.iter().find_map(|trace_id| excerpts.remove(&TraceId(*trace_id))),
                 traces: row.trace_ids.len(),
             })
@@ -163,23 +155,23 @@ impl Store {
         Ok(ids.iter().filter_map(|id| rows.remove(id)).filter_map(summary).collect())
     }
 
-    /// The opening and closing traces, with the beginnings of their questions and answers.
+    /// The first and last traces, with the beginnings of their questions and answers.
     async fn ends_of(
         &self,
         project: &Project,
         rows: &[SummaryRow],
     ) -> Result<(HashMap<TraceId, Trace>, crate::Texts)> {
-        let ends = rows.iter().flat_map(|row| [row.opening, row.closing]);
+        let ends = rows.iter().flat_map(|row| [row.first_trace, row.last_trace]);
         let keys: Vec<(i64, TraceId)> = ends.map(|(start, trace_id)| (start, TraceId(trace_id))).collect();
-        let traces = self.read_traces(traces_at(project, &keys)).await?;
+        let traces = self.ledgers.read_traces(traces_at(project, &keys)).await?;
         let traces: HashMap<TraceId, Trace> =
             traces.into_iter().map(|trace| (trace.trace_id, trace)).collect();
         let texts_of = |row: &SummaryRow| {
-            let question = traces.get(&TraceId(row.opening.1)).and_then(|trace| trace.question);
-            question.into_iter().chain(traces.get(&TraceId(row.closing.1)).and_then(|trace| trace.answer))
+            let question = traces.get(&TraceId(row.first_trace.1)).and_then(|trace| trace.question);
+            question.into_iter().chain(traces.get(&TraceId(row.last_trace.1)).and_then(|trace| trace.answer))
         };
         let hashes: Vec<_> = rows.iter().flat_map(texts_of).map(|text| text.hash).collect();
-        let texts = self.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
+        let texts = self.contents.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
         Ok((traces, texts))
     }
 

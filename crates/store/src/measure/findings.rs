@@ -7,11 +7,11 @@ use spanledger_model::{Finding, FindingKind, Money, Timestamp, TraceId};
 use super::present;
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Measures, Result, Selection, TimeRange};
 
 #[derive(Clone, Debug)]
 pub struct FindingGroup {
-    /// The dearest of the group, which lends it its words.
+    /// The most expensive of the group, which lends it its words.
     pub example: Finding,
     pub example_session: String,
     pub service: Option<String>,
@@ -42,8 +42,8 @@ struct ExampleRow {
     detail: Vec<u8>,
 }
 
-impl Store {
-    /// The dearest first. No `kinds` means all.
+impl Measures {
+    /// The most expensive first. No `kinds` means all.
     pub async fn finding_groups(
         &self,
         selection: &Selection,

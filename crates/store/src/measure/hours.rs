@@ -16,10 +16,10 @@ use spanledger_model::{Project, Timestamp};
 use super::{Bucket, rollup};
 use crate::columns::Columns;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, StoreError, TimeRange};
+use crate::{Measures, Result, Selection, StoreError, TimeRange};
 
 /// A smaller project is as quick to read without roll-ups.
-const FEWEST_WRITES: u64 = 1000;
+const MIN_WRITES: u64 = 1000;
 const WRITES_PER_BATCH: u64 = 100_000;
 const HOURS_PER_BATCH: usize = 200;
 /// An hour waits this long after a write, and a second more for each thousand rows, so that a steady trickle of late
@@ -52,7 +52,7 @@ pub(super) struct Coverage {
 
 const SELECT_HOURS: &str = "SELECT start, toUInt64(sum(writes)) AS all_writes, toBool(max(rolled_writes) = all_writes) AS is_rolled FROM hours WHERE";
 
-impl Store {
+impl Measures {
     /// For these rows of `calls`, which are about to be written.
     pub(crate) async fn count_writes(&self, project: &Project, batches: [&RecordBatch; 2]) -> Result<()> {
         let mut writes: BTreeMap<Timestamp, u64> = BTreeMap::new();
@@ -86,7 +86,7 @@ impl Store {
              GROUP BY project, start",
         );
         let of_any_project =
-            of_any_project.bind(FEWEST_WRITES).append(waiting.clone()).then("ORDER BY start DESC LIMIT 1");
+            of_any_project.bind(MIN_WRITES).append(waiting.clone()).then("ORDER BY start DESC LIMIT 1");
         let Some(project) = self.database.fetch_all::<String>(of_any_project).await?.pop() else {
             return Ok(false);
         };
@@ -95,19 +95,21 @@ impl Store {
 
         let of_project =
             Sql::new(SELECT_HOURS).then("project = ? GROUP BY start").bind(&project).append(waiting);
-        let mut hours: Vec<Hour> = {
+        let waiting_hours: Vec<Hour> = {
             // No write may be under way that has been counted already.
             let _paused = self.settling.write().await;
             self.database
                 .fetch_all(of_project.then("ORDER BY start DESC LIMIT ?").bind(HOURS_PER_BATCH))
                 .await?
         };
-        let mut writes = 0;
-        hours.retain(|hour| {
-            let earlier = writes;
+        let (mut hours, mut writes) = (Vec::new(), 0);
+        for hour in waiting_hours {
+            if writes >= WRITES_PER_BATCH {
+                break;
+            }
             writes += hour.all_writes;
-            earlier < WRITES_PER_BATCH
-        });
+            hours.push(hour);
+        }
         hours.reverse();
         let ranges = joined(hours.iter().map(|hour| hour.starts()));
         self.database.execute_without_timeout(rollup::insert(&project, &hours, &ranges)).await?;

@@ -22,9 +22,23 @@ pub use findings::FindingGroup;
 pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
 pub use prompts::Version;
-pub use query::{Figures, Group, MeasureQuery, Measured};
+pub use query::{Figures, MeasureQuery, Measured, MeasuredGroup};
 pub use tools::CarriedTool;
 pub use usage::{Grouping, UsageKey, UsageReport};
+
+use crate::Ledgers;
+use crate::connection::Database;
+use std::sync::Arc;
+use tokio::sync::RwLock;
+
+/// Sums over the ledger, and the hourly roll-ups that speed them up.
+#[derive(Clone)]
+pub struct Measures {
+    pub(crate) database: Database,
+    pub(crate) ledgers: Ledgers,
+    /// Held for reading while ledger rows are written.
+    pub(crate) settling: Arc<RwLock<()>>,
+}
 
 /// An empty string in a column is an absent value.
 fn present(text: String) -> Option<String> {

@@ -6,10 +6,10 @@ use spanledger_model::{Notice, Timestamp};
 use super::present;
 use super::relation::Demands;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Measures, Result, Selection};
 
-const MOST_ROWS: usize = 1000;
-const MOST_SERVICES: usize = 20;
+const MAX_ROWS: usize = 1000;
+const MAX_SERVICES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct NoticeCount {
@@ -33,7 +33,7 @@ struct NoticeRow {
     last: i64,
 }
 
-impl Store {
+impl Measures {
     /// The commonest first, and at most a thousand.
     pub async fn notice_counts(&self, selection: &Selection) -> Result<Vec<NoticeCount>> {
         let relation = self.relation(selection, Demands::default()).await?;
@@ -41,10 +41,10 @@ impl Store {
         let sql = Sql::new(format!(
             "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice = 'unpriced', model, ''), 'String') AS unpriced_model,
                     sum(model_calls) AS calls, sum(input_tokens + output_tokens) AS tokens,
-                    arraySort(groupUniqArrayIf({MOST_SERVICES})(service, service != '')) AS services, {last} AS last"
+                    arraySort(groupUniqArrayIf({MAX_SERVICES})(service, service != '')) AS services, {last} AS last"
         ))
         .append(relation.rows())
-        .then(format!("GROUP BY notice, unpriced_model ORDER BY calls DESC, notice, unpriced_model LIMIT {MOST_ROWS}"));
+        .then(format!("GROUP BY notice, unpriced_model ORDER BY calls DESC, notice, unpriced_model LIMIT {MAX_ROWS}"));
         let rows: Vec<NoticeRow> = self.database.fetch_all(sql).await?;
         let read = |row: NoticeRow| {
             Some(NoticeCount {

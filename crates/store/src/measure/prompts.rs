@@ -8,7 +8,7 @@ use super::{Figures, Measure, present};
 use crate::filter::Table;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Measures, Result, Selection};
 
 #[derive(Clone, Debug)]
 pub struct Version {
@@ -34,7 +34,7 @@ struct ReferenceRow {
     row_id: u64,
 }
 
-impl Store {
+impl Measures {
     /// The largest by the first measure comes first.
     pub async fn prompt_versions(
         &self,
@@ -93,6 +93,6 @@ impl Store {
             id: span_id_of(row.row_id),
         };
         let references: Vec<CallRef> = rows.iter().map(reference).collect();
-        Ok(self.calls(&selection.project, &references).await?.pop())
+        Ok(self.ledgers.calls(&selection.project, &references).await?.pop())
     }
 }

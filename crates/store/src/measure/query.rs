@@ -7,7 +7,7 @@ use spanledger_model::{Project, Timestamp};
 use super::relation::{Demands, GroupRow, Relation};
 use super::{Bucket, Dimension, Measure, Source};
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, StoreError, TimeRange};
+use crate::{Measures, Result, Selection, StoreError, TimeRange};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MeasureQuery {
@@ -90,7 +90,7 @@ impl Figures {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Group {
+pub struct MeasuredGroup {
     /// `None` for an absent value, and for the whole.
     pub key: Option<String>,
     pub figures: Figures,
@@ -100,14 +100,14 @@ pub struct Group {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measured {
-    pub whole: Group,
+    pub whole: MeasuredGroup,
     /// The largest first.
-    pub groups: Vec<Group>,
+    pub groups: Vec<MeasuredGroup>,
     /// The limit left some groups out. `whole` still holds them.
     pub has_more: bool,
 }
 
-impl Store {
+impl Measures {
     /// Check a user's choice with [`Source::has`] and [`Measure::applies`] first. For the period before, ask again
     /// with that selection: the two share no rows.
     pub async fn measure(&self, selection: &Selection, query: &MeasureQuery) -> Result<Measured> {
@@ -153,9 +153,9 @@ impl Store {
 }
 
 /// `rows` have one key.
-fn group_of(rows: &[GroupRow<f64>], measures: &[Measure]) -> Group {
+fn group_of(rows: &[GroupRow<f64>], measures: &[Measure]) -> MeasuredGroup {
     let key = super::present(rows[0].group_key.clone());
-    let mut group = Group { key, ..Group::default() };
+    let mut group = MeasuredGroup { key, ..MeasuredGroup::default() };
     for row in rows {
         let figures = Figures::new(measures, &row.figures);
         if row.all_times {

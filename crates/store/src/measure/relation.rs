@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::hours::Coverage;
 use super::{Bucket, Dimension, Measure, Source, rollup};
 use crate::sql::Sql;
-use crate::{Result, Selection, Store};
+use crate::{Measures, Result, Selection};
 
 pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
 pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
@@ -36,7 +36,7 @@ pub(super) struct Demands<'a> {
     pub reads_tools: bool,
 }
 
-impl Store {
+impl Measures {
     /// It reads the hourly roll-ups where they can meet the demands.
     pub(super) async fn relation<'a>(
         &self,

@@ -6,9 +6,9 @@ use spanledger_model::{Money, Project, Timestamp};
 use super::present;
 use super::relation::Demands;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, TimeRange};
+use crate::{Measures, Result, Selection, TimeRange};
 
-const MOST_TOOLS: usize = 10_000;
+const MAX_TOOLS: usize = 10_000;
 const SAMPLED_CALLS: usize = 5000;
 
 /// A tool that an agent had in its prompts.
@@ -37,7 +37,7 @@ struct ToolRow {
     last: i64,
 }
 
-impl Store {
+impl Measures {
     /// Some of the tools that were used at these times, each with its service and agent.
     pub async fn some_tools_used(
         &self,
@@ -54,7 +54,7 @@ impl Store {
     }
 
     /// The tools with no sign of use by the agent that carried them: no span, no request in a reply, no result in a
-    /// prompt. The dearest first, and at most ten thousand.
+    /// prompt. The most expensive first, and at most ten thousand.
     pub async fn tools_never_used(&self, selection: &Selection) -> Result<Vec<CarriedTool>> {
         let of_kind = |column: &str, kind: &str| {
             format!("arrayFilter((item, kind) -> kind = '{kind}', {column}, segment_kinds)")
@@ -80,7 +80,7 @@ impl Store {
         .then(format!(
             "GROUP BY service, agent, carried)) ARRAY JOIN carried AS tool, costs AS tool_cost
              WHERE tool != '' AND NOT has(used_by_agent, tool)
-             GROUP BY service, agent, tool ORDER BY definition_cost DESC, tool LIMIT {MOST_TOOLS}"
+             GROUP BY service, agent, tool ORDER BY definition_cost DESC, tool LIMIT {MAX_TOOLS}"
         ));
         let rows: Vec<ToolRow> = self.database.fetch_all(sql).await?;
         let read = |row: ToolRow| CarriedTool {

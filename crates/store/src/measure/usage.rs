@@ -4,7 +4,7 @@ use spanledger_model::{Money, Timestamp, Totals};
 
 use super::relation::{Demands, GroupRow};
 use super::{Bucket, Dimension};
-use crate::{Result, Selection, Store};
+use crate::{Measures, Result, Selection};
 
 /// In the order of [`totals_of`].
 pub(super) const TOTALS: [&str; 16] = [
@@ -46,12 +46,12 @@ pub enum UsageKey {
 #[derive(Clone, Debug, Default)]
 pub struct UsageReport {
     pub totals: Totals,
-    /// In order of time, or the dearest first.
+    /// In order of time, or the most expensive first.
     pub rows: Vec<(UsageKey, Totals)>,
 }
 
-impl Store {
-    /// Keeps the `limit` dearest keys, and folds the others into one more row.
+impl Measures {
+    /// Keeps the `limit` most expensive keys, and folds the others into one more row.
     pub async fn usage(
         &self,
         selection: &Selection,

@@ -8,7 +8,7 @@ use spanledger_model::{Project, Timestamp, TraceId};
 use super::{FACT_TABLES, LEDGER_TABLES};
 use crate::ledger::read::TraceIdRow;
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Removal, Result};
 
 const COLLECTION: &str = "erasures";
 
@@ -25,10 +25,10 @@ struct Erasure {
     quoting: Vec<TraceId>,
 }
 
-impl Store {
+impl Removal {
     /// Returns the number of traces that went.
     pub async fn erase(&self, project: &Project, target: ErasureTarget) -> Result<usize> {
-        self.settled_up_to(Timestamp::now()).await?;
+        self.changes.settled_up_to(Timestamp::now()).await?;
         let trace_ids = self.traces_of(project, target).await?;
         if trace_ids.is_empty() {
             return Ok(0);
@@ -46,13 +46,13 @@ impl Store {
             .map(|row| TraceId(row.trace_id))
             .collect();
         let (key, erasure) = (fastrand::u64(..).to_string(), Erasure { trace_ids, quoting });
-        self.put_document(COLLECTION, Some(project), &key, &erasure).await?;
+        self.documents.put(COLLECTION, Some(project), &key, &erasure).await?;
         self.carry_out(project, &key, &erasure).await?;
         Ok(erasure.trace_ids.len())
     }
 
     pub async fn finish_interrupted_erasures(&self) -> Result<()> {
-        for document in self.documents_of_all_projects::<Erasure>(COLLECTION).await? {
+        for document in self.documents.list_of_all_projects::<Erasure>(COLLECTION).await? {
             self.carry_out(&document.project.unwrap_or_default(), &document.key, &document.value).await?;
         }
         Ok(())
@@ -75,11 +75,12 @@ impl Store {
             ErasureTarget::Trace(trace_id) => Sql::trace_in([&trace_id]),
         };
         let traces = self
+            .ledgers
             .read_traces(Sql::new("WHERE project = ? AND (").bind(project).append(condition).then(")"))
             .await?;
-        let with_twins =
+        let with_duplicates =
             traces.into_iter().flat_map(|trace| trace.linked_traces.into_iter().chain([trace.trace_id]));
-        Ok(with_twins.collect::<HashSet<_>>().into_iter().collect())
+        Ok(with_duplicates.collect::<HashSet<_>>().into_iter().collect())
     }
 
     async fn carry_out(&self, project: &Project, key: &str, erasure: &Erasure) -> Result<()> {
@@ -91,13 +92,13 @@ impl Store {
             self.database.mutate(table, delete(&erasure.trace_ids)).await?;
         }
         // A pass that read the spans before they went would write their rows back.
-        self.settle_again(project, &erasure.trace_ids).await?;
+        self.changes.settle_again(project, &erasure.trace_ids).await?;
         let rewritten = [erasure.trace_ids.as_slice(), &erasure.quoting].concat();
         for table in LEDGER_TABLES {
             self.database.mutate(table, delete(&rewritten)).await?;
         }
-        self.settle_again(project, &rewritten).await?;
+        self.changes.settle_again(project, &rewritten).await?;
         self.sweep(project).await?;
-        self.delete_document(COLLECTION, Some(project), key).await
+        self.documents.delete(COLLECTION, Some(project), key).await
     }
 }

@@ -7,6 +7,21 @@ mod sweep;
 pub use erasure::ErasureTarget;
 pub use retention::Retention;
 
+use crate::connection::Database;
+use crate::ingest::Generation;
+use crate::{ChangeQueue, Contents, Documents, Ledgers};
+
+/// Erasure and retention.
+#[derive(Clone)]
+pub struct Removal {
+    pub(crate) database: Database,
+    pub(crate) contents: Contents,
+    pub(crate) ledgers: Ledgers,
+    pub(crate) changes: ChangeQueue,
+    pub(crate) documents: Documents,
+    pub(crate) generation: Generation,
+}
+
 /// Derived from spans, and keyed by `project`, `start` and `trace_id`.
 const LEDGER_TABLES: [&str; 4] = ["traces", "calls", "events", "findings"];
 /// The other tables with those three columns, whose rows go with their trace.

@@ -6,7 +6,7 @@ use spanledger_model::{Project, Timestamp};
 use super::{FACT_TABLES, LEDGER_TABLES};
 use crate::ingest::{NANOSECONDS_PER_DAY, day_of};
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Removal, Result};
 
 const COLLECTION: &str = "retention";
 const KEY: &str = "applied";
@@ -25,7 +25,7 @@ struct Cutoffs {
     content: u16,
 }
 
-impl Store {
+impl Removal {
     pub async fn projects_with_spans(&self) -> Result<Vec<Project>> {
         let names: Vec<String> =
             self.database.fetch_all(Sql::new("SELECT DISTINCT toString(project) FROM spans")).await?;
@@ -39,7 +39,7 @@ impl Store {
         let cutoffs =
             Cutoffs { spans: first_kept(retention.days), content: first_kept(retention.content_days) };
         if cutoffs == Cutoffs::default()
-            || self.document(COLLECTION, Some(project), KEY).await?.as_ref() == Some(&cutoffs)
+            || self.documents.get(COLLECTION, Some(project), KEY).await?.as_ref() == Some(&cutoffs)
         {
             return Ok(());
         }
@@ -65,6 +65,6 @@ impl Store {
         let unlink = unlink.bind(project).bind(u64::from(cutoffs.spans)).bind(u64::from(cutoffs.content));
         self.database.mutate("content_links", unlink).await?;
         self.sweep(project).await?;
-        self.put_document(COLLECTION, Some(project), KEY, &cutoffs).await
+        self.documents.put(COLLECTION, Some(project), KEY, &cutoffs).await
     }
 }

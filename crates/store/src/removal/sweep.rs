@@ -4,7 +4,7 @@ use serde::Deserialize;
 use spanledger_model::{ContentHash, Project};
 
 use crate::sql::Sql;
-use crate::{Result, Store};
+use crate::{Removal, Result};
 
 /// Bounds the memory of the anti-join.
 const LINKS_PER_RANGE: u64 = 4_000_000;
@@ -15,7 +15,7 @@ struct HashRow {
     hash: [u8; 16],
 }
 
-impl Store {
+impl Removal {
     pub(super) async fn sweep(&self, project: &Project) -> Result<()> {
         let generation = self.generation.begin_next().await?;
         let links = Sql::new("SELECT count() FROM content_links WHERE project = ?").bind(project);
@@ -40,7 +40,9 @@ impl Store {
                 Sql::new("DELETE WHERE project = ? AND generation < ? AND").bind(project).bind(generation);
             self.database.mutate("contents", delete.append(Sql::hash_in(hashes))).await?;
         }
-        unnamed.iter().for_each(|hash| drop(self.recent.0.remove(hash)));
+        for hash in &unnamed {
+            self.contents.recent.0.remove(hash);
+        }
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use spanledger_model::Timestamp;
 
 use crate::migrate::{FORMAT_VERSION, newer_format_message};
 use crate::sql::Sql;
-use crate::{Result, Store, StoreError};
+use crate::{Result, StoreError, Transfer};
 
 const MANIFEST: &str = "manifest.json";
 /// In the order in which they are read, after all other tables.
@@ -37,7 +37,7 @@ fn file_error(path: &Path) -> impl Fn(std::io::Error) -> StoreError {
     move |error| StoreError::Incompatible(format!("{}: {error}", path.display()))
 }
 
-impl Store {
+impl Transfer {
     /// `progress` hears of each chunk's table and size. This blocks on files, so it is for commands only.
     pub async fn back_up(&self, folder: &Path, progress: impl Fn(&str, usize)) -> Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(file_error(folder))?;
@@ -48,7 +48,7 @@ impl Store {
             )));
         }
         let settled_before =
-            self.oldest_waiting_change().await?.unwrap_or(Timestamp::MAX).min(Timestamp::now())
+            self.changes.oldest_waiting().await?.unwrap_or(Timestamp::MAX).min(Timestamp::now())
                 - RECEIVING_TIME;
         let tables = self.tables().await?;
         for table in &tables {
@@ -106,7 +106,7 @@ impl Store {
             });
             self.database.insert_native(table, chunks).await?;
         }
-        self.queue_traces_received_since(manifest.settled_before).await
+        self.changes.queue_traces_received_since(manifest.settled_before).await
     }
 
     async fn tables(&self) -> Result<Vec<String>> {

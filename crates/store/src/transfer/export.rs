@@ -7,7 +7,7 @@ use spanledger_model::{RawSpan, Timestamp, TraceId};
 
 use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Selection, Store, StoreError};
+use crate::{Result, Selection, StoreError, Transfer};
 
 const TRACES_PER_PAGE: usize = 2000;
 /// Unpacked, each span holds its whole prompt again. A larger trace is read in several parts.
@@ -133,7 +133,7 @@ struct TraceKey {
     spans: u64,
 }
 
-impl Store {
+impl Transfer {
     /// In no particular order, since sorting would take memory.
     pub fn export(
         &self,
@@ -172,20 +172,21 @@ impl Store {
 
     /// The selected traces whole, in order of start.
     pub fn export_raw_spans(&self, selection: Selection) -> impl Stream<Item = Result<Vec<RawSpan>>> + use<> {
-        let (store, project) = (self.clone(), selection.project.clone());
-        let pages = stream::try_unfold((self.clone(), selection, None), async |(store, selection, after)| {
-            let page = store.traces_after(&selection, after).await?;
-            let last = page.last().map(|trace| (Timestamp(trace.start), TraceId(trace.trace_id)));
-            Ok::<_, StoreError>(last.map(|last| {
-                (
-                    stream::iter(parts(&page).into_iter().map(Ok::<_, StoreError>)),
-                    (store, selection, Some(last)),
-                )
-            }))
-        });
+        let (transfer, project) = (self.clone(), selection.project.clone());
+        let pages =
+            stream::try_unfold((self.clone(), selection, None), async |(transfer, selection, after)| {
+                let page = transfer.traces_after(&selection, after).await?;
+                let last = page.last().map(|trace| (Timestamp(trace.start), TraceId(trace.trace_id)));
+                Ok::<_, StoreError>(last.map(|last| {
+                    (
+                        stream::iter(parts(&page).into_iter().map(Ok::<_, StoreError>)),
+                        (transfer, selection, Some(last)),
+                    )
+                }))
+            });
         pages.try_flatten().and_then(move |(trace_ids, share)| {
-            let (store, project) = (store.clone(), project.clone());
-            async move { store.raw_spans_where(&project, &trace_ids, share).await }
+            let (transfer, project) = (transfer.clone(), project.clone());
+            async move { transfer.spans.raw_where(&project, &trace_ids, share).await }
         })
     }
 

@@ -4,3 +4,14 @@ mod backup;
 mod export;
 
 pub use export::{ExportTable, TableFormat};
+
+use crate::connection::Database;
+use crate::{ChangeQueue, Spans};
+
+/// Exports, backups and restores.
+#[derive(Clone)]
+pub struct Transfer {
+    pub(crate) database: Database,
+    pub(crate) spans: Spans,
+    pub(crate) changes: ChangeQueue,
+}

@@ -2,12 +2,12 @@
 
 use leptos::prelude::*;
 use spanledger_model::Timestamp;
-use spanledger_store::{Bucket, Unit};
+use spanledger_query::{Bucket, Unit};
 
 use super::{Timeline, percent, values};
 
-const MOST_STEPS: f64 = 4.0;
-const MOST_TIME_LABELS: usize = 7;
+const MAX_STEPS: f64 = 4.0;
+const MAX_TIME_LABELS: usize = 7;
 /// Numbers of buckets that make round times with any of the bucket lengths.
 const LABEL_SPACINGS: [usize; 9] = [1, 2, 4, 8, 12, 16, 24, 60, 240];
 
@@ -21,9 +21,9 @@ pub(super) struct Scale {
 impl Scale {
     pub fn new(highest: f64, unit: Unit) -> Self {
         let highest = if highest > 0.0 { highest } else { 1.0 };
-        let magnitude = 10_f64.powf((highest / MOST_STEPS).log10().floor());
+        let magnitude = 10_f64.powf((highest / MAX_STEPS).log10().floor());
         let is_whole = matches!(unit, Unit::Count | Unit::Tokens);
-        let fits = |step: &f64| step * MOST_STEPS >= highest && (!is_whole || step.fract() == 0.0);
+        let fits = |step: &f64| step * MAX_STEPS >= highest && (!is_whole || step.fract() == 0.0);
         let step =
             [1.0, 2.0, 2.5, 5.0, 10.0].map(|factor| factor * magnitude).into_iter().find(fits).unwrap_or(1.0);
         Self { step, steps: (highest / step - 1e-9).ceil().max(1.0) as u32 }
@@ -53,7 +53,7 @@ pub(super) fn values(scale: Scale, unit: Unit) -> AnyView {
 }
 
 pub(super) fn times(bucket: Bucket, starts: &[Timestamp]) -> AnyView {
-    let needed = starts.len().div_ceil(MOST_TIME_LABELS).max(1);
+    let needed = starts.len().div_ceil(MAX_TIME_LABELS).max(1);
     let is_daily = bucket >= Bucket::Day;
     let spacing = match bucket {
         _ if is_daily => needed,

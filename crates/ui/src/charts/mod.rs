@@ -9,7 +9,7 @@ mod values;
 
 use leptos::prelude::*;
 use spanledger_model::Timestamp;
-use spanledger_store::{Bucket, Unit};
+use spanledger_query::{Bucket, Unit};
 pub use values::{change, value};
 
 use self::axes::Scale;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use leptos::prelude::*;
 use spanledger_model::Timestamp;
-use spanledger_store::Bucket;
+use spanledger_query::Bucket;
 
 use super::axes::{self, Scale};
 use super::{Chart, Mark, Series, Shape, Timeline, percent, value};
@@ -16,7 +16,7 @@ const BAR_WIDTH: f64 = 0.78;
 /// In percent of the chart, so that a lone bar is no wall.
 const WIDEST_BAR: f64 = 9.0;
 const LABEL_CHARACTERS: usize = 48;
-const MOST_MARKS_IN_A_TIP: usize = 8;
+const MAX_MARKS_IN_A_TIP: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Gaps {
@@ -125,9 +125,9 @@ pub(super) fn marks(chart: &Chart, starts: &[Timestamp]) -> AnyView {
         let within = first.time.since(starts[position]).div_duration_f64(chart.timeline.bucket.length());
         let place = percent((position as f64 + within) / starts.len() as f64 * 100.0);
         let mut lines: Vec<String> =
-            marks.iter().take(MOST_MARKS_IN_A_TIP).map(|mark| mark.label.clone()).collect();
+            marks.iter().take(MAX_MARKS_IN_A_TIP).map(|mark| mark.label.clone()).collect();
         lines.extend(
-            (marks.len() > lines.len()).then(|| format!("and {} more", marks.len() - MOST_MARKS_IN_A_TIP)),
+            (marks.len() > lines.len()).then(|| format!("and {} more", marks.len() - MAX_MARKS_IN_A_TIP)),
         );
         let head = view! { <circle cx=place.clone() cy="-7" r="4"/> };
         view! {

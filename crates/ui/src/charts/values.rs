@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use spanledger_model::{Money, Timestamp};
-use spanledger_store::Unit;
+use spanledger_query::Unit;
 
 use crate::format;
 use crate::widgets::{self, Tone};

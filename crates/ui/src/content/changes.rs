@@ -1,7 +1,7 @@
 //! The difference between two prompts.
 
 use leptos::prelude::*;
-use spanledger_api::replay::{DiffPiece, Edit, PartChange, PromptChanges};
+use spanledger_query::replay::{DiffPiece, Edit, PartChange, PromptChanges};
 
 use super::{Style, part_body, part_card, plain_text_link};
 use crate::widgets::{self, Tone, div, span};

@@ -1,7 +1,7 @@
 //! Markdown whose HTML holds only our own tags: raw HTML is text, links go to the web, and no image is fetched.
 
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
-use spanledger_api::replay::is_image;
+use spanledger_query::replay::is_image;
 
 pub(super) fn to_html(source: &str) -> String {
     // What closes each link or image that is open.

@@ -9,13 +9,14 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
+
 pub(crate) use changes::changes;
 use leptos::prelude::*;
 pub(crate) use record::records;
 use serde::Deserialize;
-use spanledger_api::replay::{Passage, PromptPart, load_text};
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::{BlockKind, ContentHash, Role};
+use spanledger_query::replay::{Passage, PromptPart, load_text};
 
 use crate::widgets::{self, Tone, div, span};
 use crate::{Link, Page, format, fragment};
@@ -54,7 +55,7 @@ async fn more_text(
     PathParams(hash): PathParams<ContentHash>,
     QueryParams(query): QueryParams<MoreQuery>,
 ) -> ApiResult<Response> {
-    let text = load_text(&state, &page.project, hash).await?;
+    let text = load_text(&state.reader, &page.project, hash).await?;
     let mut wanted = Passage::new(hash, query.start.min(text.len()), query.end.min(text.len()));
     wanted.fill(&text, CHUNK_BYTES);
     Ok(fragment(match (query.append, wanted.is_partial) {
@@ -133,7 +134,7 @@ fn media(page: &Page, content: &Passage) -> AnyView {
         format::excerpt(address[5..].split([';', ',']).next().unwrap_or_default(), 60),
         format::bytes(content.end as u64)
     );
-    let image = spanledger_api::replay::is_image(address).then(|| {
+    let image = spanledger_query::replay::is_image(address).then(|| {
         view! { <img src=whole.clone().segment("image").href() alt="An image in the message" loading="lazy"/> }.into_any()
     });
     div("passage media", image.into_iter().chain([widgets::link("", &whole, label)]))

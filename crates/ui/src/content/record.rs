@@ -1,16 +1,16 @@
 //! A span as it was received.
 
 use leptos::prelude::*;
-use spanledger_api::replay::{RecordAttribute, SpanRecord};
+use spanledger_query::replay::{RecordAttribute, SpanRecord};
 
 use super::json;
 use crate::widgets::{self, Tone, div, heading, span};
 use crate::{Link, Page, format};
 
-const LONGEST_INLINE_BYTES: usize = 160;
+const MAX_INLINE_BYTES: usize = 160;
 /// A longer value, or a longer list, is left to the JSON that a link opens.
-const LONGEST_VALUE_BYTES: usize = 30_000;
-const MOST_ITEMS: usize = 500;
+const MAX_VALUE_BYTES: usize = 30_000;
+const MAX_ITEMS: usize = 500;
 
 pub(crate) fn records(page: &Page, records: &[SpanRecord]) -> AnyView {
     if records.is_empty() {
@@ -40,7 +40,7 @@ fn record(page: &Page, record: &SpanRecord) -> AnyView {
     }
     sections.extend(record.log_body.iter().flat_map(|body| [heading("Body"), value(body, &whole)]));
     sections.extend((!record.events.is_empty()).then(|| heading("Events")));
-    for event in record.events.iter().take(MOST_ITEMS) {
+    for event in record.events.iter().take(MAX_ITEMS) {
         let offset = span("muted", format!("+{}", format::duration(event.time.since(record.start_time))));
         sections.extend([
             div("row", [span("part-name clip", &event.name), offset]),
@@ -49,7 +49,7 @@ fn record(page: &Page, record: &SpanRecord) -> AnyView {
     }
     sections.extend(left_out(record.events.len(), &whole));
     sections.extend((!record.links.is_empty()).then(|| heading("Links")));
-    for link in record.links.iter().take(MOST_ITEMS) {
+    for link in record.links.iter().take(MAX_ITEMS) {
         let label = format!("{} / {}", link.trace_id, link.span_id);
         let target = view! { <a class="mono" data-swap="" href=page.span(link.trace_id, link.span_id).href()>{label}</a> };
         sections.extend([target.into_any(), attributes(&link.attributes, &whole)]);
@@ -60,25 +60,25 @@ fn record(page: &Page, record: &SpanRecord) -> AnyView {
 }
 
 fn left_out(length: usize, whole: &Link) -> Option<AnyView> {
-    (length > MOST_ITEMS)
-        .then(|| widgets::link("", whole, format!("{} more are in the JSON", length - MOST_ITEMS)))
+    (length > MAX_ITEMS)
+        .then(|| widgets::link("", whole, format!("{} more are in the JSON", length - MAX_ITEMS)))
 }
 
 fn attributes(attributes: &[RecordAttribute], whole: &Link) -> AnyView {
     let shown = attributes
         .iter()
-        .take(MOST_ITEMS)
+        .take(MAX_ITEMS)
         .map(|attribute| (attribute.key.clone(), value(&attribute.value, whole)));
     div("attributes", [widgets::facts(shown)].into_iter().chain(left_out(attributes.len(), whole)))
 }
 
 fn value(value: &serde_json::Value, whole: &Link) -> AnyView {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    if text.len() <= LONGEST_INLINE_BYTES {
+    if text.len() <= MAX_INLINE_BYTES {
         return span("exact", text);
     }
     let size = format::bytes(text.len() as u64);
-    let shown = &text[..text.floor_char_boundary(LONGEST_VALUE_BYTES)];
+    let shown = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
     let rest = (shown.len() < text.len())
         .then(|| div("more", [widgets::link("", whole, format!("Open all {size} as JSON"))]));
     let body = json::tree(shown).unwrap_or_else(|| div("exact", [span("", shown)]));

@@ -1,8 +1,8 @@
 //! What explains a change in cost.
 
 use leptos::prelude::*;
-use spanledger_api::dashboards::{CostChange, CostChanges, CostDriver};
 use spanledger_model::Money;
+use spanledger_query::dashboards::{CostChange, CostChanges, CostDriver};
 
 use super::names;
 use super::panels::{Painter, note};

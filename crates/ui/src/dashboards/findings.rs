@@ -1,8 +1,8 @@
 //! Findings across sessions.
 
 use leptos::prelude::*;
-use spanledger_api::findings::{FindingGroup, FindingGroups};
 use spanledger_model::{FindingKind, Money};
+use spanledger_query::findings::{FindingGroup, FindingGroups};
 
 use super::panels::{Painter, more, note};
 use super::table::number;

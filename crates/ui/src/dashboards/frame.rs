@@ -5,10 +5,10 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use leptos::prelude::*;
-use spanledger_api::dashboards::{self, DashboardSummary};
-use spanledger_api::{ApiResult, AppState, SelectionParams};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_model::{Filter, Timestamp};
-use spanledger_store::TimeRange;
+use spanledger_query::dashboards::{self, DashboardSummary};
+use spanledger_query::{SelectionParams, TimeRange};
 
 use crate::filter_box::filter_box;
 use crate::time_picker::time_picker;
@@ -34,13 +34,15 @@ impl<'a> Frame<'a> {
         wanted: &mut SelectionParams,
     ) -> ApiResult<Self> {
         let default_range = match current {
-            Some(_) => default_range(state.store.activity(&page.project).await?, Timestamp::now()),
+            Some(_) => {
+                default_range(dashboards::activity(&state.reader, &page.project).await?, Timestamp::now())
+            }
             None => "all",
         };
         if ["range", "from", "to"].iter().all(|name| page.parameter(name).is_none()) {
             wanted.range = Some(default_range.to_owned());
         }
-        Ok(Self { page, dashboards: dashboards::list(state).await?, current, default_range })
+        Ok(Self { page, dashboards: dashboards::list(&state.reader).await?, current, default_range })
     }
 
     pub fn render(&self, title: &str, description: Option<&str>, body: AnyView) -> Response {
@@ -63,7 +65,7 @@ impl<'a> Frame<'a> {
 
     pub fn refuse_filter(&self, title: &str) -> Response {
         let advice =
-            widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
+            widgets::empty("This filter cannot be used", "Fix the marked part, or clear the filter.");
         (StatusCode::BAD_REQUEST, self.render(title, None, advice)).into_response()
     }
 

@@ -14,9 +14,10 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leptos::prelude::*;
-use spanledger_api::dashboards::{self, Dashboard, MarkKind};
-use spanledger_api::{ApiResult, AppState, PathParams, QueryParams, SelectionParams};
+use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::Filter;
+use spanledger_query::SelectionParams;
+use spanledger_query::dashboards::{self, Dashboard, MarkKind};
 
 use self::frame::Frame;
 use self::panels::Painter;
@@ -58,7 +59,7 @@ async fn show(
             return Ok(frame.refuse_filter(&summary.title));
         }
     }
-    let dashboard = dashboards::render(&state, &name, &wanted.selection(&page.project)?).await?;
+    let dashboard = dashboards::render(&state.reader, &name, &wanted.selection(&page.project)?).await?;
     Ok(frame.render(&dashboard.title, dashboard.description.as_deref(), body(&page, &dashboard)))
 }
 
@@ -94,7 +95,7 @@ fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
         );
         widgets::callout(
             Tone::Warn,
-            view! { <p>{words}<a href=target>"See why, and how to mend it"</a></p> }.into_any(),
+            view! { <p>{words}<a href=target>"See why, and how to fix it"</a></p> }.into_any(),
         )
     })
 }
@@ -108,10 +109,10 @@ fn footnote(dashboard: &Dashboard) -> AnyView {
     let comparison = match dashboard.previous_from.zip(dashboard.first_recorded) {
         None => "Nothing was recorded before this period.".into_any(),
         Some((from, first)) if first > from => {
-            ("The period before is incomplete: recording began on ", widgets::time(first), ".").into_any()
+            ("The previous period is incomplete: recording began on ", widgets::time(first), ".").into_any()
         }
         Some((from, _)) => {
-            ("The period before is ", widgets::time(from), " – ", widgets::time(dashboard.from), ".")
+            ("The previous period is ", widgets::time(from), " – ", widgets::time(dashboard.from), ".")
                 .into_any()
         }
     };

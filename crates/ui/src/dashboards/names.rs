@@ -1,7 +1,7 @@
 //! What measures, keys and marks are called on a page.
 
-use spanledger_api::dashboards::{Column, MarkKind};
-use spanledger_store::{Dimension, Measure, Source};
+use spanledger_query::dashboards::{Column, MarkKind};
+use spanledger_query::{Dimension, Measure, Source};
 
 use crate::format;
 use crate::widgets::Tone;

@@ -1,7 +1,7 @@
-//! Unpriced models and trouble with instrumentation, each beside its fix.
+//! Unpriced models and instrumentation problems, each beside its fix.
 
 use leptos::prelude::*;
-use spanledger_api::notices::{Affected, InstrumentationNotice, Notices, UnpricedModel};
+use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, UnpricedModel};
 
 use super::panels::{Painter, note};
 use crate::{format, widgets};

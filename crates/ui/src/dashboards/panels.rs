@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use leptos::prelude::*;
-use spanledger_api::dashboards::{self, Column, Content, Dashboard, Panel, Stat};
 use spanledger_model::Money;
-use spanledger_store::{Dimension, Measure, Unit};
+use spanledger_query::dashboards::{self, Column, Content, Dashboard, Panel, Stat};
+use spanledger_query::{Dimension, Measure, Unit};
 
 use super::{changes, findings, names, notices, table};
 use crate::charts::{self, Chart, Mark, Series, Shape, Timeline};

@@ -1,7 +1,7 @@
 use leptos::prelude::*;
-use spanledger_api::dashboards::{Column, Table, TableRow};
 use spanledger_model::Timestamp;
-use spanledger_store::{Dimension, Unit};
+use spanledger_query::dashboards::{Column, Table, TableRow};
+use spanledger_query::{Dimension, Unit};
 
 use super::names;
 use super::panels::{Painter, figure, more, nothing};

@@ -1,7 +1,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_evals::{Alert, AlertMetric, AlertStatus, Delivery, Notification};
 use spanledger_model::FindingKind;
 use strum::VariantArray;
@@ -60,7 +60,7 @@ fn row(page: &Page, AlertStatus { alert, configured, reading, firing, .. }: &Ale
         match firing.first() {
             _ if !alert.enabled => badge(Tone::Neutral, "Paused"),
             Some(first) => view! { <a class="badge bad" href=first.path.clone()>"Firing"</a> }.into_any(),
-            None => badge(Tone::Good, "Calm"),
+            None => badge(Tone::Good, "OK"),
         },
         (condition(alert), filter).into_any(),
         span("muted", reading.clone()),
@@ -159,13 +159,10 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
                 .collect(),
             enabled: fields.optional("enabled").is_some(),
         };
-        if page.parameter("name").is_none() && state.evals.alert(&page.project, &alert.name).await.is_ok() {
-            return Err(ApiError::bad_request(format!(
-                "There is an alert `{}` already. Choose another name.",
-                alert.name
-            )));
-        }
-        state.evals.put_alert(&page.project, alert).await?;
+        match page.parameter("name") {
+            Some(_) => state.evals.put_alert(&page.project, alert).await?,
+            None => state.evals.create_alert(&page.project, alert).await?,
+        };
         Ok(go_to(&page.link("/evals/alerts")))
     };
     save.await.or_else(|error| refused(error, |reason| form(&state, &page, &fields, reason)))
@@ -178,7 +175,7 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
         .evals
         .webhook_names()
         .into_iter()
-        .map(|name| fields.checkbox(format!("Only tell {name}"), webhook_field(&name)));
+        .map(|name| fields.checkbox(format!("Only notify {name}"), webhook_field(&name)));
     let controls = vec![
         page.parameter("name").is_none().then(|| fields.input("Name", "name", "runaway-sessions")).into_any(),
         block(
@@ -208,9 +205,9 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
             ],
         ),
         hint(
-            "Costs are in US dollars, latency is the p95 in milliseconds, and rates are from 0 to 1. Up and down are against the window before. Silence takes no limit.",
+            "Costs are in US dollars, latency is the p95 in milliseconds, and rates are from 0 to 1. A rise or fall is measured against the previous window. The silence metric needs no threshold.",
         ),
-        fields.number("Fewest scores or calls for a mean or rate", "min_samples"),
+        fields.number("Minimum sample size for a mean or rate", "min_samples"),
         block(
             "row wrap",
             webhooks

@@ -1,7 +1,8 @@
 use axum::extract::State;
 use axum::response::Response;
-use spanledger_api::{ApiResult, AppState, PathParams, QueryParams, SelectionParams};
+use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_evals::{AnswerPair, Calibration, Disagreement};
+use spanledger_query::SelectionParams;
 
 use super::parts::{author, block, card, interval, paged, reason, table, target_link, text, verdict};
 use super::{Tab, render};
@@ -32,7 +33,7 @@ pub async fn page(
     let meaning = if kappa.is_some() {
         "0 is chance, and 1 is full agreement"
     } else {
-        "It needs more than one kind of answer"
+        "It needs at least two different verdicts"
     };
     let stats = vec![
         widgets::stat(

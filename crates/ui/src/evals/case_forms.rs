@@ -4,9 +4,10 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use serde_json::Value;
-use spanledger_api::{ApiError, ApiResult, AppState, Person, QueryParams, SelectionParams};
+use spanledger_api::{ApiError, ApiResult, AppState, Person, QueryParams};
 use spanledger_evals::{DatasetChange, TargetRef, value_text};
 use spanledger_model::Case;
+use spanledger_query::SelectionParams;
 
 use super::forms::{self, Fields, button, go_to, refused, shown};
 use super::parts::{block, card, hint, padded, verbatim};
@@ -140,7 +141,7 @@ fn edited(fields: &Fields, name: &str, earlier: Option<&Value>) -> ApiResult<Opt
 fn form(page: &Page, case: &Case, fields: &Fields, names: Vec<String>, refusal: AnyView) -> Response {
     let controls = vec![
         if case.id.is_empty() {
-            fields.suggesting("Dataset, new or not", "dataset", names)
+            fields.suggesting("Dataset, new or existing", "dataset", names)
         } else {
             fields.hidden("dataset")
         },

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use spanledger_api::ScoreSummary;
 use spanledger_model::{ScoreSource, Timestamp};
+use spanledger_query::scores::ScoreSummary;
 
 use super::parts::{amount, block, interval, source_name};
 use crate::widgets::span;
@@ -12,7 +12,7 @@ use crate::{Link, format};
 
 const TOP: f64 = 10.0;
 const HEIGHT: f64 = 170.0;
-const MOST_LABELS: i64 = 8;
+const MAX_LABELS: i64 = 8;
 
 struct Scale {
     first: i64,
@@ -104,7 +104,7 @@ fn axes(scale: &Scale) -> Vec<AnyView> {
         parts.push(line("grid", ("5%".into(), scale.y(value)), ("100%".into(), scale.y(value))));
         parts.push(label("4%".into(), scale.y(value), "end", amount(Some(value), scale.is_rate)));
     }
-    for step in (0..scale.steps).step_by((1 + (scale.steps - 1) / MOST_LABELS) as usize) {
+    for step in (0..scale.steps).step_by((1 + (scale.steps - 1) / MAX_LABELS) as usize) {
         let time = scale.first + step * scale.step;
         parts.push(label(scale.x(time, 0.0), (TOP + HEIGHT + 16.0).to_string(), "middle", scale.label(time)));
     }

@@ -3,9 +3,8 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, PathParams, Person, QueryParams};
-use spanledger_evals::{Dataset, DatasetDetail, graders_from_toml, value_text};
+use spanledger_evals::{Dataset, DatasetDetail, DatasetVersion, graders_from_toml, value_text};
 use spanledger_model::Case;
-use spanledger_store::DatasetVersion;
 
 use super::case_forms::{import_form, saved, traces_form};
 use super::forms::{self, Fields, button, go_to, hidden, refused};

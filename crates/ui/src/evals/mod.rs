@@ -19,16 +19,17 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::response::Response;
 use axum::routing::{get, post};
+
 pub(crate) use inspector::score_panel;
 use leptos::prelude::*;
-use spanledger_api::{AppState, LARGEST_UPLOAD};
+use spanledger_api::{AppState, MAX_UPLOAD_BYTES};
 
 use crate::{Page, Section, widgets};
 
 pub(crate) fn routes() -> Router<AppState> {
     Router::new()
         .route("/evals/case", get(case_forms::page).post(case_forms::save))
-        .layer(DefaultBodyLimit::max(LARGEST_UPLOAD))
+        .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .route("/evals", get(scores::overview))
         .route("/evals/scores", post(inspector::add_score))
         .route("/evals/scores/{name}", get(scores::detail))

@@ -4,10 +4,11 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::{ApiResult, AppState, QueryParams, ScoreFilter, SelectionParams, score_summaries};
+use spanledger_api::{ApiResult, AppState, QueryParams};
 use spanledger_evals::{ReviewPool, TargetRef, Transcript, Turn};
 use spanledger_model::{BlockKind, Role, ScoreSource, ScoreTarget};
-use spanledger_store::Selection;
+use spanledger_query::scores::{ScoreFilter, score_summaries};
+use spanledger_query::{Selection, SelectionParams};
 
 use super::forms::{self, Fields, button, hidden};
 use super::inspector::target_fields;
@@ -56,10 +57,10 @@ pub async fn page(
 }
 
 async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResult<Response> {
-    let summaries = score_summaries(state, &ScoreFilter::default().query(selection), None).await?;
+    let summaries = score_summaries(&state.reader, &ScoreFilter::default().query(selection), None).await?;
     let graded =
         summaries.iter().filter(|summary| matches!(summary.source, ScoreSource::Judge | ScoreSource::Code));
-    let row = |summary: &spanledger_api::ScoreSummary| {
+    let row = |summary: &spanledger_query::scores::ScoreSummary| {
         let reviewed =
             summaries.iter().find(|other| other.name == summary.name && other.source == ScoreSource::Human);
         vec![

@@ -3,9 +3,10 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{ApiError, ApiResult, AppState, SelectionParams};
+use spanledger_api::{ApiError, ApiResult, AppState};
 use spanledger_evals::{GraderSpec, Rule, RulePreview, graders_from_toml, graders_to_toml};
 use spanledger_model::Money;
+use spanledger_query::SelectionParams;
 
 use super::forms::{self, Fields, button, go_to, options, refused};
 use super::parts::{block, card, hint, score_table};
@@ -79,15 +80,10 @@ pub async fn submit(State(state): State<AppState>, page: Page, fields: Fields) -
     let outcome = async {
         let mut rule = read(&page, &fields)?;
         if fields.text("action") == "save" {
-            let is_taken =
-                page.parameter("name").is_none() && state.evals.rule(&page.project, &rule.name).await.is_ok();
-            if is_taken {
-                return Err(ApiError::bad_request(format!(
-                    "There is a rule `{}` already. Choose another name.",
-                    rule.name
-                )));
-            }
-            state.evals.put_rule(&page.project, rule).await?;
+            match page.parameter("name") {
+                Some(_) => state.evals.put_rule(&page.project, rule).await?,
+                None => state.evals.create_rule(&page.project, rule).await?,
+            };
             return Ok(go_to(&page.link("/evals/rules")));
         }
         rule.name = "preview".into();

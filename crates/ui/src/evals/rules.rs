@@ -1,8 +1,9 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{ApiResult, AppState, SelectionParams};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_evals::{GraderSpec, Rule, RuleStatus, cost_project};
+use spanledger_query::SelectionParams;
 
 use super::forms::{self, Fields, button, go_to, hidden};
 use super::parts::{block, listing, text};

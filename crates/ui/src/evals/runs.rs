@@ -60,7 +60,7 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
             widgets::time_ago(run.created_at),
             before
                 .map(|before| {
-                    widgets::link("", &link(&page, run).with("baseline", &before.id), "With the one before")
+                    widgets::link("", &link(&page, run).with("baseline", &before.id), "With the previous run")
                 })
                 .into_any(),
         ]

@@ -5,12 +5,10 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{
-    ApiResult, AppState, PathParams, QueryParams, ScoreFilter, ScoreSummary, SelectionParams, SummaryBy,
-    score_summaries,
-};
+use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::ScoreSource;
-use spanledger_store::ScoreQuery;
+use spanledger_query::scores::{ScoreFilter, ScoreSummary, SummaryBy, score_summaries};
+use spanledger_query::{ScoreQuery, SelectionParams};
 
 use super::parts::{
     amount, block, card, interval, interval_bar, listing, score_table, source_name, table, text,
@@ -61,7 +59,7 @@ pub async fn overview(
         let source = span("muted", source_name(summary.source, summary.synthetic));
         [name, source, text(format::count(summary.scores))].into_iter().chain(figures(summary)).collect()
     };
-    let rows = score_summaries(&state, &query, None).await?.iter().map(row).collect();
+    let rows = score_summaries(&state.reader, &query, None).await?.iter().map(row).collect();
     let advice = "Add a rule to grade a sample of the traffic, review some by hand, or send scores to `POST /api/v1/scores`.";
     let list = listing(
         &[&["Score", "Given by", "#Scores"][..], &FIGURES].concat(),
@@ -81,13 +79,13 @@ pub async fn detail(
 ) -> ApiResult<Response> {
     let listed = ScoreFilter { name: Some(name.clone()), ..filter }.query(wanted.selection(&page.project)?);
     let query = ScoreQuery { outcome: None, ..listed.clone() };
-    let by = |grouping| score_summaries(&state, &query, grouping);
+    let by = |grouping| score_summaries(&state.reader, &query, grouping);
     let (totals, days, models, prompts, list) = tokio::try_join!(
         by(None),
         by(Some(SummaryBy::Day)),
         by(Some(SummaryBy::Model)),
         by(Some(SummaryBy::PromptVersion)),
-        spanledger_api::scores(&state, &listed, page.parameter("cursor"), None),
+        spanledger_query::scores::scores(&state.reader, &listed, page.parameter("cursor"), None),
     )?;
     let is_short = days.chunk_by(|left, right| left.source == right.source).all(|days| days.len() <= 2);
     let (steps, step) = if is_short { (by(Some(SummaryBy::Hour)).await?, HOUR) } else { (days, 24 * HOUR) };

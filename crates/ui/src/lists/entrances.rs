@@ -1,9 +1,10 @@
 use axum::extract::State;
 use axum::response::Redirect;
-use spanledger_api::lists::{self, Jump};
-use spanledger_api::{ApiResult, AppState, list_projects};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Filter;
 use spanledger_model::filter::{Expression, Term};
+use spanledger_query::list_projects;
+use spanledger_query::lists::{self, Jump};
 
 use crate::{Link, Page};
 
@@ -11,7 +12,7 @@ use crate::{Link, Page};
 pub(super) async fn home(State(state): State<AppState>, page: Page) -> ApiResult<Redirect> {
     let mut sessions = page.link("/sessions");
     if page.parameter("project").is_none() {
-        let mut projects = list_projects(&state).await?;
+        let mut projects = list_projects(&state.reader).await?;
         projects.retain(|project| project.last_trace_time.is_some());
         if let [only] = projects.as_slice()
             && only.name != page.project
@@ -40,7 +41,7 @@ pub(super) fn looks_like_an_id(text: &str) -> bool {
 }
 
 pub(super) async fn jump(state: &AppState, page: &Page, id: &str) -> ApiResult<Option<Link>> {
-    Ok(lists::jump(state, &page.project, id).await?.map(|jump| match jump {
+    Ok(lists::jump(&state.reader, &page.project, id).await?.map(|jump| match jump {
         Jump::Trace { trace_id } => page.trace(trace_id),
         Jump::Session { session_id } => page.session(session_id),
         Jump::Response { session_id, call_id, .. } => page.session(session_id).with("span", call_id),

@@ -7,8 +7,9 @@ use axum::http::header;
 use axum::http::request::Parts;
 use leptos::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use spanledger_api::{ApiResult, AppState, list_projects};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Project;
+use spanledger_query::list_projects;
 
 use crate::Page;
 use crate::widgets::{self, Tone};
@@ -77,7 +78,7 @@ fn introduction(origin: &str) -> AnyView {
         <div class="row"><h1>"Send your first trace"</h1>{widgets::span("badge good running push", "Waiting for a span")}</div>
         <p class="muted">
             "This server takes OTLP from any OpenTelemetry instrumentation at " <code id="endpoint">{origin.to_owned()}</code>
-            ". The page turns into your list as soon as a span comes."
+            ". This page shows your sessions as soon as a span arrives."
         </p>
     }
     .into_any()
@@ -94,7 +95,7 @@ fn step(title: &'static str, choices: AnyView, code: String) -> AnyView {
 }
 
 async fn other_projects(state: &AppState, page: &Page) -> ApiResult<Option<AnyView>> {
-    let projects = list_projects(state).await?;
+    let projects = list_projects(&state.reader).await?;
     let links: Vec<AnyView> = (projects.iter().filter(|project| project.last_trace_time.is_some()))
         .map(|project| {
             widgets::link(

@@ -14,8 +14,9 @@ mod table;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
-use spanledger_api::lists::{List, PageParams};
-use spanledger_api::{AppState, QueryParams, SelectionParams};
+use spanledger_api::{AppState, QueryParams};
+use spanledger_query::SelectionParams;
+use spanledger_query::lists::{List, PageParams};
 
 use crate::{Page, Section};
 

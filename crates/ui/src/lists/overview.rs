@@ -2,10 +2,10 @@
 
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::lists::{self, Facet, FacetValue, Facets, Histogram, HistogramBar, List};
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Filter;
-use spanledger_store::Selection;
+use spanledger_query::Selection;
+use spanledger_query::lists::{self, Facet, FacetValue, Facets, Histogram, HistogramBar, List};
 
 use super::{Names, names};
 use crate::time_picker::at_any_time;
@@ -19,8 +19,8 @@ pub(super) async fn fragment(
     list: List,
     selection: &Selection,
 ) -> ApiResult<Response> {
-    let counted = lists::histogram(state, list, selection).await?;
-    let Facets { items, counted_from } = lists::facets(state, list, selection, &counted).await?;
+    let counted = lists::histogram(&state.reader, list, selection).await?;
+    let Facets { items, counted_from } = lists::facets(&state.reader, list, selection, &counted).await?;
     let note = counted_from
         .map(|from| view! { <p class="muted">"Counts since " {widgets::time(from)}</p> }.into_any());
     let here = page.here().without("part").without("cursor");
@@ -85,7 +85,7 @@ fn facet(here: &Link, filter: &Filter, facet: &Facet) -> AnyView {
     let folded = values.split_off(values.len().min(VALUES_SHOWN));
     let others = (facet.other_values > 0).then(|| {
         let advice = format!(
-            "{} rarer. Type `{}:` to find them.",
+            "{} more values. Type `{}:` to find them.",
             format::count(facet.other_values as u64),
             facet.field
         );

@@ -1,10 +1,10 @@
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use leptos::prelude::*;
-use spanledger_api::lists::{self, List, Listed, PageParams};
-use spanledger_api::{ApiResult, AppState, SelectionParams};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_model::{Filter, FilterError};
-use spanledger_store::{Selection, TimeRange};
+use spanledger_query::lists::{self, List, Listed, PageParams};
+use spanledger_query::{Selection, SelectionParams, TimeRange};
 
 use super::{LISTS, entrances, first_span, names, overview, rows, saved, table};
 use crate::filter_box::filter_box;
@@ -36,7 +36,7 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     }
     if let Err(mistake) = text.parse::<Filter>() {
         let advice =
-            widgets::empty("This filter cannot be used", "Mend the marked part, or clear the filter.");
+            widgets::empty("This filter cannot be used", "Fix the marked part, or clear the filter.");
         let body = frame(*list, "list", controls(&request, Some(&mistake)).await?, advice);
         return Ok((StatusCode::BAD_REQUEST, render(&request, body)).into_response());
     }
@@ -45,7 +45,7 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     let Listed { items, next_cursor } = listed;
     let shown = if !items.is_empty() {
         table::table(page, *list, &request.paging, items, next_cursor)
-    } else if let Some(extent) = state.store.extent(&page.project).await? {
+    } else if let Some(extent) = lists::extent(&state.reader, &page.project).await? {
         nothing_found(page, *list, &selection, extent)
     } else {
         return Ok(render(&request, first_span::guide(state, page, &request.origin).await?));
@@ -66,10 +66,12 @@ async fn listed_rows(request: &ListRequest, selection: &Selection) -> ApiResult<
     let writer = rows::RowWriter::new(page, &selection.filter);
     Ok(match request.list {
         List::Sessions => {
-            viewed(lists::sessions(state, selection, paging).await?, |row| writer.session(&row))
+            viewed(lists::sessions(&state.reader, selection, paging).await?, |row| writer.session(&row))
         }
-        List::Traces => viewed(lists::traces(state, selection, paging).await?, |row| writer.trace(&row)),
-        List::Spans => viewed(lists::spans(state, selection, paging).await?, |row| writer.span(&row)),
+        List::Traces => {
+            viewed(lists::traces(&state.reader, selection, paging).await?, |row| writer.trace(&row))
+        }
+        List::Spans => viewed(lists::spans(&state.reader, selection, paging).await?, |row| writer.span(&row)),
     })
 }
 
@@ -88,7 +90,7 @@ fn frame(list: List, panels: &'static str, controls: AnyView, below: AnyView) ->
 async fn controls(request: &ListRequest, mistake: Option<&FilterError>) -> ApiResult<AnyView> {
     let ListRequest { state, page, list, .. } = request;
     let saved = if page.wants("controls") || page.wants("list") {
-        lists::saved_filters(state, &page.project).await?
+        lists::saved_filters(&state.reader, &page.project).await?
     } else {
         Vec::new()
     };

@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use pulldown_cmark::{CowStr, Event, Options, Parser, TagEnd};
-use spanledger_api::lists::{SessionRow, SpanRow, Summary, TraceRow};
-use spanledger_api::wire::Status;
 use spanledger_model::{Filter, Money, Timestamp};
+use spanledger_query::lists::{SessionRow, SpanRow, Summary, TraceRow};
+use spanledger_query::wire::Status;
 
 use crate::widgets::{self, Tone};
 use crate::{Link, Page, format};
@@ -157,11 +157,7 @@ impl<'a> RowWriter<'a> {
             ),
             text_cell("who", Some(span.kind.to_string()), listed.tool.clone()),
             text_cell("model", listed.model.clone(), None),
-            text_cell(
-                "number",
-                tokens.map(format::tokens),
-                cached(usage.and_then(|usage| usage.cache_hit_rate())),
-            ),
+            text_cell("number", tokens.map(format::tokens), cached(listed.cache_hit_rate)),
             text_cell("number", usage.map(|_| format::cost(listed.cost_usd)), None),
             text_cell("number", Some(format::milliseconds(span.duration_ms)), None),
         ];

@@ -6,8 +6,8 @@ use axum::extract::rejection::FormRejection;
 use axum::response::Redirect;
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::lists::{self, List, SavedFilter};
 use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_query::lists::{self, List, SavedFilter};
 
 use super::names;
 use crate::{Link, Page, widgets};
@@ -35,10 +35,10 @@ pub(super) async fn change(
     let Form(Change { list, name, remove }) =
         form.map_err(|refusal| ApiError::bad_request(refusal.body_text()))?;
     if let Some(name) = remove {
-        lists::delete_saved_filter(&state, &page.project, &name).await?;
+        lists::delete_saved_filter(&state.reader, &page.project, &name).await?;
     } else {
         let text = page.parameter("q").unwrap_or_default();
-        lists::save_filter(&state, &page.project, &name.unwrap_or_default(), list, text).await?;
+        lists::save_filter(&state.reader, &page.project, &name.unwrap_or_default(), list, text).await?;
     }
     Ok(Redirect::to(&keeping_the_list(&page, names(list).path).href()))
 }

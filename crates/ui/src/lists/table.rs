@@ -1,7 +1,7 @@
 //! The headings that sort a list, and the links that page it.
 
 use leptos::prelude::*;
-use spanledger_api::lists::{List, Order, PageParams, Sort};
+use spanledger_query::lists::{List, Order, PageParams, Sort};
 
 use super::names;
 use crate::{Page, format, widgets};

@@ -1,12 +1,12 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::prompts::{
+use spanledger_api::{ApiResult, AppState, QueryParams};
+use spanledger_model::Money;
+use spanledger_query::prompts::{
     self, ComparedVersion, ComparedVersions, PromptComparison, PromptVersion, SegmentPerCall,
 };
-use spanledger_api::{ApiResult, AppState, QueryParams, SelectionParams};
-use spanledger_model::Money;
-use spanledger_store::Unit;
+use spanledger_query::{SelectionParams, Unit};
 
 use super::{diff, family, sessions};
 use crate::dashboards::frame::Frame;
@@ -35,7 +35,7 @@ pub(super) async fn show(
     QueryParams(versions): QueryParams<ComparedVersions>,
 ) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, None, &mut wanted).await?;
-    let comparison = prompts::compare(&state, &wanted.selection(&page.project)?, &versions).await?;
+    let comparison = prompts::compare(&state.reader, &wanted.selection(&page.project)?, &versions).await?;
     let (a, b) = (&comparison.a.summary, &comparison.b.summary);
     let figures = FIGURES.map(|(label, unit, rise, of)| row(label.into_any(), unit, rise, of(a), of(b)));
     let body = view! {
@@ -43,7 +43,7 @@ pub(super) async fn show(
             {side(&page, "A", &comparison.a)} {side(&page, "B", &comparison.b)}
             {table("Figure", figures.into())} {table("Cost per call, by segment", segments(&comparison))}
             <section class="card panel width-12">
-                <header class="card-head"><h2>"System prompt and tools"</h2><p class="muted">"As one recent call of each sent them."</p></header>
+                <header class="card-head"><h2>"System prompt and tools"</h2><p class="muted">"Taken from a recent call of each version."</p></header>
                 {diff::side_by_side(&comparison.diff)}
             </section>
         </div>

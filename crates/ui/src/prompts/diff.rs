@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use similar::{ChangeTag, TextDiff};
-use spanledger_api::prompts::{LineChange, PromptDiffLine};
+use spanledger_query::prompts::{LineChange, PromptDiffLine};
 
 use crate::{format, widgets};
 
 const LINES_AROUND_A_CHANGE: usize = 3;
 /// Longer lines are marked as a whole.
-const LONGEST_LINE_BY_WORDS: usize = 20_000;
+const MAX_LINE_BY_WORDS: usize = 20_000;
 const PATIENCE_PER_LINE: Duration = Duration::from_millis(5);
 
 pub(super) fn side_by_side(lines: &[PromptDiffLine]) -> AnyView {
@@ -74,7 +74,7 @@ fn changed(lines: &[PromptDiffLine]) -> AnyView {
 fn marked(before: &str, after: &str) -> (Vec<AnyView>, Vec<AnyView>) {
     let removed = |text: String| view! { <del>{text}</del> }.into_any();
     let added = |text: String| view! { <ins>{text}</ins> }.into_any();
-    if before.len().max(after.len()) > LONGEST_LINE_BY_WORDS {
+    if before.len().max(after.len()) > MAX_LINE_BY_WORDS {
         return (vec![removed(before.to_owned())], vec![added(after.to_owned())]);
     }
     let words = TextDiff::configure().timeout(PATIENCE_PER_LINE).diff_words(before, after);

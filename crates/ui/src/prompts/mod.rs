@@ -8,10 +8,10 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 use leptos::prelude::*;
-use spanledger_api::prompts::{self, PromptVersion};
-use spanledger_api::{ApiResult, AppState, QueryParams, SelectionParams};
+use spanledger_api::{ApiResult, AppState, QueryParams};
 use spanledger_model::{Filter, Money};
-use spanledger_store::Unit;
+use spanledger_query::prompts::{self, PromptVersion};
+use spanledger_query::{SelectionParams, Unit};
 
 use crate::dashboards::frame::{Frame, same_selection};
 use crate::dashboards::table::number;
@@ -19,7 +19,7 @@ use crate::{Link, Page, charts, format, widgets};
 
 const TITLE: &str = "Prompt versions";
 const DESCRIPTION: &str = "Named by the app, or detected from the system prompt.";
-const MOST_VERSIONS: usize = 1000;
+const MAX_VERSIONS: usize = 1000;
 const HEADINGS: [&str; 11] = [
     "Prompt",
     "Version",
@@ -47,7 +47,8 @@ async fn list(
     if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
         return Ok(frame.refuse_filter(TITLE));
     }
-    let mut versions = prompts::list(&state, &wanted.selection(&page.project)?, Some(MOST_VERSIONS)).await?;
+    let mut versions =
+        prompts::list(&state.reader, &wanted.selection(&page.project)?, Some(MAX_VERSIONS)).await?;
     if versions.items.is_empty() {
         let advice = "A version is detected from each system prompt. Turn on content capture, or widen the filter and the time.";
         return Ok(frame.render(TITLE, Some(DESCRIPTION), widgets::empty("No prompt versions here", advice)));
@@ -63,7 +64,7 @@ async fn list(
     };
     let table = widgets::table(&HEADINGS, versions.items.iter().enumerate().map(row).collect());
     let more =
-        versions.has_more.then(|| format!("The newest {MOST_VERSIONS} are shown. Filter to see others."));
+        versions.has_more.then(|| format!("The newest {MAX_VERSIONS} are shown. Filter to see others."));
     let body = view! { <div class="card panel versions">{table}</div> <p class="muted">{more}</p> };
     Ok(frame.render(TITLE, Some(DESCRIPTION), body.into_any()))
 }

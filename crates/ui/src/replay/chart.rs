@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::replay::{Session, SessionSearch, Step, segment_totals};
 use spanledger_model::{CacheOutcome, Call, Money};
+use spanledger_query::replay::{Session, SessionSearch, Step, segment_totals};
 
 use super::selection::key;
 use super::{Replay, head};
@@ -14,20 +14,20 @@ use crate::format;
 use crate::widgets::{self, div, span};
 
 /// With fewer calls, the bars grow no wider.
-const FEWEST_SLOTS: usize = 12;
+const MIN_SLOTS: usize = 12;
 /// With more calls, a bar stands for the largest of several.
-const MOST_BARS: usize = 1_200;
-const MOST_LABELS: usize = 40;
+const MAX_BARS: usize = 1_200;
+const MAX_LABELS: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Unit {
+pub(super) enum ChartUnit {
     #[default]
     Tokens,
     Dollars,
 }
 
-impl Unit {
+impl ChartUnit {
     fn size(self, call: &Call) -> f64 {
         match self {
             Self::Tokens => call.usage.input_tokens.unwrap_or(0) as f64,
@@ -67,7 +67,7 @@ impl Unit {
 
 struct Plot<'a> {
     calls: &'a [Call],
-    unit: Unit,
+    unit: ChartUnit,
     calls_per_bar: usize,
     /// The index of the call that each bar shows.
     bars: Vec<usize>,
@@ -77,9 +77,9 @@ struct Plot<'a> {
 
 impl<'a> Plot<'a> {
     /// On a scale that `others` fit too.
-    fn new(calls: &'a [Call], others: &[Call], unit: Unit) -> Self {
+    fn new(calls: &'a [Call], others: &[Call], unit: ChartUnit) -> Self {
         let longest = calls.len().max(others.len());
-        let calls_per_bar = longest.div_ceil(MOST_BARS).max(1);
+        let calls_per_bar = longest.div_ceil(MAX_BARS).max(1);
         let largest = |first: usize| {
             let indexes = first..(first + calls_per_bar).min(calls.len());
             indexes.max_by(|left, right| unit.size(&calls[*left]).total_cmp(&unit.size(&calls[*right])))
@@ -90,14 +90,7 @@ impl<'a> Plot<'a> {
         let mut round_tops =
             [1.0, 1.2, 1.6, 2.0, 2.4, 3.0, 4.0, 5.0, 6.0, 8.0].into_iter().map(|step| step * magnitude);
         let top = round_tops.find(|top| *top >= highest).unwrap_or(10.0 * magnitude);
-        Self {
-            calls,
-            unit,
-            calls_per_bar,
-            bars,
-            slots: longest.div_ceil(calls_per_bar).max(FEWEST_SLOTS),
-            top,
-        }
+        Self { calls, unit, calls_per_bar, bars, slots: longest.div_ceil(calls_per_bar).max(MIN_SLOTS), top }
     }
 
     fn across(&self, slots: f64) -> String {
@@ -131,7 +124,7 @@ impl<'a> Plot<'a> {
     /// The calls' numbers below the bars, and a mark above each that missed the cache or has no size.
     fn marks(&self) -> Vec<AnyView> {
         let every =
-            [1, 2, 5, 10, 20, 50].into_iter().find(|every| self.slots <= every * MOST_LABELS).unwrap_or(100);
+            [1, 2, 5, 10, 20, 50].into_iter().find(|every| self.slots <= every * MAX_LABELS).unwrap_or(100);
         let mut marks = Vec::new();
         for (slot, index) in self.bars.iter().enumerate() {
             let (call, x) = (&self.calls[*index], self.across(slot as f64 + 0.5));
@@ -141,7 +134,7 @@ impl<'a> Plot<'a> {
             if (slot + 1) % every == 0 {
                 marks.push(text("call-number", "100%".into(), (index + 1).to_string()));
             }
-            let is_unknown = if self.unit == Unit::Tokens {
+            let is_unknown = if self.unit == ChartUnit::Tokens {
                 call.usage.input_tokens.is_none()
             } else {
                 call.cost.is_none()
@@ -189,10 +182,10 @@ impl<'a> Plot<'a> {
 
     /// What the marks mean, beside the colours.
     fn notes(&self) -> Vec<AnyView> {
-        let has_cached =
-            self.unit == Unit::Tokens && self.calls.iter().any(|call| call.usage.cache_read_tokens > Some(0));
+        let has_cached = self.unit == ChartUnit::Tokens
+            && self.calls.iter().any(|call| call.usage.cache_read_tokens > Some(0));
         let notes = [
-            has_cached.then(|| span("swatch cached", "Pale: read from the cache")),
+            has_cached.then(|| span("swatch cached", "Lighter parts were read from the cache")),
             self.calls.iter().any(broke_cache).then(|| span("miss-key", "Cache miss")),
             (self.calls_per_bar > 1)
                 .then(|| span("", format!("Each bar is the largest of {} calls", self.calls_per_bar))),
@@ -248,7 +241,7 @@ fn describe(index: usize, call: &Call) -> String {
 
 /// The chart of one session, on a scale that it shares with another.
 pub(crate) fn comparison_chart(calls: &[Call], others: &[Call], replay: &crate::Link) -> AnyView {
-    let plot = Plot::new(calls, others, Unit::Tokens);
+    let plot = Plot::new(calls, others, ChartUnit::Tokens);
     let link = |index: usize| {
         replay.clone().with("span", calls[index].id).with("trace", calls[index].trace_id).href()
     };
@@ -270,7 +263,7 @@ pub(super) fn chart(replay: &Replay, search: Option<&SessionSearch>) -> AnyView 
     };
     let targets = plot.bars.iter().enumerate().map(target).collect();
     let title =
-        widgets::heading(if plot.unit == Unit::Tokens { "Context per call" } else { "Cost per call" });
+        widgets::heading(if plot.unit == ChartUnit::Tokens { "Context per call" } else { "Cost per call" });
     let bar = div("row", [title, div("legend", plot.notes()), controls(replay, plot.bars.len())]);
     view! {
         <section
@@ -288,7 +281,7 @@ pub(super) fn chart(replay: &Replay, search: Option<&SessionSearch>) -> AnyView 
 
 fn controls(replay: &Replay, bars: usize) -> AnyView {
     let (here, query) = (replay.page.here(), replay.query);
-    let units = [(Unit::Tokens, "Tokens", ""), (Unit::Dollars, "Dollars", "dollars")];
+    let units = [(ChartUnit::Tokens, "Tokens", ""), (ChartUnit::Dollars, "Dollars", "dollars")];
     let units = units
         .map(|(unit, label, value)| (label.to_owned(), here.clone().with("unit", value), unit == query.unit));
     let button = |id: &'static str, label: &'static str| {
@@ -298,7 +291,7 @@ fn controls(replay: &Replay, bars: usize) -> AnyView {
         view! { <button type="button" id="follow" class="button small">"Follow live"</button> }.into_any()
     });
     let scrubber = view! { <input id="scrubber" type="range" min="1" max=bars value="1" aria-label="Call"/> };
-    let units = view! { <div class="row" data-swap="chart" data-sets="unit">{widgets::choices("switch", "Unit", units)}</div> };
+    let units = view! { <div class="row" data-swap="chart" data-sets="unit">{widgets::choices("switch", "ChartUnit", units)}</div> };
     let player = [
         button("previous-call", "Previous call"),
         button("play", "Play or pause"),

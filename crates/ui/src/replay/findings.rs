@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use spanledger_api::replay::{NoticeDetail, Step};
 use spanledger_model::{Finding, Notice};
+use spanledger_query::replay::{NoticeDetail, Step};
 
 use super::Replay;
 use crate::format;
 use crate::widgets::{self, Tone, div, heading, paragraph, span};
 
-const MOST_EVIDENCE_LINKS: usize = 12;
+const MAX_EVIDENCE_LINKS: usize = 12;
 
 pub(super) fn list(replay: &Replay) -> AnyView {
     let mut parts: Vec<AnyView> = replay.session.findings.iter().map(|each| finding(replay, each)).collect();
     if parts.is_empty() {
-        parts.push(widgets::empty("No findings", "Nothing in this session shows waste or trouble."));
+        parts.push(widgets::empty("No findings", "This session has no findings."));
     }
     let mut notices: BTreeMap<Notice, u64> = BTreeMap::new();
     for each in replay.session.calls.iter().flat_map(|call| &call.notices) {
@@ -35,9 +35,9 @@ fn finding(replay: &Replay, finding: &Finding) -> AnyView {
         Step::Event(index) => replay.selection.anchor(*step, "", &replay.session.events[index].name),
         Step::Turn(index) => replay.selection.anchor(*step, "", format!("turn {}", index + 1)),
     };
-    let more = (steps.len() > MOST_EVIDENCE_LINKS)
-        .then(|| span("muted", format!("and {} more", steps.len() - MOST_EVIDENCE_LINKS)));
-    let links = steps.iter().take(MOST_EVIDENCE_LINKS).map(link);
+    let more = (steps.len() > MAX_EVIDENCE_LINKS)
+        .then(|| span("muted", format!("and {} more", steps.len() - MAX_EVIDENCE_LINKS)));
+    let links = steps.iter().take(MAX_EVIDENCE_LINKS).map(link);
     let evidence = (!steps.is_empty())
         .then(|| div("row wrap evidence", [span("muted", "Evidence")].into_iter().chain(links).chain(more)));
     div("finding", summary(finding).into_iter().chain(evidence))

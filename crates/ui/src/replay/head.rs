@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use spanledger_api::replay::Session;
 use spanledger_model::{Filter, Money, Score, Timestamp, Totals};
+use spanledger_query::replay::Session;
 
 use super::Replay;
 use crate::format;

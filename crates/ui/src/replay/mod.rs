@@ -13,19 +13,20 @@ mod transcript;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use chart::Unit;
-pub(crate) use chart::comparison_chart;
+use chart::ChartUnit;
 use head::Figure;
+use spanledger_query::QueryError;
+
+pub(crate) use chart::comparison_chart;
 pub(crate) use head::figures;
 use leptos::prelude::*;
 use selection::Selection;
 use serde::Deserialize;
-use spanledger_api::replay::{Session, SessionSearch, Step, search_session, session_scores};
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::{Score, SegmentKind, SpanId, TraceId};
+use spanledger_query::replay::{Session, SessionSearch, Step, search_session, session_scores};
 
 use crate::content::Style;
 use crate::widgets::{self, div};
@@ -53,7 +54,7 @@ struct ReplayQuery {
     event: Option<usize>,
     /// Selects the latest call.
     follow: bool,
-    unit: Unit,
+    unit: ChartUnit,
     view: Pane,
     find: String,
     page: Option<usize>,
@@ -86,15 +87,15 @@ async fn replay_page(
     QueryParams(query): QueryParams<ReplayQuery>,
 ) -> ApiResult<Response> {
     let loaded = if page.wants("pane") {
-        Session::load(&state, &page.project, &id).await
+        Session::load(&state.reader, &page.project, &id).await
     } else {
-        Session::load_alone(&state, &page.project, &id).await
+        Session::load_alone(&state.reader, &page.project, &id).await
     };
     let session = match (loaded, id.parse::<TraceId>()) {
-        (Err(missing), Ok(trace_id)) if missing.status == StatusCode::NOT_FOUND => {
-            let trace = Session::of_trace(&state, &page.project, trace_id).await?;
+        (Err(missing @ QueryError::NotFound(_)), Ok(trace_id)) => {
+            let trace = Session::of_trace(&state.reader, &page.project, trace_id).await?;
             if trace.id == id {
-                return Err(missing);
+                return Err(missing.into());
             }
             let target = page.here().with_path_of(page.session(&trace.id));
             // A span that is neither a call nor an event leads to its trace's first call.
@@ -106,12 +107,12 @@ async fn replay_page(
     let mut scores = Vec::new();
     let is_at_turn = matches!(selection.step, Step::Turn(_));
     if page.wants("session-head") || query.tab == inspector::Tab::Scores || is_at_turn {
-        scores = session_scores(&state, &session).await?;
+        scores = session_scores(&state.reader, &session).await?;
     }
     let replay = Replay { state: &state, page: &page, query: &query, session: &session, selection, scores };
     let mut search = None;
     if !query.find.is_empty() && (page.wants("pane") || page.wants("chart")) {
-        search = Some(search_session(&state, &session, &query.find).await?);
+        search = Some(search_session(&state.reader, &session, &query.find).await?);
     }
     let (pane, inspector) = tokio::try_join!(pane(&replay, search.as_ref()), inspector::inspector(&replay))?;
     let chart = page.wants("chart").then(|| chart::chart(&replay, search.as_ref()));
@@ -165,7 +166,7 @@ fn pane_head(replay: &Replay) -> AnyView {
 
 fn pane_pager(
     replay: &Replay,
-    paging: spanledger_api::replay::Paging,
+    paging: spanledger_query::replay::Paging,
     noun: &str,
     parameter: &'static str,
 ) -> Option<AnyView> {

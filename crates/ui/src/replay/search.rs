@@ -1,13 +1,13 @@
 //! The answer to "did the model ever see this?".
 
 use leptos::prelude::*;
-use spanledger_api::replay::{CallRun, SessionSearch, Sighting};
+use spanledger_query::replay::{CallRun, SessionSearch, Sighting};
 
 use super::Replay;
 use crate::widgets::{self, Tone, div, paragraph, span};
 use crate::{content, format};
 
-const MOST_LISTED: usize = 8;
+const MAX_LISTED: usize = 8;
 
 pub(super) fn results(replay: &Replay, search: &SessionSearch) -> AnyView {
     let more = (search.total_sightings > search.sightings.len()).then(|| {
@@ -41,12 +41,12 @@ fn verdict(replay: &Replay, search: &SessionSearch) -> AnyView {
     };
     let carriers: usize = search.carried_by.iter().map(|run| run.last - run.first + 1).sum();
     let drops =
-        search.dropped_at.iter().take(MOST_LISTED).map(|number| replay.selection.call_anchor(number - 1));
+        search.dropped_at.iter().take(MAX_LISTED).map(|number| replay.selection.call_anchor(number - 1));
     let dropped = match search.dropped_at.len() {
         0 => span("", "never"),
         count => div(
             "row wrap",
-            drops.chain((count > MOST_LISTED).then(|| span("", format!("and {} more", count - MOST_LISTED)))),
+            drops.chain((count > MAX_LISTED).then(|| span("", format!("and {} more", count - MAX_LISTED)))),
         ),
     };
     let facts = widgets::facts([
@@ -66,9 +66,9 @@ fn runs(runs: &[CallRun]) -> String {
     let run = |run: &CallRun| {
         if run.first == run.last { run.first.to_string() } else { format!("{}–{}", run.first, run.last) }
     };
-    let listed: Vec<String> = runs.iter().take(MOST_LISTED).map(run).collect();
+    let listed: Vec<String> = runs.iter().take(MAX_LISTED).map(run).collect();
     let noun = if matches!(runs, [only] if only.first == only.last) { "call" } else { "calls" };
-    format!("{noun} {}{}", listed.join(", "), if runs.len() > MOST_LISTED { ", …" } else { "" })
+    format!("{noun} {}{}", listed.join(", "), if runs.len() > MAX_LISTED { ", …" } else { "" })
 }
 
 fn sighting(replay: &Replay, sighting: &Sighting) -> AnyView {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use leptos::prelude::*;
-use spanledger_api::replay::{Session, Step};
 use spanledger_model::SpanId;
+use spanledger_query::replay::{Session, Step};
 
 use super::ReplayQuery;
 use crate::{Link, Page};

@@ -1,8 +1,9 @@
 //! The table of a session's tool calls.
 
 use leptos::prelude::*;
-use spanledger_api::replay::{ToolUse, tool_uses};
-use spanledger_api::{ApiResult, wire};
+use spanledger_api::ApiResult;
+use spanledger_query::replay::{ToolUse, tool_uses};
+use spanledger_query::wire;
 
 use super::Replay;
 use super::selection::key;
@@ -10,7 +11,7 @@ use crate::widgets::{self, Tone, div, span};
 use crate::{content, format};
 
 pub(super) async fn table(replay: &Replay<'_>) -> ApiResult<AnyView> {
-    let uses = tool_uses(replay.state, replay.session, replay.query.tool_page).await?;
+    let uses = tool_uses(&replay.state.reader, replay.session, replay.query.tool_page).await?;
     if uses.items.is_empty() {
         return Ok(widgets::empty(
             "No tool calls",

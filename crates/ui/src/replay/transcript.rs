@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use leptos::prelude::*;
-use spanledger_api::replay::{
+use spanledger_api::ApiResult;
+use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role, SegmentKind};
+use spanledger_query::replay::{
     self, PromptPart, STEPS_PER_PAGE, Step, SubAgent, ToolUse, TranscriptEntry, TranscriptItem,
 };
-use spanledger_api::{ApiResult, wire};
-use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role, SegmentKind};
+use spanledger_query::wire;
 
 use super::Replay;
 use super::chart::broke_cache;
@@ -24,7 +25,7 @@ struct Rows<'a> {
 pub(super) async fn transcript(replay: &Replay<'_>) -> ApiResult<AnyView> {
     let place = replay.session.steps.iter().position(|step| *step == replay.selection.step).unwrap_or(0);
     let page = replay.query.page.unwrap_or(place / STEPS_PER_PAGE + 1);
-    let transcript = replay::transcript(replay.state, replay.session, Some(page)).await?;
+    let transcript = replay::transcript(&replay.state.reader, replay.session, Some(page)).await?;
 
     let mut rows = Rows { replay, findings: HashMap::new() };
     for finding in replay

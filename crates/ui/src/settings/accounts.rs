@@ -40,7 +40,7 @@ pub(super) async fn create(
         let cookie = state.access.sign_in(&admin.name, password, None, &headers).await?;
         return Ok(sign_in::with_cookie(cookie, &page.link("/settings").href()));
     }
-    report(&state, &page, &caller, outcome.map(|_| "The account is made.".into())).await
+    report(&state, &page, &caller, outcome.map(|_| "The account was created.".into())).await
 }
 
 pub(super) async fn change(
@@ -50,7 +50,7 @@ pub(super) async fn change(
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
     let outcome = state.access.change_account(&form.name, form.role, form.password).await;
-    report(&state, &page, &caller, outcome.map(|_| "The account is changed.".into())).await
+    report(&state, &page, &caller, outcome.map(|_| "The account was updated.".into())).await
 }
 
 pub(super) async fn delete(
@@ -60,7 +60,7 @@ pub(super) async fn delete(
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
     let outcome = state.access.delete_account(&form.name).await;
-    report(&state, &page, &caller, outcome.map(|()| "The account is deleted.".into())).await
+    report(&state, &page, &caller, outcome.map(|()| "The account was deleted.".into())).await
 }
 
 pub(super) async fn change_own_password(
@@ -81,7 +81,7 @@ pub(super) async fn change_own_password(
     };
     match change.await {
         Ok(cookie) => {
-            let page = report(&state, &page, &caller, Ok("Your password is changed.".into())).await?;
+            let page = report(&state, &page, &caller, Ok("Your password was changed.".into())).await?;
             Ok(axum::response::IntoResponse::into_response((
                 [(axum::http::header::SET_COOKIE, cookie)],
                 page,
@@ -97,7 +97,7 @@ pub(super) fn first_admin_card(page: &Page) -> AnyView {
         forms::text("Name", "name", ""),
         forms::password("Password", "password", "new-password"),
     ];
-    let explanation = "This server is open to everything on this machine, and to nothing else. To share it, make an admin. \
+    let explanation = "Anyone on this machine can use this server, and no other machine can reach it. To share it, create an admin. \
                        From then on people sign in, and apps need a key to send spans.";
     forms::card(
         "Access",

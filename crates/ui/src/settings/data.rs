@@ -5,8 +5,7 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::access::Caller;
-use spanledger_api::{ApiError, ApiResult, AppState, FormBody};
-use spanledger_store::ErasureTarget;
+use spanledger_api::{ApiError, ApiResult, AppState, ErasureTarget, FormBody};
 
 use super::{forms, report};
 use crate::{Page, format, widgets};
@@ -58,10 +57,10 @@ pub(super) fn erasure_card(page: &Page) -> AnyView {
         "/settings/erase",
         fields,
         "Erase",
-        "Erase it for good? This cannot be undone.".into(),
+        "Erase it permanently? This cannot be undone.".into(),
     );
-    let explanation = "Removes the spans and scores of a user, session or trace in this project, with the content that \
-                       nothing else names. Cases in datasets, and backups, are copies and stay.";
+    let explanation = "Removes the spans and scores of a user, session or trace in this project, and any content that \
+                       no other trace uses. Dataset cases and backups are copies, and are not erased.";
     forms::card("Erase", explanation, vec![form])
 }
 

@@ -16,7 +16,7 @@ pub(super) fn page(page: &Page, error: &ApiError) -> Response {
     let sessions = ("Go to the sessions", page.link("/sessions"));
     let (title, (action, target)) = match error.status {
         StatusCode::NOT_FOUND => ("Not found", sessions),
-        StatusCode::SERVICE_UNAVAILABLE => ("The database is away", ("Try again", page.here())),
+        StatusCode::SERVICE_UNAVAILABLE => ("The database is unavailable", ("Try again", page.here())),
         StatusCode::UNAUTHORIZED => {
             return Redirect::to(&page.link("/sign-in").with("next", page.here().href()).href())
                 .into_response();

@@ -3,14 +3,16 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{ApiResult, AppState, ProjectSummary, list_projects};
+use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Project;
+use spanledger_query::{ProjectSummary, list_projects};
 
 use super::{Page, Section};
 use crate::widgets;
 
 pub(super) async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
-    let rows: Vec<AnyView> = list_projects(&state).await?.iter().map(|project| row(&page, project)).collect();
+    let rows: Vec<AnyView> =
+        list_projects(&state.reader).await?.iter().map(|project| row(&page, project)).collect();
     let body = view! { <div class="project-list"><h1 class="eyebrow">"Projects"</h1>{rows}</div> };
     Ok(page.render(Section::None, "Projects", &[], body.into_any()))
 }

@@ -1,10 +1,10 @@
 //! The selected span.
 
 use leptos::prelude::*;
-use spanledger_api::replay::{Passage, Session, SpanRecord, Step, fill_passages, span_records};
-use spanledger_api::wire::Status;
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::{BlockKind, SpanId};
+use spanledger_query::replay::{Passage, Session, SpanRecord, Step, fill_passages, span_records};
+use spanledger_query::wire::Status;
 
 use crate::content::{self, Style};
 use crate::widgets::{self, Tone, div, span};
@@ -19,7 +19,7 @@ pub(super) async fn inspector(
     selected: Option<SpanId>,
 ) -> ApiResult<AnyView> {
     let trace_id = trace.traces[0].trace_id;
-    let records = span_records(state, &page.project, &[trace_id], selected.as_slice()).await?;
+    let records = span_records(&state.reader, &page.project, &[trace_id], selected.as_slice()).await?;
     let step = selected.and_then(|span_id| trace.step_of_span(None, span_id));
     let mut texts: Vec<(&str, Passage)> = match step {
         Some(Step::Call(index)) => {
@@ -35,8 +35,13 @@ pub(super) async fn inspector(
         }
         Some(Step::Turn(_)) | None => Vec::new(),
     };
-    fill_passages(state, &page.project, texts.iter_mut().map(|(_, text)| text).collect(), PREVIEW_BYTES)
-        .await?;
+    fill_passages(
+        &state.reader,
+        &page.project,
+        texts.iter_mut().map(|(_, text)| text).collect(),
+        PREVIEW_BYTES,
+    )
+    .await?;
 
     let (head, body) = match selected.zip(records.first()) {
         None => (

@@ -8,9 +8,9 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 use leptos::prelude::*;
-use spanledger_api::replay::{Session, SpanTree, TreeQuery, span_tree};
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::TraceId;
+use spanledger_query::replay::{Session, SpanTree, TreeQuery, span_tree};
 
 use crate::replay::figures;
 use crate::widgets::{self, Tone, div, span};
@@ -26,10 +26,10 @@ async fn trace_page(
     PathParams(trace_id): PathParams<TraceId>,
     QueryParams(query): QueryParams<TreeQuery>,
 ) -> ApiResult<Response> {
-    let trace = Session::of_trace(&state, &page.project, trace_id).await?;
+    let trace = Session::of_trace(&state.reader, &page.project, trace_id).await?;
     let mut tree = None;
     if page.wants("pane") || query.span.is_none() {
-        tree = Some(span_tree(&state, &trace, &trace.load_spans(&state).await?, &query).await?);
+        tree = Some(span_tree(&state.reader, &trace, &trace.load_spans(&state.reader).await?, &query).await?);
     }
     let selected = query.span.or_else(|| Some(tree.as_ref()?.rows.first()?.span.span_id));
     let inspector = inspector::inspector(&state, &page, &trace, selected).await?;

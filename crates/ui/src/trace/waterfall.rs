@@ -1,9 +1,9 @@
 //! One page of a trace's rows.
 
 use leptos::prelude::*;
-use spanledger_api::replay::{SpanTree, TreeQuery, TreeRow};
-use spanledger_api::wire::{Status, milliseconds};
 use spanledger_model::{EventKind, SpanId};
+use spanledger_query::replay::{SpanTree, TreeQuery, TreeRow};
+use spanledger_query::wire::{Status, milliseconds};
 
 use crate::widgets::{self, Tone, div, span};
 use crate::{Page, format};

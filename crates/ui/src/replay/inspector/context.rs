@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use spanledger_api::ApiResult;
-use spanledger_api::replay::{Paging, fill_passages, load_call, prompt_parts, segment_totals};
 use spanledger_model::{Call, Money, SegmentKind};
+use spanledger_query::replay::{Paging, fill_passages, load_call, prompt_parts, segment_totals};
 
 use super::{PREVIEW_BYTES, cache, findings_at, text_heading};
 use crate::content::{self, Style};
@@ -133,7 +133,7 @@ fn segment_table(replay: &Replay, call: &Call) -> AnyView {
 
 async fn open_text(replay: &Replay<'_>, outline: &Call) -> ApiResult<AnyView> {
     let (state, page, query) = (replay.state, replay.page, replay.query);
-    let mut parts = prompt_parts(&load_call(state, &page.project, outline.reference()).await?);
+    let mut parts = prompt_parts(&load_call(&state.reader, &page.project, outline.reference()).await?);
     if query.segment.is_some() {
         parts.retain(|part| {
             part.segment == query.segment && (query.label.is_none() || part.label == query.label)
@@ -152,7 +152,7 @@ async fn open_text(replay: &Replay<'_>, outline: &Call) -> ApiResult<AnyView> {
     let paging = Paging::new(parts.len(), PARTS_PER_PAGE, query.part_page);
     let parts = &mut parts[paging.range()];
     fill_passages(
-        state,
+        &state.reader,
         &page.project,
         parts.iter_mut().map(|part| &mut part.content).collect(),
         PREVIEW_BYTES,

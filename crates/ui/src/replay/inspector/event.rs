@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use spanledger_api::ApiResult;
-use spanledger_api::replay::{Passage, Step, fill_passages, span_records};
 use spanledger_model::EventKind;
+use spanledger_query::replay::{Passage, Step, fill_passages, span_records};
 
 use super::{PREVIEW_BYTES, findings_at, text_heading};
 use crate::content::{self, Style};
@@ -18,8 +18,8 @@ pub(super) async fn inspect(replay: &Replay<'_>, index: usize) -> ApiResult<(Any
     let mut texts = [event.input, event.output].map(|text| text.map(Passage::from));
     let trace_ids = [event.trace_id];
     let ((), records) = tokio::try_join!(
-        fill_passages(state, &page.project, texts.iter_mut().flatten().collect(), PREVIEW_BYTES),
-        span_records(state, &page.project, &trace_ids, &event.span_ids)
+        fill_passages(&state.reader, &page.project, texts.iter_mut().flatten().collect(), PREVIEW_BYTES),
+        span_records(&state.reader, &page.project, &trace_ids, &event.span_ids)
     )?;
 
     let (tone, kind, _) = describe_event(event);

@@ -7,10 +7,10 @@ mod event;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::ApiResult;
-use spanledger_api::replay::{
+use spanledger_model::{Call, CostSource, FindingKind, Notice};
+use spanledger_query::replay::{
     Step, fill_passages, load_call, prompt_changes, reply_parts, score_target, span_records,
 };
-use spanledger_model::{Call, CostSource, FindingKind, Notice};
 
 use super::selection::key;
 use super::{Figure, Replay, findings};
@@ -175,7 +175,7 @@ async fn call_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
                 .collect();
             Ok(content::records(
                 replay.page,
-                &span_records(state, project, &trace_ids, &outline.span_ids).await?,
+                &span_records(&state.reader, project, &trace_ids, &outline.span_ids).await?,
             ))
         }
     }
@@ -187,19 +187,26 @@ fn scores_at(replay: &Replay, step: Step) -> AnyView {
 
 async fn changes_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
     let (state, page, session) = (replay.state, replay.page, replay.session);
-    let call = load_call(state, &page.project, session.calls[index].reference()).await?;
+    let call = load_call(&state.reader, &page.project, session.calls[index].reference()).await?;
     if call.prompt.is_empty() {
         return Ok(findings::notice(Notice::ContentNotCaptured, None));
     }
     let changes =
-        prompt_changes(state, &page.project, &call, session.baseline(index), replay.query.part_page).await?;
-    let baseline = changes.compared_with.map(|earlier| match session.call_index(earlier) {
-        Some(earlier) => replay.selection.call_anchor(earlier),
-        None => widgets::link(
-            "",
-            &page.session(earlier.trace_id).with("span", earlier.id),
-            "a call of another session",
-        ),
+        prompt_changes(&state.reader, &page.project, &call, session.baseline(index), replay.query.part_page)
+            .await?;
+    let baseline = changes.compared_with.map(|earlier| {
+        match session.call_index(spanledger_model::CallRef {
+            start: earlier.start,
+            trace_id: earlier.trace_id,
+            id: earlier.id,
+        }) {
+            Some(earlier) => replay.selection.call_anchor(earlier),
+            None => widgets::link(
+                "",
+                &page.session(earlier.trace_id).with("span", earlier.id),
+                "a call of another session",
+            ),
+        }
     });
     let lead = match baseline {
         Some(baseline) => view! { <p class="muted">"Compared with "{baseline}"."</p> }.into_any(),
@@ -211,7 +218,7 @@ async fn changes_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
 async fn output_tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> {
     let mut parts = reply_parts(call);
     fill_passages(
-        replay.state,
+        &replay.state.reader,
         &replay.page.project,
         parts.iter_mut().map(|part| &mut part.content).collect(),
         PREVIEW_BYTES,

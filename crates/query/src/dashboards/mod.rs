@@ -1,0 +1,88 @@
+//! Dashboards: declarative files, turned into figures. `docs/dashboards.md` has the format.
+
+mod catalog;
+mod changes;
+mod file;
+mod panels;
+mod period;
+mod scans;
+mod shapes;
+mod terms;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+pub use shapes::*;
+use spanledger_cpu::compute;
+use spanledger_model::Project;
+use spanledger_store::{Measure, MeasureQuery, Selection, Source, TimeRange};
+
+use self::catalog::Entry;
+use self::panels::Plan;
+use self::period::Period;
+use self::scans::Scans;
+use crate::{QueryError, Reader, Result};
+
+const PANELS_AT_ONCE: usize = 3;
+
+async fn entries(reader: &Reader) -> Result<Vec<Entry>> {
+    let folder = reader.dashboards_dir.clone();
+    Ok(compute(move || catalog::load(folder.as_deref())).await?)
+}
+
+pub async fn list(reader: &Reader) -> Result<Vec<DashboardSummary>> {
+    let summary = |entry: Entry| DashboardSummary {
+        title: entry.title(),
+        description: entry.definition.as_ref().ok().and_then(|definition| definition.description.clone()),
+        name: entry.name,
+        is_built_in: entry.is_built_in,
+        error: entry.definition.err(),
+    };
+    Ok(entries(reader).await?.into_iter().map(summary).collect())
+}
+
+pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Result<Dashboard> {
+    let entry = entries(reader).await?.into_iter().find(|entry| entry.name == name).ok_or_else(|| {
+        QueryError::not_found(format!(
+            "There is no dashboard `{name}`. To add it, put `{name}.toml` in `dashboards_dir`."
+        ))
+    })?;
+    let title = entry.title();
+    let definition = entry.definition.map_err(QueryError::BadDashboard)?;
+    let period = Period::new(selection, reader.store.measures.activity(&selection.project).await?);
+
+    let mut scans = Scans::default();
+    let unpriced =
+        scans.ask(&period.current(selection), MeasureQuery::new(Source::Calls, [Measure::UnpricedCalls]));
+    let plans = definition.panels.iter().map(|panel| Plan::new(panel, &period, selection, &mut scans));
+    let plans: Vec<Plan> = plans.collect::<Result<_>>()?;
+    let ((), marks) = tokio::try_join!(scans.run(&reader.store), period.marks(&reader.store, selection))?;
+    let contents: Vec<_> = plans.iter().map(|plan| plan.content(reader, &scans)).collect();
+    let contents: Vec<Content> = stream::iter(contents).buffered(PANELS_AT_ONCE).try_collect().await?;
+
+    let panel = |(panel, content): (file::Panel, Content)| Panel {
+        title: panel.title,
+        description: panel.description,
+        width: panel.width,
+        content,
+    };
+    Ok(Dashboard {
+        name: entry.name,
+        title,
+        description: definition.description,
+        from: period.from,
+        to: period.to,
+        previous_from: period.previous_from,
+        first_recorded: period.recorded.map(|recorded| recorded.first),
+        last_recorded: period.recorded.map(|recorded| recorded.last),
+        bucket: period.bucket,
+        bucket_starts: period.starts,
+        marks,
+        unpriced_calls: scans.answer(unpriced).whole.figures.get(Measure::UnpricedCalls).unwrap_or_default()
+            as u64,
+        panels: definition.panels.into_iter().zip(contents).map(panel).collect(),
+    })
+}
+
+/// From the project's first call to its last.
+pub async fn activity(reader: &Reader, project: &Project) -> Result<Option<TimeRange>> {
+    Ok(reader.store.measures.activity(project).await?)
+}

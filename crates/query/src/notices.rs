@@ -1,0 +1,95 @@
+//! What keeps the ledger from being whole: models with no price, and gaps in the telemetry. Each comes with its fix.
+
+use serde::Serialize;
+use spanledger_ledger::describe_notice;
+use spanledger_model::{Filter, Notice, Timestamp};
+use spanledger_store::{NoticeCount, Selection};
+use utoipa::ToSchema;
+
+use crate::{Reader, Result};
+
+/// Each list has the commonest first.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct Notices {
+    pub unpriced_models: Vec<UnpricedModel>,
+    pub instrumentation: Vec<InstrumentationNotice>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Affected {
+    pub calls: u64,
+    pub tokens: u64,
+    /// At most twenty.
+    pub services: Vec<String>,
+    pub last_seen: Timestamp,
+    /// The filter that finds these calls.
+    pub q: String,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct UnpricedModel {
+    /// Null where the spans name no model.
+    pub model: Option<String>,
+    #[serde(flatten)]
+    pub affected: Affected,
+    /// For the configuration file, if the model is a known one under another name.
+    pub alias_snippet: Option<String>,
+    /// For the configuration file, if it has prices of its own.
+    pub price_snippet: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct InstrumentationNotice {
+    pub notice: Notice,
+    pub title: &'static str,
+    pub explanation: &'static str,
+    pub fix: &'static str,
+    pub setting: Option<&'static str>,
+    #[serde(flatten)]
+    pub affected: Affected,
+}
+
+pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Notices> {
+    let mut notices = Notices::default();
+    for count in reader.store.measures.notice_counts(selection).await? {
+        let NoticeCount { notice, model, calls, tokens, services, last_seen } = count;
+        let mut terms = format!("notice:{notice}");
+        if notice == Notice::Unpriced {
+            terms = format!("{terms} {}", Filter::term("model", model.as_deref().unwrap_or_default()));
+        }
+        let affected = Affected { calls, tokens, services, last_seen, q: selection.filter.and(&terms) };
+        let text = describe_notice(notice);
+        if notice == Notice::Unpriced {
+            notices.unpriced_models.push(unpriced(model, affected));
+        } else if let Some(fix) = text.fix {
+            let (title, explanation, setting) = (text.title, text.explanation, text.setting);
+            notices.instrumentation.push(InstrumentationNotice {
+                notice,
+                title,
+                explanation,
+                fix,
+                setting,
+                affected,
+            });
+        }
+    }
+    Ok(notices)
+}
+
+fn unpriced(model: Option<String>, affected: Affected) -> UnpricedModel {
+    // A JSON string is a TOML string on one line, as a key must be. TOML forbids one more control character.
+    let name =
+        model.as_deref().map(|name| serde_json::Value::from(name).to_string().replace('\u{7f}', "\\u007f"));
+    let alias = |name| format!("[prices.aliases]\n{name} = \"gpt-4o\"  # the model that it really is");
+    let price = |name| {
+        format!(
+            "[[prices.models]]\nname = {name}\ninput = 1.00   # your price, in dollars per million tokens\noutput = 4.00"
+        )
+    };
+    UnpricedModel {
+        alias_snippet: name.as_ref().map(alias),
+        price_snippet: name.as_ref().map(price),
+        model,
+        affected,
+    }
+}

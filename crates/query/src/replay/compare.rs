@@ -1,0 +1,89 @@
+//! Two sessions side by side.
+
+use serde::Serialize;
+use spanledger_model::{Call, Money};
+use utoipa::ToSchema;
+
+use super::{
+    Paging, Passage, PromptChanges, SegmentTotal, Session, fill_passages, load_call, prompt_changes,
+    segment_totals,
+};
+use crate::{Reader, Result, wire};
+
+const TURNS_PER_PAGE: usize = 25;
+const PREVIEW_BYTES: usize = 600;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ComparedTurn {
+    pub question: Option<Passage>,
+    pub answer: Option<Passage>,
+    pub model_calls: u64,
+    pub cost_usd: Money,
+    pub unpriced_calls: u64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ComparedSession {
+    pub session_id: String,
+    pub duration_ms: f64,
+    pub totals: wire::Totals,
+    pub models: Vec<String>,
+    pub segments: Vec<SegmentTotal>,
+    pub findings: Vec<wire::Finding>,
+    /// Those on the page that `turn_paging` names.
+    pub turns: Vec<ComparedTurn>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Comparison {
+    pub a: ComparedSession,
+    pub b: ComparedSession,
+    pub turn_paging: Paging,
+    /// From the first prompt of `a` to that of `b`. Null where either has no call.
+    pub first_prompt: Option<PromptChanges>,
+}
+
+async fn describe(reader: &Reader, session: &Session, paging: Paging) -> Result<ComparedSession> {
+    let traces = session.traces.iter().skip(paging.range().start).take(paging.page_size);
+    let mut turns: Vec<ComparedTurn> = traces
+        .map(|trace| ComparedTurn {
+            question: trace.question.map(Into::into),
+            answer: trace.answer.map(Into::into),
+            model_calls: trace.totals.model_calls,
+            cost_usd: trace.totals.cost,
+            unpriced_calls: trace.totals.unpriced_calls,
+        })
+        .collect();
+    let passages =
+        turns.iter_mut().flat_map(|turn| turn.question.iter_mut().chain(&mut turn.answer)).collect();
+    fill_passages(reader, &session.project, passages, PREVIEW_BYTES).await?;
+    let models: std::collections::BTreeSet<&String> =
+        session.calls.iter().filter_map(|call| call.model.as_ref()).collect();
+    Ok(ComparedSession {
+        session_id: session.id.clone(),
+        duration_ms: wire::milliseconds(session.end().since(session.start())),
+        totals: session.totals.into(),
+        models: models.into_iter().cloned().collect(),
+        segments: segment_totals(&session.calls),
+        findings: session.findings.iter().map(Into::into).collect(),
+        turns,
+    })
+}
+
+pub async fn compare_sessions(
+    reader: &Reader,
+    [a, b]: [&Session; 2],
+    page: Option<usize>,
+    part_page: Option<usize>,
+) -> Result<Comparison> {
+    let turn_paging = Paging::new(a.traces.len().max(b.traces.len()), TURNS_PER_PAGE, page);
+    let first_call =
+        |session: &Session| session.calls.iter().find(|call| !call.is_embedding).map(Call::reference);
+    let mut first_prompt = None;
+    if let Some((old, new)) = first_call(a).zip(first_call(b)) {
+        let call = load_call(reader, &b.project, new).await?;
+        first_prompt = Some(prompt_changes(reader, &b.project, &call, Some(old), part_page).await?);
+    }
+    let (a, b) = tokio::try_join!(describe(reader, a, turn_paging), describe(reader, b, turn_paging))?;
+    Ok(Comparison { a, b, turn_paging, first_prompt })
+}

@@ -1,0 +1,247 @@
+//! A call as the body of a request to a provider.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use spanledger_cpu::compute;
+use spanledger_model::{Block, BlockKind, Call, Project, Role, SpanId, TraceId};
+use spanledger_store::Texts;
+use utoipa::ToSchema;
+
+use super::call::locate_call;
+use super::load_call;
+use crate::{QueryError, Reader, Result};
+
+/// Anthropic requires a limit, and not every library records it.
+const DEFAULT_MAX_TOKENS: u64 = 4_096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestFormat {
+    /// Chat Completions
+    Openai,
+    /// Messages
+    Anthropic,
+}
+
+impl RequestFormat {
+    pub fn of(call: &Call) -> Self {
+        let is_claude = call.model.as_deref().is_some_and(|model| model.contains("claude"));
+        if is_claude { Self::Anthropic } else { Self::Openai }
+    }
+}
+
+/// A block with its text.
+type Piece<'a> = (&'a Block, &'a str);
+
+fn build(call: &Call, texts: &Texts, format: RequestFormat) -> Result<Value> {
+    let text = |block: &Block| {
+        texts.get(&block.text.hash).map(|text| &**text).or((block.text.bytes == 0).then_some(""))
+    };
+    let pieces: Option<Vec<Piece>> = call.prompt.iter().map(|block| Some((block, text(block)?))).collect();
+    let pieces = pieces.filter(|pieces| !pieces.is_empty()).ok_or_else(|| {
+        QueryError::not_found(
+            "The prompt of this call was not captured or is no longer kept, so no request can be made of it.",
+        )
+    })?;
+    let mut body = Map::new();
+    body.insert("model".into(), json!(call.facts.request_model.as_ref().or(call.model.as_ref())));
+    if call.is_embedding {
+        body.insert("input".into(), pieces.iter().map(|(_, text)| *text).collect());
+        return Ok(body.into());
+    }
+    let settings: Map<String, Value> =
+        serde_json::from_str(call.facts.settings.as_deref().unwrap_or("{}")).unwrap_or_default();
+    // The other settings have shapes of their provider's own.
+    let is_native = format == RequestFormat::of(call);
+    body.extend(
+        settings
+            .into_iter()
+            .filter(|(name, _)| is_native || matches!(name.as_str(), "temperature" | "top_p")),
+    );
+    // Reasoning is valid only with a signature, which telemetry lacks.
+    let pieces = pieces.into_iter().filter(|(block, _)| block.kind != BlockKind::Reasoning);
+    let (tools, messages): (Vec<Piece>, Vec<Piece>) =
+        pieces.partition(|(block, _)| block.kind == BlockKind::ToolDefinition);
+    match format {
+        RequestFormat::Openai => add_openai(&mut body, call, &tools, &messages),
+        RequestFormat::Anthropic => add_anthropic(&mut body, call, &tools, &messages),
+    }
+    body.retain(|name, value| {
+        !value.is_null() && (name == "messages" || value.as_array().is_none_or(|list| !list.is_empty()))
+    });
+    Ok(body.into())
+}
+
+fn json_object(text: &str) -> Map<String, Value> {
+    serde_json::from_str(text).unwrap_or_default()
+}
+
+fn add_openai(body: &mut Map<String, Value>, call: &Call, tools: &[Piece], pieces: &[Piece]) {
+    if let Some(stops) = body.shift_remove("stop_sequences") {
+        body.insert("stop".into(), stops);
+    }
+    body.insert("max_completion_tokens".into(), json!(call.facts.max_output_tokens));
+    let tools = tools.iter().map(|(_, text)| json!({"type": "function", "function": json_object(text)}));
+    body.insert("tools".into(), tools.collect());
+    let is_result = |block: &Block| block.kind == BlockKind::ToolResult;
+    let messages = pieces
+        .chunk_by(|(first, _), (next, _)| next.continues_message && !is_result(first) && !is_result(next));
+    body.insert("messages".into(), messages.map(openai_message).collect());
+}
+
+fn openai_message(pieces: &[Piece]) -> Value {
+    let (first, text) = pieces[0];
+    if first.kind == BlockKind::ToolResult {
+        return json!({"role": "tool", "tool_call_id": first.call_id, "content": text});
+    }
+    let (calls, content): (Vec<Piece>, Vec<Piece>) =
+        pieces.iter().partition(|(block, _)| block.kind == BlockKind::ToolCall);
+    let part = |(block, text): &Piece| match block.kind {
+        BlockKind::Media if is_image(block, text) => json!({"type": "image_url", "image_url": {"url": text}}),
+        BlockKind::Media => json!({"type": "file", "file": {"filename": "file", "file_data": text}}),
+        _ => json!({"type": "text", "text": text}),
+    };
+    let content = match content[..] {
+        [] => Value::Null,
+        [(block, text)] if block.kind != BlockKind::Media => text.into(),
+        _ => content.iter().map(part).collect(),
+    };
+    let role = if first.role == Role::Tool { Role::User } else { first.role };
+    let mut message = json!({"role": role, "content": content});
+    if !calls.is_empty() {
+        let call = |(block, text): &Piece| json!({"id": block.call_id, "type": "function", "function": {"name": block.name, "arguments": text}});
+        message["tool_calls"] = calls.iter().map(call).collect();
+    }
+    message
+}
+
+fn is_image(block: &Block, address: &str) -> bool {
+    let media_type = address.strip_prefix("data:").or(block.name.as_deref());
+    media_type.is_none_or(|media_type| media_type.starts_with("image"))
+}
+
+fn add_anthropic(body: &mut Map<String, Value>, call: &Call, tools: &[Piece], pieces: &[Piece]) {
+    body.insert("max_tokens".into(), call.facts.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into());
+    let (system, conversation): (Vec<Piece>, Vec<Piece>) =
+        pieces.iter().partition(|(block, _)| block.role == Role::System);
+    body.insert("tools".into(), tools.iter().map(anthropic_block).collect());
+    body.insert("system".into(), system.iter().map(anthropic_block).collect());
+    let role = |(block, _): &Piece| if block.role == Role::Assistant { "assistant" } else { "user" };
+    let messages = conversation.chunk_by(|first, next| role(first) == role(next));
+    let message = |pieces: &[Piece]| json!({"role": role(&pieces[0]), "content": Value::from_iter(pieces.iter().map(anthropic_block))});
+    body.insert("messages".into(), messages.map(message).collect());
+}
+
+fn anthropic_block((block, text): &Piece) -> Value {
+    let mut value = match block.kind {
+        BlockKind::ToolDefinition => {
+            let mut tool = json_object(text);
+            let schema = tool.shift_remove("parameters").unwrap_or_else(|| json!({"type": "object"}));
+            tool.insert("input_schema".into(), schema);
+            tool.into()
+        }
+        BlockKind::ToolCall => {
+            json!({"type": "tool_use", "id": block.call_id, "name": block.name, "input": json_object(text)})
+        }
+        BlockKind::ToolResult => {
+            json!({"type": "tool_result", "tool_use_id": block.call_id, "content": text})
+        }
+        BlockKind::Compaction => json!({"type": "compaction", "content": text}),
+        BlockKind::Media => {
+            let source = match text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
+                Some((media_type, data)) => json!({"type": "base64", "media_type": media_type, "data": data}),
+                None => json!({"type": "url", "url": text}),
+            };
+            json!({"type": if is_image(block, text) { "image" } else { "document" }, "source": source})
+        }
+        BlockKind::Text | BlockKind::Reasoning => json!({"type": "text", "text": text}),
+    };
+    if block.cache_breakpoint {
+        value["cache_control"] = json!({"type": "ephemeral"});
+    }
+    value
+}
+
+/// The JSON that would make this call again. Without a format, it takes that of the call's model.
+pub async fn request_body(
+    reader: &Reader,
+    project: &Project,
+    ids: (TraceId, SpanId),
+    format: Option<RequestFormat>,
+) -> Result<String> {
+    let (_, reference) = locate_call(reader, project, ids).await?;
+    let call = load_call(reader, project, reference).await?;
+    let hashes: Vec<_> = call.prompt.iter().map(|block| block.text.hash).collect();
+    let texts = reader.store.contents.texts(project, hashes).await?;
+    let format = format.unwrap_or(RequestFormat::of(&call));
+    compute(move || build(&call, &texts, format).map(|body| format!("{body:#}\n"))).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use spanledger_model::{ContentHash, Project, TextRef};
+
+    use super::*;
+
+    fn request(format: RequestFormat) -> Value {
+        let mut texts = Texts::default();
+        let mut block = |role, kind, text: &str| {
+            let hash = ContentHash::of(&Project::default(), text.as_bytes());
+            texts.insert(hash, text.into());
+            let text = TextRef { hash, bytes: text.len() as u32, tokens: 1 };
+            Block {
+                role,
+                kind,
+                text,
+                name: Some("ls".into()),
+                call_id: Some("c1".into()),
+                ..Block::default()
+            }
+        };
+        let prompt = vec![
+            block(Role::System, BlockKind::ToolDefinition, r#"{"name":"ls","parameters":{"type":"object"}}"#),
+            Block { cache_breakpoint: true, ..block(Role::System, BlockKind::Text, "Be brief.") },
+            block(Role::User, BlockKind::Text, "List"),
+            block(Role::Assistant, BlockKind::Text, "Sure"),
+            Block {
+                continues_message: true,
+                ..block(Role::Assistant, BlockKind::ToolCall, r#"{"path":"."}"#)
+            },
+            block(Role::Tool, BlockKind::ToolResult, "a.txt"),
+        ];
+        build(&Call { prompt, model: Some("m".into()), ..Call::default() }, &texts, format).unwrap()
+    }
+
+    #[test]
+    fn a_tool_round_trip_in_openais_shape() {
+        let call = json!({"id": "c1", "type": "function", "function": {"name": "ls", "arguments": r#"{"path":"."}"#}});
+        let expected = json!({
+            "model": "m",
+            "tools": [{"type": "function", "function": {"name": "ls", "parameters": {"type": "object"}}}],
+            "messages": [
+                {"role": "system", "content": "Be brief."},
+                {"role": "user", "content": "List"},
+                {"role": "assistant", "content": "Sure", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "c1", "content": "a.txt"},
+            ],
+        });
+        assert_eq!(request(RequestFormat::Openai), expected);
+    }
+
+    #[test]
+    fn a_tool_round_trip_in_anthropics_shape() {
+        let call = json!({"type": "tool_use", "id": "c1", "name": "ls", "input": {"path": "."}});
+        let expected = json!({
+            "model": "m",
+            "max_tokens": 4096,
+            "tools": [{"name": "ls", "input_schema": {"type": "object"}}],
+            "system": [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
+            "messages": [
+                {"role": "user", "content": [{"type": "text", "text": "List"}]},
+                {"role": "assistant", "content": [{"type": "text", "text": "Sure"}, call]},
+                {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "a.txt"}]},
+            ],
+        });
+        assert_eq!(request(RequestFormat::Anthropic), expected);
+    }
+}
