@@ -118,7 +118,7 @@ export class Project {
       if (signal) await this.#export(signal, contentType, readCompressed(join(folder, file)));
     }
     await this.settle();
-    return JSON.parse(readCompressed(join(folder, "expected.json.zst")).toString());
+    return JSON.parse(readFileSync(join(folder, "expected.json"), "utf8"));
   }
 
   /**

@@ -19,11 +19,15 @@ fn recordings() -> Vec<Recording> {
     let name_of = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
     let folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings"));
     let load = |folder: &Path| {
-        let unpack =
-            |path: &Path| (name_of(path), zstd::decode_all(&std::fs::read(path).unwrap()[..]).unwrap());
-        let mut files: BTreeMap<String, Vec<u8>> = entries(folder).map(|path| unpack(&path)).collect();
-        let expected = serde_json::from_slice(&files.remove("expected.json.zst").unwrap()).unwrap();
-        Recording { name: name_of(folder), requests: files.into_iter().collect(), expected }
+        let mut requests = BTreeMap::new();
+        for path in entries(folder) {
+            let name = name_of(&path);
+            if name != "expected.json" && name != "snapshot.txt" {
+                requests.insert(name, zstd::decode_all(&std::fs::read(path).unwrap()[..]).unwrap());
+            }
+        }
+        let expected = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        Recording { name: name_of(folder), requests: requests.into_iter().collect(), expected }
     };
     folders.filter(|path| path.is_dir()).map(|folder| load(&folder)).collect()
 }
@@ -57,7 +61,7 @@ async fn check(client: &Client, Recording { name, expected, .. }: &Recording) {
             truth["spans_in_other_traces"]
                 .as_object()
                 .into_iter()
-                .flat_map(|twins| twins.values())
+                .flat_map(|duplicates| duplicates.values())
                 .chain([&truth["trace_id"]])
         })
         .map(|trace_id| trace_id.as_str().unwrap())

@@ -9,6 +9,10 @@ use spanledger_model::{Block, BlockKind, Call, EventKind, RawSpan, Role, SpanId}
 use super::{Outcome, settle};
 use crate::{Encoding, decode_logs, decode_traces};
 
+/// What the provider billed. No test writes it, so updating the snapshots can't make a wrong bill pass.
+const BILL_FILE: &str = "expected.json";
+const SNAPSHOT_FILE: &str = "snapshot.txt";
+
 pub(super) struct Recording {
     pub name: String,
     pub requests: Vec<Vec<RawSpan>>,
@@ -22,8 +26,12 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn recordings_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/recordings")
+}
+
 pub(super) fn recordings() -> Vec<Recording> {
-    let folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/recordings"));
+    let folders = entries(&recordings_folder());
     let recordings: Vec<Recording> =
         folders.iter().filter(|path| path.is_dir()).map(|folder| load(folder)).collect();
     assert!(recordings.len() >= 36);
@@ -32,14 +40,14 @@ pub(super) fn recordings() -> Vec<Recording> {
 
 fn load(folder: &Path) -> Recording {
     let file_name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-    let mut recording = Recording { name: file_name(folder), requests: Vec::new(), expected: Value::Null };
+    let expected = serde_json::from_slice(&std::fs::read(folder.join(BILL_FILE)).unwrap()).unwrap();
+    let mut recording = Recording { name: file_name(folder), requests: Vec::new(), expected };
     for path in entries(folder) {
-        let (name, bytes) =
-            (file_name(&path), zstd::decode_all(std::fs::File::open(&path).unwrap()).unwrap());
-        if name == "expected.json.zst" {
-            recording.expected = serde_json::from_slice(&bytes).unwrap();
+        let name = file_name(&path);
+        if name == BILL_FILE || name == SNAPSHOT_FILE {
             continue;
         }
+        let bytes = zstd::decode_all(std::fs::File::open(&path).unwrap()).unwrap();
         let encoding = if name.contains(".json") { Encoding::Json } else { Encoding::Protobuf };
         let decode = if name.contains(".logs.") { decode_logs } else { decode_traces };
         recording.requests.push(decode(&bytes, encoding).unwrap().spans);
