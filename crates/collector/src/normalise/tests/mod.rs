@@ -8,10 +8,11 @@ mod libraries;
 mod merging;
 mod properties;
 mod recordings;
+mod snapshot;
 mod usage;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use spanledger_ledger::{Ledger, LedgerConfig, find_calls};
 use spanledger_model::{
@@ -19,6 +20,9 @@ use spanledger_model::{
 };
 
 use super::{TokenCache, normalise};
+
+static TOKENS: LazyLock<TokenCache> = LazyLock::new(TokenCache::default);
+static LEDGER: LazyLock<Ledger> = LazyLock::new(|| Ledger::new(LedgerConfig::default(), None).unwrap());
 
 struct Outcome {
     spans: Vec<Span>,
@@ -28,14 +32,10 @@ struct Outcome {
 
 /// Normalises each request, keeps one of each span as the store does, and prices the calls.
 fn settle(requests: impl IntoIterator<Item = Vec<RawSpan>>) -> Outcome {
-    static SHARED: std::sync::LazyLock<(TokenCache, Ledger)> = std::sync::LazyLock::new(|| {
-        (TokenCache::default(), Ledger::new(LedgerConfig::default(), None).unwrap())
-    });
-    let (tokens, ledger) = &*SHARED;
     let mut spans = BTreeMap::new();
     let mut texts = HashMap::new();
     for raws in requests {
-        let batch = normalise(Project::default(), raws, tokens);
+        let batch = normalise(Project::default(), raws, &TOKENS);
         texts.extend(batch.texts.iter().map(|(hash, text)| (hash, Arc::clone(text))));
         spans.extend(
             batch
@@ -47,12 +47,19 @@ fn settle(requests: impl IntoIterator<Item = Vec<RawSpan>>) -> Outcome {
     let spans: Vec<Span> = spans.into_values().collect();
     assert!(spans.iter().flat_map(Span::text_hashes).all(|hash| texts.contains_key(&hash)));
     let mut ledgers = find_calls(&spans);
-    ledger.price_calls(&mut ledgers);
+    LEDGER.price_calls(&mut ledgers);
     ledgers.iter_mut().for_each(TraceLedger::add_up);
     Outcome { spans, ledgers, texts }
 }
 
 impl Outcome {
+    /// Runs the rest of the ledger: segments, cache diagnoses and findings.
+    fn explained(mut self) -> Self {
+        LEDGER.split_prompts(&mut self.ledgers, &self.spans, &self.texts);
+        LEDGER.explain(&mut self.ledgers, &[], &self.texts);
+        self
+    }
+
     fn calls(&self) -> Vec<&Call> {
         self.ledgers.iter().flat_map(|ledger| &ledger.calls).collect()
     }

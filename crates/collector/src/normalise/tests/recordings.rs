@@ -1,4 +1,4 @@
-//! Every folder of `tests/recordings` against what its provider billed.
+//! Every folder of `tests/recordings` against what its provider billed, and against its snapshot.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use spanledger_model::{Block, BlockKind, Call, EventKind, RawSpan, Role, SpanId};
 
-use super::{Outcome, settle};
+use super::{Outcome, settle, snapshot};
 use crate::{Encoding, decode_logs, decode_traces};
 
 /// What the provider billed. No test writes it, so updating the snapshots can't make a wrong bill pass.
@@ -116,6 +116,20 @@ fn every_recording_gives_its_bill() {
         }
     }
     assert!(differences.found.is_empty(), "{}", differences.found.join("\n"));
+}
+
+#[test]
+fn every_recording_matches_its_snapshot() {
+    for recording in recordings() {
+        check(recording);
+    }
+}
+
+/// Compares a recording with its snapshot. With `UPDATE_EXPECT=1`, rewrites the snapshot instead.
+fn check(recording: Recording) {
+    let actual = snapshot::render(&settle(recording.requests).explained());
+    let path = recordings_folder().join(recording.name).join(SNAPSHOT_FILE);
+    expect_test::expect_file![path].assert_eq(&actual);
 }
 
 fn is_recorded(truth: &Value, field: &str) -> bool {
