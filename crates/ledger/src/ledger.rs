@@ -7,9 +7,9 @@ use spanledger_model::{Call, FindingKind, Span, TextSource, TraceLedger};
 use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
 use crate::findings::{Explainer, Explanation};
 use crate::prices::{BUILT_IN_LIST, Catalog, Pricer};
-use crate::segments::Splitter;
+use crate::segments::PromptSplitter;
 use crate::stable_hash::StableHash;
-use crate::timeline::Timeline;
+use crate::timeline::CallTimeline;
 
 /// Raise this when the same spans would give another result. History is then settled again.
 pub const LEDGER_RULES_VERSION: u32 = 1;
@@ -52,7 +52,7 @@ impl Ledger {
 
     /// Sets each call's segments, output cost, prompt version and family keys.
     pub fn split_prompts(&self, ledgers: &mut [TraceLedger], spans: &[Span], texts: &dyn TextSource) {
-        let mut splitter = Splitter::new(Pricer::new(&self.catalog), spans, texts);
+        let mut splitter = PromptSplitter::new(Pricer::new(&self.catalog), spans, texts);
         for ledger in ledgers {
             splitter.split_trace(ledger);
         }
@@ -64,7 +64,7 @@ impl Ledger {
     /// of each session, and the latest that share a family key.
     pub fn explain(&self, ledgers: &mut [TraceLedger], earlier: &[Call], texts: &dyn TextSource) {
         let explanations: Vec<Explanation> = {
-            let timeline = Timeline::new(ledgers, earlier, Pricer::new(&self.catalog));
+            let timeline = CallTimeline::new(ledgers, earlier, Pricer::new(&self.catalog));
             let mut explainer = Explainer::new(self, &timeline, texts);
             ledgers.iter().map(|ledger| explainer.explain(ledger)).collect()
         };

@@ -9,14 +9,14 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// A major and a minor number.
-type Version = (u32, u32);
+type ModelVersion = (u32, u32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Family {
-    Claude(ClaudeLine, Version),
+    Claude(ClaudeLine, ModelVersion),
     /// GPT-4o and the o-series count as 4.1.
-    Gpt(Version),
-    Gemini(Version),
+    Gpt(ModelVersion),
+    Gemini(ModelVersion),
     DeepSeek,
     /// Gemma, Qwen and Mistral.
     OpenWeights,
@@ -52,7 +52,7 @@ pub(crate) struct CachePolicy {
     pub(crate) is_explicit: bool,
     /// How long an idle entry surely lives, and how long it may.
     pub(crate) lifetime: Option<(Duration, Duration)>,
-    /// The lifetime that a dearer write buys.
+    /// The lifetime that a more expensive write buys.
     pub(crate) long_lifetime: Option<Duration>,
 }
 
@@ -133,7 +133,7 @@ impl Family {
     }
 }
 
-fn claude_cache_minimum(line: ClaudeLine, version: Version) -> u64 {
+fn claude_cache_minimum(line: ClaudeLine, version: ModelVersion) -> u64 {
     match (line, version) {
         (_, version) if version >= (5, 5) => 512,
         (ClaudeLine::Opus | ClaudeLine::Other, (5, _)) => 512,

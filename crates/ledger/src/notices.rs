@@ -1,4 +1,4 @@
-//! What each notice means to a user, and what mends it.
+//! What each notice means to a user, and how to fix it.
 
 use spanledger_model::{Call, Notice};
 

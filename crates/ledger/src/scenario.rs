@@ -19,11 +19,11 @@ thread_local! {
     static TEXTS: RefCell<HashMap<ContentHash, Arc<str>>> = Default::default();
 }
 
-struct Texts {
+struct ScenarioTexts {
     keeps_content: bool,
 }
 
-impl TextSource for Texts {
+impl TextSource for ScenarioTexts {
     fn text(&self, hash: ContentHash) -> Option<Arc<str>> {
         TEXTS.with_borrow(|texts| texts.get(&hash).filter(|_| self.keeps_content).cloned())
     }
@@ -39,7 +39,7 @@ struct FetchedTexts {
 impl TextSource for FetchedTexts {
     fn text(&self, hash: ContentHash) -> Option<Arc<str>> {
         self.asked.borrow_mut().insert(hash);
-        Texts { keeps_content: self.fetched.contains(&hash) }.text(hash)
+        ScenarioTexts { keeps_content: self.fetched.contains(&hash) }.text(hash)
     }
 }
 
@@ -220,14 +220,14 @@ pub(crate) fn split(ledger: &Ledger, span: Span) -> Call {
     let spans = [span];
     let mut ledgers = find_calls(&spans);
     ledger.price_calls(&mut ledgers);
-    ledger.split_prompts(&mut ledgers, &spans, &Texts { keeps_content: true });
+    ledger.split_prompts(&mut ledgers, &spans, &ScenarioTexts { keeps_content: true });
     ledgers.remove(0).calls.remove(0)
 }
 
 /// Also checks that the parts add up, and that a second run, another order, a pass for each trace and
 /// texts that must be fetched change nothing.
 pub(crate) fn settle_with(ledger: &Ledger, spans: &[Span], keeps_content: bool) -> Settled {
-    let texts = Texts { keeps_content };
+    let texts = ScenarioTexts { keeps_content };
     let run = |mut ledgers: Vec<TraceLedger>, spans: &[Span], earlier: &[Call]| {
         ledger.price_calls(&mut ledgers);
         ledger.split_prompts(&mut ledgers, spans, &texts);

@@ -33,7 +33,7 @@ const FORMATS: &[(&str, &str)] = &[
 ];
 
 /// An AWS access key.
-const SHORTEST_SECRET_BYTES: usize = 20;
+const MIN_SECRET_BYTES: usize = 20;
 
 struct Patterns {
     any: Regex,
@@ -67,7 +67,7 @@ pub struct Secret {
 /// The secrets in a text, in order and without overlap, in linear time.
 pub fn find_secrets(text: &str) -> Vec<Secret> {
     let bytes = text.as_bytes();
-    if bytes.len() < SHORTEST_SECRET_BYTES || !ANY.with(|any| any.is_match(bytes)) {
+    if bytes.len() < MIN_SECRET_BYTES || !ANY.with(|any| any.is_match(bytes)) {
         return Vec::new();
     }
     let standalone = PATTERNS.any.find_iter(bytes).filter(|found| starts_a_word(&bytes[..found.start()]));

@@ -22,28 +22,28 @@ pub const SESSION_LOOKBACK: usize = 64;
 pub const FAMILY_LOOKBACK: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Group<'a> {
+enum LookbackKey<'a> {
     Session(&'a str),
     /// A trace with no session id is a session of its own.
     Trace(TraceId),
     Family(u64),
 }
 
-pub(crate) struct Entry<'a> {
+pub(crate) struct TimelineEntry<'a> {
     pub(crate) call: &'a Call,
     pub(crate) model: Rc<Model<'a>>,
     charge: Option<Charge>,
-    session: Group<'a>,
-    shape: OnceCell<Shape>,
+    session: LookbackKey<'a>,
+    shape: OnceCell<PromptLayout>,
 }
 
-pub(crate) struct Timeline<'a> {
-    entries: Vec<Entry<'a>>,
+pub(crate) struct CallTimeline<'a> {
+    entries: Vec<TimelineEntry<'a>>,
     /// Indexes into `entries`, ascending. Embedding calls are in no group.
-    groups: HashMap<Group<'a>, Vec<usize>>,
+    groups: HashMap<LookbackKey<'a>, Vec<usize>>,
 }
 
-impl<'a> Timeline<'a> {
+impl<'a> CallTimeline<'a> {
     pub(crate) fn new(ledgers: &'a [TraceLedger], earlier: &'a [Call], mut pricer: Pricer<'a>) -> Self {
         let in_pass: foldhash::HashSet<TraceId> =
             ledgers.iter().map(|ledger| ledger.trace.trace_id).collect();
@@ -53,33 +53,39 @@ impl<'a> Timeline<'a> {
         calls.dedup_by_key(|call| call.reference());
         let mut timeline = Self { entries: Vec::with_capacity(calls.len()), groups: HashMap::default() };
         for (index, call) in calls.into_iter().enumerate() {
-            let session =
-                call.context.session_id.as_deref().map_or(Group::Trace(call.trace_id), Group::Session);
+            let session = call
+                .context
+                .session_id
+                .as_deref()
+                .map_or(LookbackKey::Trace(call.trace_id), LookbackKey::Session);
             if !call.is_embedding {
-                for group in call.family_keys.iter().copied().map(Group::Family).chain([session]) {
+                for group in call.family_keys.iter().copied().map(LookbackKey::Family).chain([session]) {
                     timeline.groups.entry(group).or_default().push(index);
                 }
             }
             let (model, charge) = (pricer.model(call), pricer.charge(call));
-            timeline.entries.push(Entry { call, model, charge, session, shape: OnceCell::new() });
+            timeline.entries.push(TimelineEntry { call, model, charge, session, shape: OnceCell::new() });
         }
         timeline
     }
 
-    pub(crate) fn entry(&self, call: CallRef) -> &Entry<'a> {
+    pub(crate) fn entry(&self, call: CallRef) -> &TimelineEntry<'a> {
         &self.entries[self.entries.partition_point(|entry| entry.call.reference() < call)]
     }
 
     /// The latest first.
-    pub(crate) fn before_in_session(&self, entry: &Entry<'a>) -> impl Iterator<Item = &Entry<'a>> {
+    pub(crate) fn before_in_session(
+        &self,
+        entry: &TimelineEntry<'a>,
+    ) -> impl Iterator<Item = &TimelineEntry<'a>> {
         self.before(entry.session, entry.call.reference()).take(SESSION_LOOKBACK)
     }
 
     /// The latest first.
-    pub(crate) fn before_in_other_sessions(&self, entry: &Entry<'a>) -> Vec<&Entry<'a>> {
+    pub(crate) fn before_in_other_sessions(&self, entry: &TimelineEntry<'a>) -> Vec<&TimelineEntry<'a>> {
         let of_family =
-            |key: &u64| self.before(Group::Family(*key), entry.call.reference()).take(FAMILY_LOOKBACK);
-        let mut others: Vec<&Entry> = entry.call.family_keys.iter().flat_map(of_family).collect();
+            |key: &u64| self.before(LookbackKey::Family(*key), entry.call.reference()).take(FAMILY_LOOKBACK);
+        let mut others: Vec<&TimelineEntry> = entry.call.family_keys.iter().flat_map(of_family).collect();
         others.retain(|other| {
             !other.is_in_session_of(entry) && entry.call.start.since(other.call.start) <= Call::FAMILY_HORIZON
         });
@@ -88,16 +94,16 @@ impl<'a> Timeline<'a> {
         others
     }
 
-    fn before(&self, group: Group<'a>, call: CallRef) -> impl Iterator<Item = &Entry<'a>> {
+    fn before(&self, group: LookbackKey<'a>, call: CallRef) -> impl Iterator<Item = &TimelineEntry<'a>> {
         let members = self.groups.get(&group).map_or(&[][..], Vec::as_slice);
         let count = members.partition_point(|index| self.entries[*index].call.reference() < call);
         members[..count].iter().rev().map(|index| &self.entries[*index])
     }
 }
 
-impl Entry<'_> {
-    pub(crate) fn shape(&self) -> &Shape {
-        self.shape.get_or_init(|| Shape::of(self.call))
+impl TimelineEntry<'_> {
+    pub(crate) fn shape(&self) -> &PromptLayout {
+        self.shape.get_or_init(|| PromptLayout::of(self.call))
     }
 
     pub(crate) fn is_in_session_of(&self, other: &Self) -> bool {
@@ -129,7 +135,7 @@ impl Entry<'_> {
 }
 
 /// Where each block of a prompt stands in the billed input.
-pub(crate) struct Shape {
+pub(crate) struct PromptLayout {
     /// Equal for blocks that are the same to the model.
     pub(crate) keys: Vec<u64>,
     /// `None` for a block that the provider took out.
@@ -139,7 +145,7 @@ pub(crate) struct Shape {
     index: OnceCell<Vec<(u64, usize)>>,
 }
 
-impl Shape {
+impl PromptLayout {
     fn of(call: &Call) -> Self {
         let (sizes, hidden_tokens) = block_sizes(call);
         let gap = Gap::of(call).before_block;

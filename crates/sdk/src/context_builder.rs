@@ -64,11 +64,11 @@ impl SegmentKind {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct ContextBuilder {
-    segments: Vec<(SegmentKind, String, Extent)>,
+    segments: Vec<(SegmentKind, String, LabelTarget)>,
 }
 
 #[derive(Clone, Debug)]
-enum Extent {
+enum LabelTarget {
     Text(String),
     Message(usize),
     Tokens(u64),
@@ -84,35 +84,35 @@ impl ContextBuilder {
     /// With content off, an estimate of its tokens is sent in its place.
     pub fn text<T: AsRef<str>>(&mut self, kind: SegmentKind, label: &str, text: T) -> T {
         if !text.as_ref().is_empty() {
-            self.segments.push((kind, label.to_owned(), Extent::Text(text.as_ref().to_owned())));
+            self.segments.push((kind, label.to_owned(), LabelTarget::Text(text.as_ref().to_owned())));
         }
         text
     }
 
     /// Labels a whole message. They count from zero, and a system prompt that the request holds apart is the first.
     pub fn message(&mut self, kind: SegmentKind, label: &str, index: usize) {
-        self.segments.push((kind, label.to_owned(), Extent::Message(index)));
+        self.segments.push((kind, label.to_owned(), LabelTarget::Message(index)));
     }
 
     /// Gives only the size of a part, for an app that sends no content.
     pub fn tokens(&mut self, kind: SegmentKind, label: &str, tokens: u64) {
-        self.segments.push((kind, label.to_owned(), Extent::Tokens(tokens)));
+        self.segments.push((kind, label.to_owned(), LabelTarget::Tokens(tokens)));
     }
 
     pub(crate) fn to_json(&self, content: &Content) -> String {
-        let segment = |(kind, label, extent): &(SegmentKind, String, Extent)| {
+        let segment = |(kind, label, extent): &(SegmentKind, String, LabelTarget)| {
             let mut segment = json!({"kind": kind.as_str()});
             if !label.is_empty() {
                 segment["label"] = label.as_str().into();
             }
             match extent {
                 // Redacted like the prompt, so that it is still found there.
-                Extent::Text(text) => match content.text(text) {
+                LabelTarget::Text(text) => match content.text(text) {
                     Some(text) => segment["text"] = text.into(),
                     None => segment["tokens"] = estimate_tokens(text).into(),
                 },
-                Extent::Message(index) => segment["message"] = (*index).into(),
-                Extent::Tokens(tokens) => segment["tokens"] = (*tokens).into(),
+                LabelTarget::Message(index) => segment["message"] = (*index).into(),
+                LabelTarget::Tokens(tokens) => segment["tokens"] = (*tokens).into(),
             }
             segment
         };

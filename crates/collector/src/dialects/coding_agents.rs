@@ -12,16 +12,16 @@ use super::reading::{Reading, fill};
 use super::shared::{Counts, Inclusion, Json, label};
 
 /// A longer `duration_ms` is a bad value.
-const LONGEST_EVENT_MS: f64 = 86_400_000.0;
+const MAX_EVENT_MS: f64 = 86_400_000.0;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Agent {
+pub(super) enum CodingAgent {
     ClaudeCode,
     Codex,
     GeminiCli,
 }
 
-impl Agent {
+impl CodingAgent {
     pub fn name(self) -> &'static str {
         match self {
             Self::ClaudeCode => "claude-code",
@@ -53,22 +53,25 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
 }
 
 fn read(reading: &mut Reading) {
-    read_fields(reading, Agent::ClaudeCode);
+    read_fields(reading, CodingAgent::ClaudeCode);
     let attempts =
         reading.attributes.number(&["attempt"]).filter(|attempts| (2.0..1000.0).contains(attempts));
     fill(&mut reading.facts.resend_count, attempts.map(|attempts| attempts as u32 - 1));
 }
 
 /// The agent that wrote a log record, and the event's name without its prefix.
-pub(super) fn event_of<'a>(reading: &Reading<'a, '_>) -> Option<(Agent, &'a str)> {
+pub(super) fn event_of<'a>(reading: &Reading<'a, '_>) -> Option<(CodingAgent, &'a str)> {
     let (raw, attributes) = (reading.raw, &reading.attributes);
     let names = [
         attributes.str("event.name"),
         Some(raw.name.as_str()),
         raw.log_body.as_ref().and_then(|body| body.as_str()),
     ];
-    let prefixes =
-        [("claude_code.", Agent::ClaudeCode), ("codex.", Agent::Codex), ("gemini_cli.", Agent::GeminiCli)];
+    let prefixes = [
+        ("claude_code.", CodingAgent::ClaudeCode),
+        ("codex.", CodingAgent::Codex),
+        ("gemini_cli.", CodingAgent::GeminiCli),
+    ];
     let prefixed = names.iter().flatten().find_map(|name| {
         prefixes.iter().find_map(|(prefix, agent)| Some((*agent, name.strip_prefix(prefix)?)))
     });
@@ -79,29 +82,28 @@ pub(super) fn event_of<'a>(reading: &Reading<'a, '_>) -> Option<(Agent, &'a str)
             || attributes.has_any(&["prompt.id", "cache_creation_tokens"])
     };
     prefixed.or_else(|| {
-        attributes.str("event.name").filter(|_| is_claude_code()).map(|name| (Agent::ClaudeCode, name))
+        attributes.str("event.name").filter(|_| is_claude_code()).map(|name| (CodingAgent::ClaudeCode, name))
     })
 }
 
 /// `None` for the events that are no part of the story, such as Codex's one for each chunk of a stream.
-pub(super) fn kind_of_event(reading: &Reading, agent: Agent, event: &str) -> Option<SpanKind> {
+pub(super) fn kind_of_event(reading: &Reading, agent: CodingAgent, event: &str) -> Option<SpanKind> {
     let has_usage = reading.attributes.has_any(&["input_token_count", "output_token_count"]);
     let ends_stream =
         matches!(reading.attributes.str("event.kind"), Some("response.completed" | "response.failed") | None);
     match (agent, event) {
         (_, "user_prompt") => Some(SpanKind::Agent),
-        (_, "api_error") | (Agent::ClaudeCode, "api_request") | (Agent::GeminiCli, "api_response") => {
-            Some(SpanKind::Model)
-        }
-        (Agent::Codex, "sse_event" | "websocket_event")
+        (_, "api_error")
+        | (CodingAgent::ClaudeCode, "api_request")
+        | (CodingAgent::GeminiCli, "api_response") => Some(SpanKind::Model),
+        (CodingAgent::Codex, "sse_event" | "websocket_event")
             if ends_stream && (has_usage || has_failed(reading)) =>
         {
             Some(SpanKind::Model)
         }
-        (Agent::Codex, "api_request") if has_failed(reading) => Some(SpanKind::Model),
-        (Agent::ClaudeCode | Agent::Codex, "tool_result") | (Agent::GeminiCli, "tool_call") => {
-            Some(SpanKind::Tool)
-        }
+        (CodingAgent::Codex, "api_request") if has_failed(reading) => Some(SpanKind::Model),
+        (CodingAgent::ClaudeCode | CodingAgent::Codex, "tool_result")
+        | (CodingAgent::GeminiCli, "tool_call") => Some(SpanKind::Tool),
         (_, "compaction" | "chat_compression" | "conversation_starts") => Some(SpanKind::Other),
         _ => None,
     }
@@ -113,10 +115,10 @@ pub(super) fn turn_of(reading: &Reading) -> Option<String> {
 }
 
 /// A record is written when its event ends.
-pub(super) fn read_event(reading: &mut Reading, agent: Agent, event: &str) {
+pub(super) fn read_event(reading: &mut Reading, agent: CodingAgent, event: &str) {
     reading.span.name = label(event).unwrap_or_default();
     let milliseconds =
-        reading.attributes.number(&["duration_ms"]).filter(|time| (0.0..LONGEST_EVENT_MS).contains(time));
+        reading.attributes.number(&["duration_ms"]).filter(|time| (0.0..MAX_EVENT_MS).contains(time));
     reading.span.start = reading.span.end - Duration::from_secs_f64(milliseconds.unwrap_or(0.0) / 1000.0);
     read_fields(reading, agent);
     if event == "api_error" {
@@ -135,7 +137,7 @@ fn has_failed(reading: &Reading) -> bool {
         || status(reading).is_some()
 }
 
-fn read_fields(reading: &mut Reading, agent: Agent) {
+fn read_fields(reading: &mut Reading, agent: CodingAgent) {
     let (attributes, context) = (&reading.attributes, &mut reading.span.context);
     fill(&mut context.session_id, attributes.label(&["conversation.id"]));
     fill(
@@ -161,14 +163,14 @@ fn read_fields(reading: &mut Reading, agent: Agent) {
     }
 }
 
-fn read_request(reading: &mut Reading, agent: Agent) {
+fn read_request(reading: &mut Reading, agent: CodingAgent) {
     let (attributes, facts) = (&reading.attributes, &mut reading.facts);
     let is_count =
         |key: &str| !key.contains('.') && (key.ends_with("_tokens") || key.ends_with("_token_count"));
     let mut counts = Counts::of_attributes(attributes.under("").filter(|(key, _)| is_count(key)));
     match agent {
-        Agent::ClaudeCode if counts.input.is_some() => counts.cache_is = Inclusion::OutsideTotal,
-        Agent::GeminiCli => {
+        CodingAgent::ClaudeCode if counts.input.is_some() => counts.cache_is = Inclusion::OutsideTotal,
+        CodingAgent::GeminiCli => {
             counts.reasoning_is = Inclusion::Outside;
             counts.tool_input = attributes.number(&["tool_token_count"]).and_then(Counts::valid);
         }

@@ -2,14 +2,14 @@
 
 use spanledger_model::{Coverage, Origin, SpanId, SpanKind, TraceId, Value};
 
-use super::coding_agents::{self, Agent};
+use super::coding_agents::{self, CodingAgent};
 use super::common;
 use super::genai::events::{self, CHOICE, DETAILS, EVALUATION, FINDING};
 use super::reading::Reading;
 use super::shared::{AttributeIndex, Json};
 
 /// Where a log record belongs.
-pub(crate) enum Place {
+pub(crate) enum LogPlacement {
     /// With the span that it points at.
     Pointed,
     /// With the span that it points at, as one message of several.
@@ -21,7 +21,7 @@ pub(crate) enum Place {
 }
 
 /// `None` for a record that is not about an LLM, or that says nothing without the span that it fails to name.
-pub(crate) fn read_log(reading: &mut Reading) -> Option<Place> {
+pub(crate) fn read_log(reading: &mut Reading) -> Option<LogPlacement> {
     let raw = reading.raw;
     let in_trace = raw.trace_id != TraceId::default();
     let time = if raw.start.0 > 0 { raw.start } else { raw.end };
@@ -50,13 +50,17 @@ pub(crate) fn read_log(reading: &mut Reading) -> Option<Place> {
                 body.as_ref().filter(|body| body.has_family("gen_ai")).unwrap_or(&own),
             );
             let names_response = reading.span.scores.first()?.response_id.is_some();
-            return if in_trace { Some(Place::Pointed) } else { names_response.then_some(Place::Alone) };
+            return if in_trace {
+                Some(LogPlacement::Pointed)
+            } else {
+                names_response.then_some(LogPlacement::Alone)
+            };
         }
         _ if !in_trace => return None,
         FINDING => events::read_finding(reading, &own),
         _ => return read_message(reading, name, body.as_ref().unwrap_or(&own)),
     }
-    Some(Place::Pointed)
+    Some(LogPlacement::Pointed)
 }
 
 /// Such records count as a scope of their own, so that they pair with the spans that their library writes too.
@@ -65,13 +69,18 @@ fn stand_for_span(reading: &mut Reading, family: &str) {
     reading.span.scope = format!("{} ({family})", reading.span.scope).trim_start().to_owned();
 }
 
-fn read_agent_event(reading: &mut Reading, agent: Agent, event: &str, in_trace: bool) -> Option<Place> {
+fn read_agent_event(
+    reading: &mut Reading,
+    agent: CodingAgent,
+    event: &str,
+    in_trace: bool,
+) -> Option<LogPlacement> {
     reading.span.kind = coding_agents::kind_of_event(reading, agent, event)?;
     stand_for_span(reading, "usage events");
     common::read_identity(reading);
     coding_agents::read_event(reading, agent, event);
     if in_trace {
-        return Some(Place::Pointed);
+        return Some(LogPlacement::Pointed);
     }
     let session = reading
         .span
@@ -81,32 +90,36 @@ fn read_agent_event(reading: &mut Reading, agent: Agent, event: &str, in_trace: 
         .or_else(|| common::context_of_resource(&reading.raw.source).session_id);
     let turn = coding_agents::turn_of(reading);
     if session.is_none() && turn.is_none() {
-        return Some(Place::Alone);
+        return Some(LogPlacement::Alone);
     }
     let has_root = turn.is_some();
     let key = [agent.name(), &session.unwrap_or_default(), &turn.unwrap_or_default()].join("\0");
-    Some(Place::Conversation { key, has_root })
+    Some(LogPlacement::Conversation { key, has_root })
 }
 
-fn read_details(reading: &mut Reading, body: Option<&AttributeIndex>, in_trace: bool) -> Option<Place> {
+fn read_details(
+    reading: &mut Reading,
+    body: Option<&AttributeIndex>,
+    in_trace: bool,
+) -> Option<LogPlacement> {
     reading.span.kind = SpanKind::Model;
     super::read(reading);
     if let Some(body) = body {
         events::read_details(reading, body);
     }
     // Gemini CLI's own event has the same request, with the thoughts that this one leaves out.
-    let gemini_cli = Agent::GeminiCli.name();
+    let gemini_cli = CodingAgent::GeminiCli.name();
     reading.has_no_bill = reading.scope() == gemini_cli || reading.is_from_service(gemini_cli);
     if in_trace {
-        return Some(Place::Pointed);
+        return Some(LogPlacement::Pointed);
     }
     stand_for_span(reading, "GenAI events");
     reading.facts.coverage = Coverage::Part;
-    (reading.counts.input.is_some() && !reading.has_no_bill).then_some(Place::Alone)
+    (reading.counts.input.is_some() && !reading.has_no_bill).then_some(LogPlacement::Alone)
 }
 
 /// The body is a map, JSON text or, with content capture off, empty.
-fn read_message(reading: &mut Reading, name: &str, fields: &AttributeIndex) -> Option<Place> {
+fn read_message(reading: &mut Reading, name: &str, fields: &AttributeIndex) -> Option<LogPlacement> {
     let role = events::role_of(name);
     if role.is_none() && name != CHOICE {
         return None;
@@ -122,5 +135,5 @@ fn read_message(reading: &mut Reading, name: &str, fields: &AttributeIndex) -> O
         (None, Some((text, _))) => events::read_reply(reading, text),
         (None, None) => events::read_choice(reading, fields),
     }
-    Some(Place::Message)
+    Some(LogPlacement::Message)
 }

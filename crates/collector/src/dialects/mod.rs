@@ -29,9 +29,9 @@ use spanledger_model::SpanKind;
 pub(crate) use self::common::context_of_resource;
 pub use self::common::project_of;
 pub(crate) use self::labels::{add_labels, sort_labels};
-pub(crate) use self::logs::{Place, read_log};
+pub(crate) use self::logs::{LogPlacement, read_log};
 pub(crate) use self::reading::Reading;
-pub(crate) use self::shared::Texts;
+pub(crate) use self::shared::TextReader;
 pub use self::shared::TokenCache;
 
 struct Dialect {

@@ -4,7 +4,7 @@ use spanledger_model::{Document, Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill};
-use super::shared::{Flat, Json, MessageWriter, Prompt, Texts, Transcript, label, role_named};
+use super::shared::{BlockList, Flat, Json, MessageWriter, PromptParts, TextReader, label, role_named};
 
 pub(super) const DIALECT: Dialect = Dialect { recognises, kind, read };
 
@@ -126,14 +126,14 @@ fn read_model(reading: &mut Reading) {
 
 /// The flattened messages, or the request in `input.value` where that shows more: cache breakpoints, LangChain's tool
 /// calls, or the messages that the attribute limit dropped.
-fn prompt(reading: &mut Reading) -> Prompt {
+fn prompt(reading: &mut Reading) -> PromptParts {
     let messages = Flat::list(&reading.attributes, "llm.input_messages.");
     let tools = Flat::list(&reading.attributes, "llm.tools.");
     let schemas = tools.iter().filter_map(|tool| tool.text(&["tool.json_schema"]));
-    let mut flattened = Prompt {
+    let mut flattened = PromptParts {
         tools: schemas.map(|schema| reading.texts.tool_definitions(&schema)).collect(),
         messages: messages.iter().map(|flat| message(reading.texts, flat, Role::User)).collect(),
-        ..Prompt::default()
+        ..PromptParts::default()
     };
     if flattened.messages.is_empty() {
         let prompts = Flat::list(&reading.attributes, "llm.prompts.");
@@ -159,7 +159,7 @@ fn prompt(reading: &mut Reading) -> Prompt {
     request
 }
 
-fn message(texts: &mut Texts, flat: &Flat, default_role: Role) -> Transcript {
+fn message(texts: &mut TextReader, flat: &Flat, default_role: Role) -> BlockList {
     let call_id = flat.text(&["message.tool_call_id"]);
     let role = flat.text(&["message.role"]).and_then(|name| role_named(&name)).unwrap_or(default_role);
     let role = if call_id.is_some() && role == Role::User { Role::Tool } else { role };
@@ -215,7 +215,7 @@ fn read_embedding(reading: &mut Reading) {
     for embedding in Flat::list(&reading.attributes, "embedding.embeddings.") {
         writer.text(&embedding.text(&["embedding.text"]).unwrap_or_default());
     }
-    reading.prompt.fill(Prompt { messages: writer.finish(), ..Prompt::default() });
+    reading.prompt.fill(PromptParts { messages: writer.finish(), ..PromptParts::default() });
 }
 
 fn read_documents(reading: &mut Reading) {

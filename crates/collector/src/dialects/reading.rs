@@ -7,8 +7,8 @@ use spanledger_model::{
 };
 
 use super::shared::{
-    AttributeIndex, Counts, Json, Prompt, ProviderUsage, Settings, Texts, Transcript, finish_reason, is_hit,
-    label, provider_name, shorten, verdict_in,
+    AttributeIndex, BlockList, Counts, Json, PromptParts, ProviderUsage, Settings, TextReader, finish_reason,
+    is_hit, label, provider_name, shorten, verdict_in,
 };
 
 /// The span's attributes and events keep the whole text.
@@ -19,13 +19,13 @@ const MAX_COST_USD: f64 = 1e6;
 pub(crate) struct Reading<'a, 't> {
     pub raw: &'a RawSpan,
     pub attributes: AttributeIndex<'a>,
-    pub texts: &'a mut Texts<'t>,
+    pub texts: &'a mut TextReader<'t>,
     pub span: Span,
     pub facts: ModelFacts,
     pub counts: Counts,
     pub provider_usage: Vec<ProviderUsage>,
     pub settings: Settings,
-    pub prompt: Prompt,
+    pub prompt: PromptParts,
     pub tool: ToolFacts,
     /// The check that a guardrail span stands for.
     pub guardrail: GuardrailCheck,
@@ -49,7 +49,7 @@ pub(crate) fn message(text: &str) -> String {
 }
 
 impl<'a, 't> Reading<'a, 't> {
-    pub fn new(raw: &'a RawSpan, texts: &'a mut Texts<'t>) -> Self {
+    pub fn new(raw: &'a RawSpan, texts: &'a mut TextReader<'t>) -> Self {
         let span = Span {
             trace_id: raw.trace_id,
             span_id: raw.span_id,
@@ -70,7 +70,7 @@ impl<'a, 't> Reading<'a, 't> {
             counts: Counts::default(),
             provider_usage: Vec::new(),
             settings: Settings::default(),
-            prompt: Prompt::default(),
+            prompt: PromptParts::default(),
             tool: ToolFacts::default(),
             guardrail: GuardrailCheck::default(),
             metadata: Vec::new(),
@@ -150,7 +150,7 @@ impl<'a, 't> Reading<'a, 't> {
         }
     }
 
-    pub fn reply_with(&mut self, read: impl FnOnce(&mut Texts) -> Transcript) {
+    pub fn reply_with(&mut self, read: impl FnOnce(&mut TextReader) -> BlockList) {
         if self.span.reply.is_empty() {
             self.span.reply = read(self.texts).blocks;
         }
@@ -214,7 +214,7 @@ impl<'a, 't> Reading<'a, 't> {
         self.span
     }
 
-    fn finish_prompt(&mut self) -> Transcript {
+    fn finish_prompt(&mut self) -> BlockList {
         let mut prompt = std::mem::take(&mut self.prompt).assemble();
         if let Some(control) = &self.settings.automatic_cache {
             prompt.mark_breakpoint(control);
@@ -231,7 +231,7 @@ impl<'a, 't> Reading<'a, 't> {
         prompt
     }
 
-    fn finish_usage(&mut self, prompt: &Transcript) {
+    fn finish_usage(&mut self, prompt: &BlockList) {
         let billing = &mut self.facts.billing;
         // Compaction replaces the counts, so it has the last word.
         self.provider_usage.sort_by_key(ProviderUsage::has_compaction);

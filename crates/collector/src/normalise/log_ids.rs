@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use spanledger_model::{ContentHash, Project, RawSpan, Span, SpanId, SpanKind, Timestamp, TraceId, Value};
 
-use crate::dialects::Place;
+use crate::dialects::LogPlacement;
 
 /// Remembers what is needed of the earlier records of one request.
 pub(super) struct LogIds {
@@ -18,18 +18,18 @@ impl LogIds {
         Self { project, repeats: HashMap::default(), messages: HashMap::default() }
     }
 
-    pub fn assign(&mut self, span: &mut Span, raw: &RawSpan, place: Place) {
+    pub fn assign(&mut self, span: &mut Span, raw: &RawSpan, place: LogPlacement) {
         let mut hash = self.hash_of(raw, span.end);
         match place {
-            Place::Pointed => {}
-            Place::Alone => span.trace_id = TraceId(hash.0),
-            Place::Message => {
+            LogPlacement::Pointed => {}
+            LogPlacement::Alone => span.trace_id = TraceId(hash.0),
+            LogPlacement::Message => {
                 span.message_order =
                     Some(next(self.messages.entry((raw.trace_id, raw.span_id, span.end)).or_default()));
                 let repeat = next(self.repeats.entry(hash).or_default());
                 hash = ContentHash::of(&self.project, &[&hash.0[..], &repeat.to_le_bytes()].concat());
             }
-            Place::Conversation { key, has_root } => {
+            LogPlacement::Conversation { key, has_root } => {
                 let conversation = ContentHash::of(&self.project, key.as_bytes());
                 span.trace_id = TraceId(conversation.0);
                 match span.kind {

@@ -10,12 +10,12 @@ use foldhash::HashSet;
 use spanledger_model::{Batch, ContentHash, Context, Project, RawSource, RawSpan, Record, Span};
 
 use self::log_ids::LogIds;
-use crate::dialects::{self, Reading, Texts, TokenCache, add_labels, context_of_resource, sort_labels};
+use crate::dialects::{self, Reading, TextReader, TokenCache, add_labels, context_of_resource, sort_labels};
 
 /// Reads one request's spans or log records. Log records that are not about LLMs are left out.
 pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> Batch {
     let mut log_ids = LogIds::new(project.clone());
-    let mut texts = Texts::new(project, tokens);
+    let mut texts = TextReader::new(project, tokens);
     let mut resource: Option<Resource> = None;
     let mut records = Vec::with_capacity(raws.len());
     for raw in raws {
@@ -32,7 +32,7 @@ pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> B
     Batch { records, texts }
 }
 
-fn read(raw: &RawSpan, texts: &mut Texts, log_ids: &mut LogIds) -> Option<Span> {
+fn read(raw: &RawSpan, texts: &mut TextReader, log_ids: &mut LogIds) -> Option<Span> {
     let mut reading = Reading::new(raw, texts);
     if raw.log_body.is_none() {
         dialects::read(&mut reading);

@@ -7,7 +7,7 @@ use spanledger_model::{RawEvent, RawLink, RawSource, RawSpan, SpanId, Timestamp,
 use super::json::JsonReader;
 use super::outcome::{DecodeError, Decoded, MAX_FOOTPRINT, Meter};
 use super::protobuf::ProtobufReader;
-use super::reader::{Fields, Read, Reader};
+use super::reader::{FieldNames, Read, Reader};
 use super::values::{Decoder, read_count};
 use super::{Encoding, Signal};
 
@@ -15,18 +15,18 @@ use super::{Encoding, Signal};
 const SPAN_FOOTPRINT: usize = 1536;
 
 // Number 0 is no protobuf field. Those names let JSON sent to the wrong path be told so.
-const TRACES_REQUEST: &Fields = &[(1, "resourceSpans"), (0, "resourceLogs"), (0, "resourceMetrics")];
-const LOGS_REQUEST: &Fields = &[(1, "resourceLogs"), (0, "resourceSpans"), (0, "resourceMetrics")];
-const RESOURCE_SPANS: &Fields = &[(1, "resource"), (2, "scopeSpans"), (3, "schemaUrl")];
-const RESOURCE_LOGS: &Fields = &[(1, "resource"), (2, "scopeLogs"), (3, "schemaUrl")];
-const SCOPE_SPANS: &Fields = &[(1, "scope"), (2, "spans"), (3, "schemaUrl")];
-const SCOPE_LOGS: &Fields = &[(1, "scope"), (2, "logRecords"), (3, "schemaUrl")];
-const RESOURCE: &Fields = &[(1, "attributes")];
-const SCOPE: &Fields = &[(1, "name"), (2, "version"), (3, "attributes")];
-const STATUS: &Fields = &[(2, "message"), (3, "code")];
-const EVENT: &Fields = &[(1, "timeUnixNano"), (2, "name"), (3, "attributes")];
-const LINK: &Fields = &[(1, "traceId"), (2, "spanId"), (3, "traceState"), (4, "attributes")];
-const SPAN: &Fields = &[
+const TRACES_REQUEST: &FieldNames = &[(1, "resourceSpans"), (0, "resourceLogs"), (0, "resourceMetrics")];
+const LOGS_REQUEST: &FieldNames = &[(1, "resourceLogs"), (0, "resourceSpans"), (0, "resourceMetrics")];
+const RESOURCE_SPANS: &FieldNames = &[(1, "resource"), (2, "scopeSpans"), (3, "schemaUrl")];
+const RESOURCE_LOGS: &FieldNames = &[(1, "resource"), (2, "scopeLogs"), (3, "schemaUrl")];
+const SCOPE_SPANS: &FieldNames = &[(1, "scope"), (2, "spans"), (3, "schemaUrl")];
+const SCOPE_LOGS: &FieldNames = &[(1, "scope"), (2, "logRecords"), (3, "schemaUrl")];
+const RESOURCE: &FieldNames = &[(1, "attributes")];
+const SCOPE: &FieldNames = &[(1, "name"), (2, "version"), (3, "attributes")];
+const STATUS: &FieldNames = &[(2, "message"), (3, "code")];
+const EVENT: &FieldNames = &[(1, "timeUnixNano"), (2, "name"), (3, "attributes")];
+const LINK: &FieldNames = &[(1, "traceId"), (2, "spanId"), (3, "traceState"), (4, "attributes")];
+const SPAN: &FieldNames = &[
     (9, "attributes"),
     (1, "traceId"),
     (2, "spanId"),
@@ -44,7 +44,7 @@ const SPAN: &Fields = &[
     (15, "status"),
     (16, "flags"),
 ];
-const LOG_RECORD: &Fields = &[
+const LOG_RECORD: &FieldNames = &[
     (6, "attributes"),
     (1, "timeUnixNano"),
     (2, "severityNumber"),
@@ -127,7 +127,7 @@ fn severity(name: &str) -> Option<i32> {
 }
 
 /// A scope, and where its records end among those decoded. Its resource may come later in the request.
-struct Scope {
+struct DecodedScope {
     source: RawSource,
     end: usize,
     footprint: usize,
@@ -194,8 +194,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn scope(&mut self, reader: &mut impl Reader, signal: Signal) -> Read<Scope> {
-        self.meter.charge(2 * size_of::<Scope>())?;
+    fn scope(&mut self, reader: &mut impl Reader, signal: Signal) -> Read<DecodedScope> {
+        self.meter.charge(2 * size_of::<DecodedScope>())?;
         let (mut source, mut footprint) = (RawSource::default(), 0);
         reader.message(if signal == Signal::Logs { SCOPE_LOGS } else { SCOPE_SPANS }, |reader, field| {
             let before = self.meter.used();
@@ -215,7 +215,7 @@ impl Decoder<'_> {
             footprint += self.meter.used() - before;
             Ok(())
         })?;
-        Ok(Scope { source, end: self.decoded.spans.len(), footprint })
+        Ok(DecodedScope { source, end: self.decoded.spans.len(), footprint })
     }
 
     fn span(&mut self, reader: &mut impl Reader) -> Read {
@@ -227,7 +227,7 @@ impl Decoder<'_> {
             self.decoded.warn(BAD_SPAN_ID);
             return Ok(());
         }
-        self.mend_start(&mut span);
+        self.fix_start(&mut span);
         if span.end < span.start {
             self.decoded.warn(BACKWARDS);
             span.end = span.start;
@@ -285,7 +285,7 @@ impl Decoder<'_> {
             }
             Ok(())
         })?;
-        self.mend_start(&mut record);
+        self.fix_start(&mut record);
         record.end = record.start;
         self.decoded.spans.push(record);
         Ok(())
@@ -328,7 +328,7 @@ impl Decoder<'_> {
         }))
     }
 
-    fn mend_start(&mut self, span: &mut RawSpan) {
+    fn fix_start(&mut self, span: &mut RawSpan) {
         let mut times = [span.start, span.end].into_iter().chain(span.events.iter().map(|event| event.time));
         span.start = times.find(|time| *time != Timestamp::MIN).unwrap_or_else(|| {
             self.decoded.warn(NO_TIME);

@@ -47,11 +47,11 @@ pub fn encode_logs(records: &[RawSpan], encoding: Encoding) -> Vec<u8> {
     logs::LogsData { resource_logs: resource_logs.collect() }.encode_to_vec()
 }
 
-type Group<'a> = (&'a RawSource, Vec<&'a RawSpan>);
+type SourceSpans<'a> = (&'a RawSource, Vec<&'a RawSpan>);
 
 /// Groups neighbours only, which keeps the order.
-fn group_by_source<'a>(spans: impl Iterator<Item = &'a RawSpan>) -> Vec<Group<'a>> {
-    let mut groups: Vec<Group> = Vec::new();
+fn group_by_source<'a>(spans: impl Iterator<Item = &'a RawSpan>) -> Vec<SourceSpans<'a>> {
+    let mut groups: Vec<SourceSpans> = Vec::new();
     for span in spans {
         match groups.last_mut() {
             Some((source, members)) if std::ptr::eq(*source, &*span.source) || **source == *span.source => {

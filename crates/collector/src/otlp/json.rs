@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD};
 
 use super::DecodeError;
-use super::reader::{Fields, Number, Read, Reader};
+use super::reader::{FieldNames, NumberEncoding, Read, Reader};
 use super::values::lossy_text;
 
 pub(super) struct JsonReader<'a> {
@@ -183,11 +183,11 @@ fn parse<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     std::str::from_utf8(text).ok()?.parse().ok()
 }
 
-fn parse_number(text: &[u8]) -> Option<Number> {
-    parse(text).map(Number::Whole).or_else(|| {
+fn parse_number(text: &[u8]) -> Option<NumberEncoding> {
+    parse(text).map(NumberEncoding::Whole).or_else(|| {
         let number: f64 = parse(text)?;
         let is_whole = number.fract() == 0.0 && number.abs() < 1e30;
-        Some(if is_whole { Number::Whole(number as i128) } else { Number::Other(number) })
+        Some(if is_whole { NumberEncoding::Whole(number as i128) } else { NumberEncoding::Other(number) })
     })
 }
 
@@ -206,7 +206,7 @@ fn parse_base64(text: &[u8]) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD.decode(unpadded).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(unpadded)).ok()
 }
 
-fn field_named(fields: &Fields, key: &[u8]) -> Option<&'static str> {
+fn field_named(fields: &FieldNames, key: &[u8]) -> Option<&'static str> {
     let names = || fields.iter().map(|(_, name)| *name);
     let folded_key = || key.iter().filter(|byte| **byte != b'_').map(u8::to_ascii_lowercase);
     names()
@@ -217,7 +217,11 @@ fn field_named(fields: &Fields, key: &[u8]) -> Option<&'static str> {
 impl Reader for JsonReader<'_> {
     const FORMAT: &'static str = "JSON";
 
-    fn message(&mut self, fields: &Fields, mut visit: impl FnMut(&mut Self, &'static str) -> Read) -> Read {
+    fn message(
+        &mut self,
+        fields: &FieldNames,
+        mut visit: impl FnMut(&mut Self, &'static str) -> Read,
+    ) -> Read {
         if !self.eat(b'{') {
             return self.skip_mismatch();
         }
@@ -268,7 +272,7 @@ impl Reader for JsonReader<'_> {
         Ok(self.scalar()?.and_then(|text| parse_id(&text)))
     }
 
-    fn number(&mut self) -> Read<Option<Number>> {
+    fn number(&mut self) -> Read<Option<NumberEncoding>> {
         self.scalar_as(parse_number)
     }
 

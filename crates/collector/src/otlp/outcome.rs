@@ -15,7 +15,7 @@ pub struct Decoded {
     /// Spans or log records, in the order sent.
     pub spans: Vec<RawSpan>,
     pub rejected: u64,
-    /// Why spans were rejected or values mended: the first few distinct reasons.
+    /// Why spans were rejected or values fixed: the first few distinct reasons.
     pub reasons: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! The protobuf wire format.
 
 use super::DecodeError;
-use super::reader::{Fields, Number, Read, Reader};
+use super::reader::{FieldNames, NumberEncoding, Read, Reader};
 
 /// The value of the field being visited.
 #[derive(Clone, Copy)]
@@ -71,7 +71,11 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u64, Payload<'a>), &'static st
 impl Reader for ProtobufReader<'_> {
     const FORMAT: &'static str = "protobuf";
 
-    fn message(&mut self, fields: &Fields, mut visit: impl FnMut(&mut Self, &'static str) -> Read) -> Read {
+    fn message(
+        &mut self,
+        fields: &FieldNames,
+        mut visit: impl FnMut(&mut Self, &'static str) -> Read,
+    ) -> Read {
         let mut rest = self.delimited().unwrap_or_default();
         let end = self.end;
         while !rest.is_empty() {
@@ -114,11 +118,11 @@ impl Reader for ProtobufReader<'_> {
         })
     }
 
-    fn number(&mut self) -> Read<Option<Number>> {
+    fn number(&mut self) -> Read<Option<NumberEncoding>> {
         Ok(match self.payload {
-            Payload::Varint(bits) => Some(Number::Whole(bits.cast_signed().into())),
-            Payload::Fixed64(number) => Some(Number::Whole(number.into())),
-            Payload::Fixed32(number) => Some(Number::Whole(number.into())),
+            Payload::Varint(bits) => Some(NumberEncoding::Whole(bits.cast_signed().into())),
+            Payload::Fixed64(number) => Some(NumberEncoding::Whole(number.into())),
+            Payload::Fixed32(number) => Some(NumberEncoding::Whole(number.into())),
             Payload::Delimited(_) => self.mismatch(),
         })
     }
@@ -135,7 +139,7 @@ impl Reader for ProtobufReader<'_> {
     }
 
     fn enumeration(&mut self, _: fn(&str) -> Option<i32>) -> Read<i32> {
-        Ok(self.number()?.and_then(Number::to).unwrap_or(0))
+        Ok(self.number()?.and_then(NumberEncoding::to).unwrap_or(0))
     }
 
     fn first_mismatch(&self) -> Option<usize> {

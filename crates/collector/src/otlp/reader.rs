@@ -5,14 +5,14 @@ use super::DecodeError;
 pub(super) type Read<T = ()> = Result<T, DecodeError>;
 
 /// A message's fields: the protobuf number and the JSON name.
-pub(super) type Fields = [(u64, &'static str)];
+pub(super) type FieldNames = [(u64, &'static str)];
 
 /// Each method consumes one value. A value of another type is skipped, noted as a mismatch, and read as absent.
 pub(super) trait Reader: Sized {
     const FORMAT: &'static str;
 
     /// Visits the known fields that are present. `visit` must consume the field's value.
-    fn message(&mut self, fields: &Fields, visit: impl FnMut(&mut Self, &'static str) -> Read) -> Read;
+    fn message(&mut self, fields: &FieldNames, visit: impl FnMut(&mut Self, &'static str) -> Read) -> Read;
     /// Visits the elements of a repeated field that stand here: all in JSON, one in protobuf.
     fn repeated(&mut self, visit: impl FnMut(&mut Self) -> Read) -> Read;
     /// Skips a value of any depth without recursion.
@@ -22,7 +22,7 @@ pub(super) trait Reader: Sized {
     fn bytes(&mut self) -> Read<Option<Vec<u8>>>;
     /// All zero when empty, and `None` when it is not an id of this length.
     fn id<const LENGTH: usize>(&mut self) -> Read<Option<[u8; LENGTH]>>;
-    fn number(&mut self) -> Read<Option<Number>>;
+    fn number(&mut self) -> Read<Option<NumberEncoding>>;
     fn double(&mut self) -> Read<Option<f64>>;
     fn flag(&mut self) -> Read<Option<bool>>;
     /// `number_of` is given the last word of a name: `CLIENT` for `SPAN_KIND_CLIENT`.
@@ -32,12 +32,12 @@ pub(super) trait Reader: Sized {
 
 /// JSON may hold a fraction where an integer belongs.
 #[derive(Clone, Copy)]
-pub(super) enum Number {
+pub(super) enum NumberEncoding {
     Whole(i128),
     Other(f64),
 }
 
-impl Number {
+impl NumberEncoding {
     pub fn to<T: TryFrom<i128>>(self) -> Option<T> {
         match self {
             Self::Whole(number) => number.try_into().ok(),

@@ -4,10 +4,10 @@ use super::decode::decode_within;
 use super::json::JsonReader;
 use super::outcome::{MAX_SAVED_FOOTPRINT, Meter};
 use super::protobuf::ProtobufReader;
-use super::reader::{Fields, Read, Reader};
+use super::reader::{FieldNames, Read, Reader};
 use super::{DecodeError, Decoded, Encoding, Signal};
 
-const JSON_REQUEST: &Fields = &[(0, "resourceSpans"), (0, "resourceLogs"), (0, "resourceMetrics")];
+const JSON_REQUEST: &FieldNames = &[(0, "resourceSpans"), (0, "resourceLogs"), (0, "resourceMetrics")];
 
 /// Decodes each signal that the request carries: none if it is empty, and in JSON perhaps several.
 pub fn decode_saved(bytes: &[u8], encoding: Encoding) -> Result<Vec<(Signal, Decoded)>, DecodeError> {

@@ -3,16 +3,16 @@
 use spanledger_model::{Attributes, Timestamp, Value};
 
 use super::outcome::{Decoded, Meter};
-use super::reader::{Fields, Number, Read, Reader};
+use super::reader::{FieldNames, NumberEncoding, Read, Reader};
 
 /// Bounds the recursion here and in all that walks a [`Value`] later.
 const MAX_DEPTH: usize = 64;
 const TOO_DEEP: &str = "a value was nested over 64 levels deep, and the deeper part was dropped";
 const BAD_TIME: &str = "a timestamp was not in nanoseconds between 1970 and 2100, and was ignored";
 
-const KEY_VALUE: &Fields = &[(1, "key"), (2, "value")];
-const LIST: &Fields = &[(1, "values")];
-const ANY_VALUE: &Fields = &[
+const KEY_VALUE: &FieldNames = &[(1, "key"), (2, "value")];
+const LIST: &FieldNames = &[(1, "values")];
+const ANY_VALUE: &FieldNames = &[
     (1, "stringValue"),
     (2, "boolValue"),
     (3, "intValue"),
@@ -27,7 +27,7 @@ pub(super) fn lossy_text(bytes: Vec<u8>) -> String {
 }
 
 pub(super) fn read_count(reader: &mut impl Reader) -> Read<u32> {
-    Ok(reader.number()?.and_then(Number::to).unwrap_or(0))
+    Ok(reader.number()?.and_then(NumberEncoding::to).unwrap_or(0))
 }
 
 pub(super) struct Decoder<'a> {
@@ -44,7 +44,7 @@ impl Decoder<'_> {
 
     /// Zero stands for an unknown time.
     pub fn time(&mut self, reader: &mut impl Reader) -> Read<Timestamp> {
-        let time = reader.number()?.and_then(Number::to).map(Timestamp);
+        let time = reader.number()?.and_then(NumberEncoding::to).map(Timestamp);
         Ok(time.filter(|time| (Timestamp::MIN..Timestamp::MAX).contains(time)).unwrap_or_else(|| {
             self.decoded.warn(BAD_TIME);
             Timestamp::MIN

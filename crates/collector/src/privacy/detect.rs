@@ -26,13 +26,13 @@ fn constant(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
 }
 
-pub(super) struct Finding<'a> {
+pub(super) struct Detection<'a> {
     pub kind: &'a str,
     pub range: Range<usize>,
     pub is_guessable: bool,
 }
 
-struct Rule {
+struct DetectionRule {
     kind: String,
     pattern: Regex,
     /// Judges a match by its surroundings, and may narrow it.
@@ -41,18 +41,21 @@ struct Rule {
 
 pub(super) struct Detector {
     secrets: bool,
-    rules: Vec<Rule>,
+    rules: Vec<DetectionRule>,
 }
 
 impl Detector {
     pub fn new(config: &RedactionConfig) -> Self {
-        let built_in =
-            |kind: &str, pattern, confirm| Rule { kind: kind.into(), pattern: constant(pattern), confirm };
+        let built_in = |kind: &str, pattern, confirm| DetectionRule {
+            kind: kind.into(),
+            pattern: constant(pattern),
+            confirm,
+        };
         let mut rules = Vec::new();
         rules.extend(config.email.then(|| built_in("email", EMAIL, confirm_email)));
         rules.extend(config.card.then(|| built_in("card", CARD, confirm_card)));
         rules.extend(config.phone.then(|| built_in("phone", PHONE, confirm_number)));
-        rules.extend(config.custom.iter().map(|(name, pattern)| Rule {
+        rules.extend(config.custom.iter().map(|(name, pattern)| DetectionRule {
             kind: format!("custom_{name}"),
             pattern: pattern.0.clone(),
             confirm: |_, range| (!range.is_empty()).then_some(range),
@@ -70,17 +73,17 @@ impl Detector {
     }
 
     /// In order and without overlap. `key` is the name that the text stands under, if any.
-    pub fn find(&self, key: &str, text: &str) -> Vec<Finding<'_>> {
+    pub fn find(&self, key: &str, text: &str) -> Vec<Detection<'_>> {
         let mut findings = if self.secrets { secrets(key, text) } else { Vec::new() };
-        for Rule { kind, pattern, confirm } in &self.rules {
+        for DetectionRule { kind, pattern, confirm } in &self.rules {
             let ranges = pattern.find_iter(text).filter_map(|found| confirm(text, found.range()));
-            findings.extend(ranges.map(|range| Finding { kind, range, is_guessable: true }));
+            findings.extend(ranges.map(|range| Detection { kind, range, is_guessable: true }));
         }
         if findings.is_empty() {
             return findings;
         }
         let markers: Vec<Range<usize>> = MARKER.find_iter(text).map(|found| found.range()).collect();
-        findings.retain(|Finding { range, .. }| {
+        findings.retain(|Detection { range, .. }| {
             let next = markers.partition_point(|marker| marker.end < range.end);
             markers.get(next).is_none_or(|marker| marker.start > range.start)
         });
@@ -98,7 +101,7 @@ impl Detector {
 }
 
 /// Some secrets are known only by the name before them, which in structured data is the key.
-fn secrets(key: &str, text: &str) -> Vec<Finding<'static>> {
+fn secrets(key: &str, text: &str) -> Vec<Detection<'static>> {
     let is_named = key.len() < 256 && ["secret", "Secret", "SECRET"].iter().any(|word| key.contains(word));
     let (found, offset) = if is_named {
         (find_secrets(&format!("{key}: {text}")), key.len() + 2)
@@ -109,7 +112,7 @@ fn secrets(key: &str, text: &str) -> Vec<Finding<'static>> {
     in_text
         .map(|secret| {
             let range = secret.range.start.saturating_sub(offset)..secret.range.end - offset;
-            Finding { kind: secret.kind, range, is_guessable: false }
+            Detection { kind: secret.kind, range, is_guessable: false }
         })
         .collect()
 }

@@ -9,7 +9,7 @@ use spanledger_ledger::count_tokens;
 use spanledger_model::{Attributes, Batch, ContentHash, Project, RawSource, RawSpan, Value};
 
 use super::RedactionConfig;
-use super::detect::{Detector, Finding, MARKER};
+use super::detect::{Detection, Detector, MARKER};
 use super::json_text::{self, Token};
 use crate::otlp::unquote_json;
 
@@ -215,7 +215,7 @@ impl Pass<'_> {
         splice(text, findings.into_iter().map(|finding| (finding.range.clone(), self.marker(&finding, text))))
     }
 
-    fn marker(&mut self, finding: &Finding, text: &str) -> String {
+    fn marker(&mut self, finding: &Detection, text: &str) -> String {
         let value = &text[finding.range.clone()];
         let salt = if finding.is_guessable { self.redactor.salt.as_str() } else { "" };
         let hash = ContentHash::of(self.project, format!("{salt}\0{value}").as_bytes());

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::budget::{Budget, Reservation};
-use super::{Envelope, Refusal, grpc};
+use super::{Envelope, ExportError, grpc};
 use crate::CollectorConfig;
 
 const INFLATE_STEP: usize = 1 << 20;
@@ -30,13 +30,13 @@ pub(super) enum Compression {
 impl Compression {
     pub const ACCEPTED: &str = "gzip,zstd,deflate,identity";
 
-    pub fn named(header: Option<&HeaderValue>) -> Result<Self, Refusal> {
+    pub fn named(header: Option<&HeaderValue>) -> Result<Self, ExportError> {
         match &*header.map_or(&[][..], HeaderValue::as_bytes).trim_ascii().to_ascii_lowercase() {
             b"" | b"identity" | b"none" => Ok(Self::None),
             b"gzip" | b"x-gzip" => Ok(Self::Gzip),
             b"deflate" | b"zlib" => Ok(Self::Deflate),
             b"zstd" => Ok(Self::Zstd),
-            _ => Err(Refusal::Unsupported("the compression must be gzip, zstd, deflate or none")),
+            _ => Err(ExportError::Unsupported("the compression must be gzip, zstd, deflate or none")),
         }
     }
 }
@@ -51,21 +51,22 @@ pub(super) async fn read(
     envelope: Envelope,
     config: &CollectorConfig,
     budget: &Budget,
-) -> Result<Received, Refusal> {
+) -> Result<Received, ExportError> {
     let max_bytes = config.max_request_bytes() + if envelope.is_grpc { grpc::PREFIX_BYTES } else { 0 };
     if body.size_hint().lower() > max_bytes as u64 {
-        return Err(Refusal::too_large(config));
+        return Err(ExportError::too_large(config));
     }
     let stated = body.size_hint().exact().map(|length| length as usize);
     let deadline = Instant::now() + 6 * config.body_timeout();
     let mut received = Received { bytes: Vec::new(), memory: budget.reservation() };
     loop {
         let next = timeout_at(deadline.min(Instant::now() + config.body_timeout()), body.frame()).await;
-        let Some(frame) = next.map_err(|_| Refusal::TooSlow)? else { return Ok(received) };
-        let frame = frame.map_err(|_| Refusal::Invalid("the body ended before its stated length".into()))?;
+        let Some(frame) = next.map_err(|_| ExportError::TooSlow)? else { return Ok(received) };
+        let frame =
+            frame.map_err(|_| ExportError::Invalid("the body ended before its stated length".into()))?;
         let Ok(chunk) = frame.into_data() else { continue };
         if received.bytes.len() + chunk.len() > max_bytes {
-            return Err(Refusal::too_large(config));
+            return Err(ExportError::too_large(config));
         }
         let (needed, capacity) = (received.bytes.len() + chunk.len(), received.bytes.capacity());
         if needed > capacity {
@@ -73,7 +74,7 @@ pub(super) async fn read(
             let wanted = stated.map_or(2 * needed, |stated| stated.min(TRUST_IN_LENGTH * needed));
             let wanted = wanted.clamp(needed, max_bytes);
             if !received.memory.grow(wanted - capacity).await {
-                return Err(Refusal::Busy);
+                return Err(ExportError::Busy);
             }
             received.bytes.reserve_exact(wanted - received.bytes.len());
         }
@@ -95,16 +96,17 @@ pub(super) fn inflate<'a>(
     envelope: Envelope,
     config: &CollectorConfig,
     reserve: &mut dyn FnMut(usize) -> bool,
-) -> Result<Cow<'a, [u8]>, Refusal> {
+) -> Result<Cow<'a, [u8]>, ExportError> {
     let (bytes, compression) = if envelope.is_grpc {
         grpc::unframe(body, envelope.compression)?
     } else {
         (body, envelope.compression)
     };
-    let corrupt = |error| Refusal::Invalid(format!("the body is not compressed as its headers say: {error}"));
+    let corrupt =
+        |error| ExportError::Invalid(format!("the body is not compressed as its headers say: {error}"));
     let mut decoder: Box<dyn Read> = match compression {
         _ if bytes.is_empty() => return Ok(bytes.into()),
-        Compression::None => return reserve(bytes.len()).then_some(bytes.into()).ok_or(Refusal::Busy),
+        Compression::None => return reserve(bytes.len()).then_some(bytes.into()).ok_or(ExportError::Busy),
         Compression::Gzip => Box::new(MultiGzDecoder::new(bytes)),
         Compression::Deflate if has_zlib_header(bytes) => Box::new(ZlibDecoder::new(bytes)),
         Compression::Deflate => Box::new(DeflateDecoder::new(bytes)),
@@ -114,10 +116,10 @@ pub(super) fn inflate<'a>(
     loop {
         let count = decoder.by_ref().take(INFLATE_STEP as u64).read_to_end(&mut inflated).map_err(corrupt)?;
         if inflated.len() > config.max_request_bytes() {
-            return Err(Refusal::too_large(config));
+            return Err(ExportError::too_large(config));
         }
         if !reserve(count) {
-            return Err(Refusal::Busy);
+            return Err(ExportError::Busy);
         }
         if count < INFLATE_STEP {
             return Ok(inflated.into());

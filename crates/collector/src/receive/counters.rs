@@ -1,6 +1,6 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Refusal;
+use super::ExportError;
 use crate::Decoded;
 
 /// Totals since the server started, but for `reserved_bytes`.
@@ -34,7 +34,7 @@ impl Tally {
         Counters { reserved_bytes: reserved_bytes as u64, ..*self.lock() }
     }
 
-    pub fn count_request(&self, result: &Result<Decoded, Refusal>) {
+    pub fn count_request(&self, result: &Result<Decoded, ExportError>) {
         let mut counters = self.lock();
         match result {
             Ok(decoded) => {

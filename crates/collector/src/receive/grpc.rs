@@ -13,7 +13,7 @@ use tonic::Status;
 use tonic::service::Routes;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::{Collector, Compression, Envelope, Refusal, reply};
+use super::{Collector, Compression, Envelope, ExportError, reply};
 use crate::{Encoding, Signal};
 
 /// A flag for compression, and the length.
@@ -45,26 +45,26 @@ async fn export(collector: Collector, signal: Signal, headers: HeaderMap, body: 
     response
 }
 
-fn envelope(signal: Signal, headers: &HeaderMap) -> Result<Envelope, Refusal> {
+fn envelope(signal: Signal, headers: &HeaderMap) -> Result<Envelope, ExportError> {
     if !headers
         .get(header::CONTENT_TYPE)
         .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
     {
-        return Err(Refusal::Unsupported("this port takes gRPC, whose Content-Type is application/grpc"));
+        return Err(ExportError::Unsupported("this port takes gRPC, whose Content-Type is application/grpc"));
     }
     let compression = Compression::named(headers.get("grpc-encoding"))?;
     Ok(Envelope { signal, encoding: Encoding::Protobuf, compression, is_grpc: true })
 }
 
 /// The one message of a call. Its prefix says whether it uses the call's compression.
-pub(super) fn unframe(body: &[u8], compression: Compression) -> Result<(&[u8], Compression), Refusal> {
+pub(super) fn unframe(body: &[u8], compression: Compression) -> Result<(&[u8], Compression), ExportError> {
     match body.split_first_chunk::<PREFIX_BYTES>() {
         Some(([flag @ (0 | 1), length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len() =>
         {
             Ok((message, if *flag == 1 { compression } else { Compression::None }))
         }
-        _ => Err(Refusal::Invalid("the call must hold exactly one whole gRPC message".into())),
+        _ => Err(ExportError::Invalid("the call must hold exactly one whole gRPC message".into())),
     }
 }
 
@@ -77,7 +77,7 @@ fn success(message: &[u8]) -> Response {
     ([(header::CONTENT_TYPE, "application/grpc")], body).into_response()
 }
 
-fn failure(refusal: &Refusal) -> Status {
+fn failure(refusal: &ExportError) -> Status {
     let (code, message) = (refusal.statuses().1, refusal.to_string());
     match refusal.retry_after() {
         Some(delay) => Status::with_error_details(code, message, ErrorDetails::with_retry_info(Some(delay))),

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 
-use super::{Collector, Compression, Envelope, Refusal, reply};
+use super::{Collector, Compression, Envelope, ExportError, reply};
 use crate::{Encoding, Signal};
 
 /// Langfuse's SDKs put this between the host and the signal's path.
@@ -26,7 +26,9 @@ pub(super) fn router(collector: &Collector) -> Router {
 async fn export(collector: Collector, signal: Signal, headers: HeaderMap, body: Body) -> Response {
     let encoding = encoding_of(&headers);
     let envelope = encoding
-        .ok_or(Refusal::Unsupported("the Content-Type must be application/x-protobuf or application/json"))
+        .ok_or(ExportError::Unsupported(
+            "the Content-Type must be application/x-protobuf or application/json",
+        ))
         .and_then(|encoding| {
             let compression = Compression::named(headers.get(header::CONTENT_ENCODING))?;
             Ok(Envelope { signal, encoding, compression, is_grpc: false })
@@ -52,10 +54,10 @@ fn encoding_of(headers: &HeaderMap) -> Option<Encoding> {
     }
 }
 
-fn advice(refusal: &Refusal) -> HeaderMap {
+fn advice(refusal: &ExportError) -> HeaderMap {
     let advice = match refusal {
-        Refusal::Unauthenticated => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-        Refusal::Unsupported(_) => {
+        ExportError::Unauthenticated => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+        ExportError::Unsupported(_) => {
             Some((header::ACCEPT_ENCODING, HeaderValue::from_static(Compression::ACCEPTED)))
         }
         _ => refusal.retry_after().map(|delay| (header::RETRY_AFTER, delay.as_secs().into())),

@@ -29,7 +29,7 @@ use self::body::{Compression, Received};
 use self::budget::{Budget, Reservation};
 pub use self::counters::Counters;
 use self::counters::Tally;
-use self::refusal::Refusal;
+use self::refusal::ExportError;
 use crate::otlp::decode;
 use crate::privacy::{Redactor, strip_content};
 use crate::{
@@ -40,9 +40,9 @@ pub const PROJECT_HEADER: &str = "x-spanledger-project";
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub struct Collector(Arc<Shared>);
+pub struct Collector(Arc<CollectorState>);
 
-struct Shared {
+struct CollectorState {
     config: CollectorConfig,
     sink: Arc<dyn Sink>,
     gate: Arc<dyn Gate>,
@@ -67,7 +67,7 @@ struct Envelope {
 impl Collector {
     pub fn new(config: CollectorConfig, sink: Arc<dyn Sink>, gate: Arc<dyn Gate>) -> Self {
         let quarter = config.memory_budget_mib.get() as usize * (1 << 18);
-        Self(Arc::new(Shared {
+        Self(Arc::new(CollectorState {
             sink,
             gate,
             redactor: Redactor::new(&config.redaction),
@@ -105,10 +105,10 @@ impl Collector {
     /// The result holds no spans: only what was rejected, and why.
     async fn receive(
         &self,
-        envelope: Result<Envelope, Refusal>,
+        envelope: Result<Envelope, ExportError>,
         headers: &HeaderMap,
         mut body: Body,
-    ) -> Result<Decoded, Refusal> {
+    ) -> Result<Decoded, ExportError> {
         let result = self.try_receive(envelope, headers, &mut body).await;
         self.0.tally.count_request(&result);
         if let Err(refusal) = &result {
@@ -120,10 +120,10 @@ impl Collector {
 
     async fn try_receive(
         &self,
-        envelope: Result<Envelope, Refusal>,
+        envelope: Result<Envelope, ExportError>,
         headers: &HeaderMap,
         body: &mut Body,
-    ) -> Result<Decoded, Refusal> {
+    ) -> Result<Decoded, ExportError> {
         let project = self.0.admit(headers).await?;
         let envelope = envelope?;
         let received = body::read(body, envelope, &self.0.config, &self.0.body_memory).await?;
@@ -134,15 +134,15 @@ impl Collector {
     }
 }
 
-impl Shared {
+impl CollectorState {
     /// The project that the key or the header names.
-    async fn admit(&self, headers: &HeaderMap) -> Result<Option<Project>, Refusal> {
+    async fn admit(&self, headers: &HeaderMap) -> Result<Option<Project>, ExportError> {
         let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
         if let Some(project) = self.gate.admit(text(header::AUTHORIZATION.as_str()).as_deref()).await? {
             return Ok(Some(project));
         }
         let named = text(PROJECT_HEADER).filter(|name| !name.is_empty()).map(|name| name.parse());
-        named.transpose().map_err(|error| Refusal::Invalid(format!("{PROJECT_HEADER}: {error}")))
+        named.transpose().map_err(|error| ExportError::Invalid(format!("{PROJECT_HEADER}: {error}")))
     }
 
     async fn process(
@@ -150,8 +150,9 @@ impl Shared {
         project: Option<Project>,
         envelope: Envelope,
         received: Received,
-    ) -> Result<Decoded, Refusal> {
-        let core = timeout(self.config.max_wait(), self.cores.acquire()).await.map_err(|_| Refusal::Busy)?;
+    ) -> Result<Decoded, ExportError> {
+        let core =
+            timeout(self.config.max_wait(), self.cores.acquire()).await.map_err(|_| ExportError::Busy)?;
         let shared = Arc::clone(&self);
         let (decoded, batches, _memory) = tokio::task::spawn_blocking(move || {
             let mut memory = shared.work_memory.reservation();
@@ -160,7 +161,7 @@ impl Shared {
                 .into_iter()
                 .map(|(project, spans)| shared.prepare(project, spans))
                 .collect();
-            Ok::<_, Refusal>((decoded, batches, memory))
+            Ok::<_, ExportError>((decoded, batches, memory))
         })
         .await??;
         drop(core);
@@ -176,7 +177,7 @@ impl Shared {
         envelope: Envelope,
         received: Received,
         memory: &mut Reservation,
-    ) -> Result<Decoded, Refusal> {
+    ) -> Result<Decoded, ExportError> {
         let runtime = Handle::current();
         let mut reserve = |bytes| runtime.block_on(memory.grow(bytes));
         // What is reserved for the payload goes on to cover the copies that normalising and storing make.

@@ -10,7 +10,7 @@ use tonic::Code;
 use crate::{CollectorConfig, DecodeError, Denied, Unavailable};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
+pub(super) enum ExportError {
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -32,7 +32,7 @@ pub(super) enum Refusal {
     Panicked,
 }
 
-impl Refusal {
+impl ExportError {
     pub fn too_large(config: &CollectorConfig) -> Self {
         Self::TooLarge(format!(
             "the request is over the limit of {} MiB, counted after decompression; send smaller batches \
@@ -72,7 +72,7 @@ impl Refusal {
     }
 }
 
-impl From<DecodeError> for Refusal {
+impl From<DecodeError> for ExportError {
     fn from(error: DecodeError) -> Self {
         match error {
             DecodeError::Malformed { .. } => Self::Invalid(error.to_string()),
@@ -82,7 +82,7 @@ impl From<DecodeError> for Refusal {
     }
 }
 
-impl From<Denied> for Refusal {
+impl From<Denied> for ExportError {
     fn from(denied: Denied) -> Self {
         match denied {
             Denied::Unauthenticated => Self::Unauthenticated,
@@ -92,7 +92,7 @@ impl From<Denied> for Refusal {
     }
 }
 
-impl From<tokio::task::JoinError> for Refusal {
+impl From<tokio::task::JoinError> for ExportError {
     fn from(error: tokio::task::JoinError) -> Self {
         if error.is_panic() {
             Self::Panicked

@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 use prost::Message;
 use serde_json::json;
 
-use super::Refusal;
+use super::ExportError;
 use crate::{Decoded, Encoding, Signal};
 
 pub(super) fn success(decoded: &Decoded, signal: Signal, encoding: Encoding) -> Vec<u8> {
@@ -30,7 +30,7 @@ pub(super) fn success(decoded: &Decoded, signal: Signal, encoding: Encoding) -> 
 }
 
 /// A `google.rpc.Status`.
-pub(super) fn failure(refusal: &Refusal, encoding: Encoding) -> Vec<u8> {
+pub(super) fn failure(refusal: &ExportError, encoding: Encoding) -> Vec<u8> {
     let (code, message) = (refusal.statuses().1 as i32, refusal.to_string());
     match encoding {
         Encoding::Protobuf => tonic_types::Status { code, message, details: Vec::new() }.encode_to_vec(),

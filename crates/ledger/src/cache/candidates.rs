@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use spanledger_model::Role;
 
-use super::compare::{Comparer, Comparison};
-use crate::timeline::{Entry, Timeline};
+use super::compare::{Comparer, PromptComparison};
+use crate::timeline::{CallTimeline, TimelineEntry};
 
 /// The candidates of a session are first ranked by this many of the call's largest blocks.
 const SAMPLED_BLOCKS: usize = 24;
@@ -14,11 +14,11 @@ const SAMPLED_BLOCKS: usize = 24;
 const SHORTLIST: usize = 4;
 
 pub(super) fn best<'t, 'a>(
-    timeline: &'t Timeline<'a>,
-    entry: &Entry<'a>,
+    timeline: &'t CallTimeline<'a>,
+    entry: &TimelineEntry<'a>,
     comparer: &mut Comparer,
-) -> Option<Comparison<'t, 'a>> {
-    let in_session: Vec<&Entry> =
+) -> Option<PromptComparison<'t, 'a>> {
+    let in_session: Vec<&TimelineEntry> =
         timeline.before_in_session(entry).filter(|other| is_usable(entry, other)).collect();
     if let Some(latest) = in_session.first().filter(|latest| is_plain_continuation(entry, latest)) {
         return Some(comparer.compare(entry, latest));
@@ -31,27 +31,31 @@ pub(super) fn best<'t, 'a>(
 }
 
 /// A prompt can be read from the cache once its answer has begun.
-fn is_usable(entry: &Entry, earlier: &Entry) -> bool {
+fn is_usable(entry: &TimelineEntry, earlier: &TimelineEntry) -> bool {
     let call = earlier.call;
     let first_token =
         call.facts.time_to_first_token_ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
     let answered_at = first_token.map_or(call.end, |wait| call.start + wait.min(call.duration()));
     // Whatever the clocks say, a prompt that goes on from another's came after its answer.
     let goes_on = || {
-        let answers =
-            |entry: &Entry| entry.call.prompt.iter().filter(|block| block.role == Role::Assistant).count();
+        let answers = |entry: &TimelineEntry| {
+            entry.call.prompt.iter().filter(|block| block.role == Role::Assistant).count()
+        };
         entry.is_in_session_of(earlier) && answers(entry) > answers(earlier)
     };
     earlier.input() > 0 && !call.prompt.is_empty() && (answered_at <= entry.call.start || goes_on())
 }
 
 /// The commonest case by far, which needs no search: the latest prompt, with more at its end, read from the cache.
-fn is_plain_continuation(entry: &Entry, latest: &Entry) -> bool {
+fn is_plain_continuation(entry: &TimelineEntry, latest: &TimelineEntry) -> bool {
     entry.shape().keys.starts_with(&latest.shape().keys) && entry.buckets()[0] * 10 >= entry.input() * 9
 }
 
 /// `candidates` are in order, the latest first, and stay so.
-fn shortlist<'t, 'a>(entry: &Entry, candidates: Vec<&'t Entry<'a>>) -> Vec<&'t Entry<'a>> {
+fn shortlist<'t, 'a>(
+    entry: &TimelineEntry,
+    candidates: Vec<&'t TimelineEntry<'a>>,
+) -> Vec<&'t TimelineEntry<'a>> {
     if candidates.len() <= SHORTLIST {
         return candidates;
     }
@@ -61,7 +65,7 @@ fn shortlist<'t, 'a>(entry: &Entry, candidates: Vec<&'t Entry<'a>>) -> Vec<&'t E
         largest.select_nth_unstable_by_key(SAMPLED_BLOCKS, |block| (Reverse(shape.tokens(*block)), *block));
         largest.truncate(SAMPLED_BLOCKS);
     }
-    let sampled_tokens = |candidate: &Entry| -> u64 {
+    let sampled_tokens = |candidate: &TimelineEntry| -> u64 {
         let is_held = |block: &&usize| candidate.shape().find(shape.keys[**block]).next().is_some();
         largest.iter().filter(is_held).map(|block| shape.tokens(*block)).sum()
     };
@@ -80,16 +84,16 @@ fn shortlist<'t, 'a>(entry: &Entry, candidates: Vec<&'t Entry<'a>>) -> Vec<&'t E
 
 /// Among those that share about the most, the same model wins, then the latest of the longest prefixes.
 fn most_shared<'t, 'a>(
-    entry: &Entry<'a>,
-    candidates: Vec<&'t Entry<'a>>,
+    entry: &TimelineEntry<'a>,
+    candidates: Vec<&'t TimelineEntry<'a>>,
     comparer: &mut Comparer,
-) -> Option<Comparison<'t, 'a>> {
-    let mut comparisons: Vec<Comparison> =
+) -> Option<PromptComparison<'t, 'a>> {
+    let mut comparisons: Vec<PromptComparison> =
         candidates.into_iter().map(|other| comparer.compare(entry, other)).collect();
     comparisons.retain(|comparison| comparison.shares_much(entry));
     let most = comparisons.iter().map(|comparison| comparison.shared).max()?;
     comparisons.retain(|comparison| comparison.shared + (most / 50).min(64) >= most);
-    let rank = |comparison: &Comparison| {
+    let rank = |comparison: &PromptComparison| {
         (comparison.earlier.model.identity == entry.model.identity, comparison.parted_at)
     };
     comparisons.into_iter().min_by_key(|comparison| Reverse(rank(comparison)))

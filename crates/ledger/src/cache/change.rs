@@ -4,18 +4,22 @@ use std::ops::Range;
 
 use spanledger_model::{Block, BlockKind, Call, Culprit, PrefixChange, SegmentKind, SegmentPart};
 
-use super::compare::{Comparer, Comparison};
+use super::compare::{Comparer, PromptComparison};
 use crate::find_secrets;
 use crate::segments::is_instruction;
 use crate::text::{clocks, common_prefix_length, identifiers};
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::HIDDEN_SECRET;
 
 /// An excerpt's bytes before and after the place of the change.
 const EXCERPT_BYTES: (usize, usize) = (48, 72);
 
 /// The comparison must have parted at a block that both prompts have.
-pub(super) fn locate(entry: &Entry, comparison: &Comparison, comparer: &Comparer) -> PrefixChange {
+pub(super) fn locate(
+    entry: &TimelineEntry,
+    comparison: &PromptComparison,
+    comparer: &Comparer,
+) -> PrefixChange {
     let index = comparison.parted_at;
     let (block, earlier_block) = (&entry.call.prompt[index], &comparison.earlier.call.prompt[index]);
     let mut change = PrefixChange { block: index as u32, ..PrefixChange::default() };
@@ -60,7 +64,11 @@ fn tools_culprit(call: &Call, earlier: &Call) -> Culprit {
     if sorted_tools(call) == sorted_tools(earlier) { Culprit::ToolsReordered } else { Culprit::ToolsChanged }
 }
 
-fn message_culprit(entry: &Entry, comparison: &Comparison, comparer: &Comparer) -> Option<Culprit> {
+fn message_culprit(
+    entry: &TimelineEntry,
+    comparison: &PromptComparison,
+    comparer: &Comparer,
+) -> Option<Culprit> {
     let index = comparison.parted_at;
     let (block, earlier_block) = (&entry.call.prompt[index], &comparison.earlier.call.prompt[index]);
     let is_result = |block: &Block| block.kind == BlockKind::ToolResult;

@@ -5,7 +5,7 @@ use spanledger_model::{Block, BlockKind, ContentHash, Role, TextSource};
 
 use crate::segments::is_instruction;
 use crate::text::{chunks, common_prefix_length};
-use crate::timeline::{Entry, key_of};
+use crate::timeline::{TimelineEntry, key_of};
 
 /// Two texts are versions of one when this share of the shorter is in both.
 const SIMILAR: f64 = 0.5;
@@ -18,7 +18,7 @@ const MUCH_TOKENS: u64 = 1024;
 const MAX_TEXTS_COMPARED: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Relation {
+pub(super) enum PromptRelation {
     /// One prompt is the beginning of the other.
     Extends,
     /// They differ, and would otherwise have gone on alike.
@@ -27,9 +27,9 @@ pub(super) enum Relation {
     Branches,
 }
 
-pub(super) struct Comparison<'t, 'a> {
-    pub(super) earlier: &'t Entry<'a>,
-    pub(super) relation: Relation,
+pub(super) struct PromptComparison<'t, 'a> {
+    pub(super) earlier: &'t TimelineEntry<'a>,
+    pub(super) relation: PromptRelation,
     /// The first block that differs.
     pub(super) parted_at: usize,
     /// The tokens before the difference.
@@ -38,13 +38,13 @@ pub(super) struct Comparison<'t, 'a> {
     pub(super) shared: u64,
 }
 
-impl Comparison<'_, '_> {
-    pub(super) fn shares_much(&self, entry: &Entry) -> bool {
-        let visible = |entry: &Entry| entry.input().saturating_sub(entry.shape().hidden_tokens);
+impl PromptComparison<'_, '_> {
+    pub(super) fn shares_much(&self, entry: &TimelineEntry) -> bool {
+        let visible = |entry: &TimelineEntry| entry.input().saturating_sub(entry.shape().hidden_tokens);
         let (own, earlier) = (visible(entry), visible(self.earlier));
         let is_most_of_one =
             self.shared * 2 >= own.min(earlier) && self.shared >= MIN_SHARED_TOKENS.min(own / 2 + 1);
-        self.relation == Relation::Extends && self.shared > 0
+        self.relation == PromptRelation::Extends && self.shared > 0
             || is_most_of_one
             || (self.shared >= MUCH_TOKENS && self.shared * 10 >= own.min(earlier))
     }
@@ -69,21 +69,26 @@ impl<'x> Comparer<'x> {
 
     pub(super) fn compare<'t, 'a>(
         &mut self,
-        entry: &Entry<'a>,
-        earlier: &'t Entry<'a>,
-    ) -> Comparison<'t, 'a> {
+        entry: &TimelineEntry<'a>,
+        earlier: &'t TimelineEntry<'a>,
+    ) -> PromptComparison<'t, 'a> {
         let (shape, prompt) = (entry.shape(), &entry.call.prompt);
         let parted_at = shape.common_prefix(earlier.shape());
         let prefix = (0..parted_at).map(|block| shape.tokens(block)).sum();
-        let mut comparison =
-            Comparison { earlier, relation: Relation::Extends, parted_at, prefix, shared: prefix };
+        let mut comparison = PromptComparison {
+            earlier,
+            relation: PromptRelation::Extends,
+            parted_at,
+            prefix,
+            shared: prefix,
+        };
         let (Some(block), Some(earlier_block)) = (prompt.get(parted_at), earlier.call.prompt.get(parted_at))
         else {
             return comparison;
         };
         let moved = MovedBlocks::find(entry, earlier, parted_at);
         let continues = moved.has_messages || holds_reply_of(entry, earlier);
-        comparison.relation = Relation::Branches;
+        comparison.relation = PromptRelation::Branches;
         if entry.is_by_other_agent_than(earlier) && !continues {
             return comparison;
         }
@@ -106,13 +111,13 @@ impl<'x> Comparer<'x> {
         let is_same_conversation =
             entry.is_in_session_of(earlier) && (continues || self.is_compaction(entry, &comparison));
         if is_edit || is_same_conversation {
-            comparison.relation = Relation::Changed;
+            comparison.relation = PromptRelation::Changed;
         }
         comparison
     }
 
     /// Whether a summary stands where the earlier prompt had several messages.
-    pub(super) fn is_compaction(&self, entry: &Entry, comparison: &Comparison) -> bool {
+    pub(super) fn is_compaction(&self, entry: &TimelineEntry, comparison: &PromptComparison) -> bool {
         let (prompt, parted_at) = (&entry.call.prompt, comparison.parted_at);
         let was_taken_out = entry.shape().positions.get(parted_at).is_some_and(Option::is_none);
         if was_taken_out {
@@ -120,10 +125,10 @@ impl<'x> Comparer<'x> {
         }
         let speaks_of_summary = |block: &Block| {
             let text = self.texts.text(block.text.hash).unwrap_or_default();
-            let opening = text[..text.floor_char_boundary(400)].to_lowercase();
+            let start = text[..text.floor_char_boundary(400)].to_lowercase();
             ["summary", "summarised", "summarized", "compacted", "摘要", "总结"]
                 .iter()
-                .any(|word| opening.contains(word))
+                .any(|word| start.contains(word))
         };
         let is_new =
             |index: &usize| comparison.earlier.shape().find(entry.shape().keys[*index]).next().is_none();
@@ -136,10 +141,15 @@ impl<'x> Comparer<'x> {
     }
 
     /// The tokens that later tool definitions and system blocks share with their earlier versions.
-    fn alike_instructions(&mut self, entry: &Entry, earlier: &Entry, parted_at: usize) -> u64 {
-        let changed = |own: &Entry, other: &Entry| -> Vec<usize> {
-            let opening = own.call.prompt.iter().take_while(|block| is_instruction(block)).count();
-            (parted_at..opening)
+    fn alike_instructions(
+        &mut self,
+        entry: &TimelineEntry,
+        earlier: &TimelineEntry,
+        parted_at: usize,
+    ) -> u64 {
+        let changed = |own: &TimelineEntry, other: &TimelineEntry| -> Vec<usize> {
+            let instructions = own.call.prompt.iter().take_while(|block| is_instruction(block)).count();
+            (parted_at..instructions)
                 .filter(|index| other.shape().find(own.shape().keys[*index]).next().is_none())
                 .collect()
         };
@@ -213,7 +223,7 @@ struct MovedBlocks {
 }
 
 impl MovedBlocks {
-    fn find(entry: &Entry, earlier: &Entry, parted_at: usize) -> Self {
+    fn find(entry: &TimelineEntry, earlier: &TimelineEntry, parted_at: usize) -> Self {
         let mut moved = Self::default();
         // Each earlier block is matched once.
         let mut next_unmatched: HashMap<u64, usize> = HashMap::default();
@@ -235,7 +245,7 @@ impl MovedBlocks {
     }
 }
 
-fn holds_reply_of(entry: &Entry, earlier: &Entry) -> bool {
+fn holds_reply_of(entry: &TimelineEntry, earlier: &TimelineEntry) -> bool {
     earlier.call.reply.iter().any(|reply| {
         let mut places = entry.shape().find(key_of(reply)).take(8);
         reply.text.bytes > 0 && places.any(|index| entry.call.prompt[index].call_id == reply.call_id)

@@ -13,13 +13,13 @@ mod words;
 use std::ops::Range;
 use std::time::Duration;
 
-use compare::{Comparer, Comparison, Relation};
+use compare::{Comparer, PromptComparison, PromptRelation};
 use serde_json::Value;
 use spanledger_model::{CacheDiagnosis, CacheOutcome, Culprit, Finding, Money, TextSource};
 
 use crate::models::CachePolicy;
 use crate::segments::is_instruction;
-use crate::timeline::{Entry, Timeline};
+use crate::timeline::{CallTimeline, TimelineEntry};
 use crate::wording::{grouped, rough_duration};
 
 /// Caches work in steps of up to 128 tokens, and the end of a prompt is never read.
@@ -27,11 +27,11 @@ const ROUNDING_TOKENS: u64 = 160;
 /// How many blocks a breakpoint searches back for an entry.
 const BREAKPOINT_REACH: usize = 20;
 /// A change of these voids the cache though no text differs.
-const VOIDING_SETTINGS: [&str; 6] =
+const INVALIDATING_SETTINGS: [&str; 6] =
     ["tool_choice", "thinking", "reasoning", "reasoning_effort", "response_format", "prompt_cache_key"];
 
 #[derive(Default)]
-pub(crate) struct Verdict {
+pub(crate) struct CacheVerdict {
     pub(crate) diagnosis: CacheDiagnosis,
     pub(crate) finding: Option<Finding>,
     /// The positions of the tokens that the app could surely have read from the cache.
@@ -39,16 +39,16 @@ pub(crate) struct Verdict {
 }
 
 pub(crate) struct Diagnoser<'t, 'a> {
-    timeline: &'t Timeline<'a>,
+    timeline: &'t CallTimeline<'a>,
     comparer: Comparer<'t>,
 }
 
 impl<'t, 'a> Diagnoser<'t, 'a> {
-    pub(crate) fn new(timeline: &'t Timeline<'a>, texts: &'t dyn TextSource) -> Self {
+    pub(crate) fn new(timeline: &'t CallTimeline<'a>, texts: &'t dyn TextSource) -> Self {
         Self { timeline, comparer: Comparer::new(texts) }
     }
 
-    pub(crate) fn diagnose(&mut self, entry: &Entry<'a>) -> Verdict {
+    pub(crate) fn diagnose(&mut self, entry: &TimelineEntry<'a>) -> CacheVerdict {
         let call = entry.call;
         let policy = entry.model.family.cache_policy();
         let [read, write, _] = entry.buckets();
@@ -90,9 +90,9 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
     }
 
     /// Without the prompt, only a read of about all that the last call left in the cache can be told for a hit.
-    fn by_usage_alone(&self, entry: &Entry<'a>, policy: CachePolicy) -> Verdict {
+    fn by_usage_alone(&self, entry: &TimelineEntry<'a>, policy: CachePolicy) -> CacheVerdict {
         let [read, write, _] = entry.buckets();
-        let is_own = |other: &&Entry| {
+        let is_own = |other: &&TimelineEntry| {
             other.model.identity == entry.model.identity && !entry.is_by_other_agent_than(other)
         };
         let previous = self.timeline.before_in_session(entry).find(is_own);
@@ -115,7 +115,12 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         }
     }
 
-    fn judge(&self, entry: &Entry<'a>, comparison: &Comparison<'t, 'a>, policy: CachePolicy) -> Verdict {
+    fn judge(
+        &self,
+        entry: &TimelineEntry<'a>,
+        comparison: &PromptComparison<'t, 'a>,
+        policy: CachePolicy,
+    ) -> CacheVerdict {
         let earlier = comparison.earlier;
         let [read, write, _] = entry.buckets();
         let in_both = tokens_in_both(entry, comparison);
@@ -124,9 +129,9 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         let is_unrequested = policy.is_explicit && read + write == 0 && !has_silent_writes;
         let reusable = if is_unrequested { in_both } else { in_both.min(left_in_cache(earlier, policy)) };
         let leeway = match comparison.relation {
-            Relation::Changed => reusable / 20,
-            Relation::Extends => reusable / 10,
-            Relation::Branches => reusable / 4,
+            PromptRelation::Changed => reusable / 20,
+            PromptRelation::Extends => reusable / 10,
+            PromptRelation::Branches => reusable / 4,
         };
         if read > 0 && read + leeway.max(ROUNDING_TOKENS) >= reusable {
             let unmarked = in_both.saturating_sub(read);
@@ -139,7 +144,10 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             return lossless(entry, CacheOutcome::Hit, note);
         }
         let parted_in_instructions = entry.call.prompt.get(comparison.parted_at).is_some_and(is_instruction);
-        if read == 0 && comparison.relation == Relation::Branches && parted_in_instructions && !is_unrequested
+        if read == 0
+            && comparison.relation == PromptRelation::Branches
+            && parted_in_instructions
+            && !is_unrequested
         {
             return lossless(entry, CacheOutcome::Cold, None);
         }
@@ -157,14 +165,14 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         self.name_cause(&Miss { entry, comparison, lost: read..reusable }, policy, is_unrequested)
     }
 
-    fn name_cause(&self, miss: &Miss<'_, 't, 'a>, policy: CachePolicy, is_unrequested: bool) -> Verdict {
+    fn name_cause(&self, miss: &Miss<'_, 't, 'a>, policy: CachePolicy, is_unrequested: bool) -> CacheVerdict {
         let Miss { entry, comparison, .. } = miss;
         let earlier = comparison.earlier;
         let is_other_model = earlier.model.identity != entry.model.identity;
         let pause =
             entry.call.start.since(if policy.is_explicit { earlier.call.start } else { earlier.call.end });
         let expired = self.lifetime(entry, comparison, policy).filter(|lifetime| pause > *lifetime);
-        let goes_on = comparison.relation != Relation::Branches
+        let goes_on = comparison.relation != PromptRelation::Branches
             && (entry.is_in_session_of(earlier) || entry.call.prompt.len() > earlier.call.prompt.len());
         if is_unrequested && (is_other_model || expired.is_some()) {
             return lossless(entry, CacheOutcome::NotRequested, Some(NO_BREAKPOINT.to_owned()));
@@ -173,15 +181,16 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             return miss.verdict(CacheOutcome::NotRequested, NO_BREAKPOINT.to_owned()).reported(miss, true);
         }
         if is_other_model {
-            let name =
-                |entry: &Entry| entry.call.model.clone().unwrap_or_else(|| "an unnamed model".to_owned());
+            let name = |entry: &TimelineEntry| {
+                entry.call.model.clone().unwrap_or_else(|| "an unnamed model".to_owned())
+            };
             let explanation =
                 format!("The prompt was cached for {}, but sent to {}.", name(earlier), name(entry));
             let verdict = miss.verdict(CacheOutcome::ModelChanged, explanation);
             return if goes_on { verdict.reported(miss, true) } else { verdict };
         }
         // A read that ends just where the prompt changed shows that the entry was alive.
-        let is_changed = comparison.relation == Relation::Changed;
+        let is_changed = comparison.relation == PromptRelation::Changed;
         let was_alive =
             is_changed && miss.lost.start > 0 && miss.lost.start + ROUNDING_TOKENS >= comparison.prefix;
         if let Some(lifetime) = expired.filter(|_| !was_alive) {
@@ -209,18 +218,18 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
     /// Where a lifetime is a range, a changed prompt has expired only beyond all of it.
     fn lifetime(
         &self,
-        entry: &Entry<'a>,
-        comparison: &Comparison<'t, 'a>,
+        entry: &TimelineEntry<'a>,
+        comparison: &PromptComparison<'t, 'a>,
         policy: CachePolicy,
     ) -> Option<Duration> {
         let earlier = comparison.earlier;
-        let same_model = |other: &&Entry| other.model.identity == earlier.model.identity;
+        let same_model = |other: &&TimelineEntry| other.model.identity == earlier.model.identity;
         let mut writers =
             [earlier].into_iter().chain(self.timeline.before_in_session(earlier).filter(same_model));
         let last_writer = writers.find(|other| other.buckets()[1] > 0).unwrap_or(entry);
         let is_long = last_writer.call.facts.billing.long_cache_write_tokens > Some(0);
         let (surely, at_most) = policy.lifetime?;
-        policy.long_lifetime.filter(|_| is_long).or(Some(if comparison.relation == Relation::Changed {
+        policy.long_lifetime.filter(|_| is_long).or(Some(if comparison.relation == PromptRelation::Changed {
             at_most
         } else {
             surely
@@ -231,14 +240,14 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
 const NO_BREAKPOINT: &str = "The request asked for no caching.";
 
 struct Miss<'m, 't, 'a> {
-    entry: &'m Entry<'a>,
-    comparison: &'m Comparison<'t, 'a>,
+    entry: &'m TimelineEntry<'a>,
+    comparison: &'m PromptComparison<'t, 'a>,
     /// The positions of the tokens that were paid for again.
     lost: Range<u64>,
 }
 
 impl Miss<'_, '_, '_> {
-    fn verdict(&self, outcome: CacheOutcome, explanation: String) -> Verdict {
+    fn verdict(&self, outcome: CacheOutcome, explanation: String) -> CacheVerdict {
         let diagnosis = CacheDiagnosis {
             outcome,
             lost_tokens: Some(self.lost.end - self.lost.start),
@@ -246,11 +255,11 @@ impl Miss<'_, '_, '_> {
             explanation: Some(explanation),
             ..CacheDiagnosis::default()
         };
-        Verdict { diagnosis, ..Verdict::default() }
+        CacheVerdict { diagnosis, ..CacheVerdict::default() }
     }
 }
 
-impl Verdict {
+impl CacheVerdict {
     /// Makes a finding of the miss, unless it is the price of handing over to another agent.
     fn reported(mut self, miss: &Miss, is_avoidable: bool) -> Self {
         if !miss.entry.is_by_other_agent_than(miss.comparison.earlier) {
@@ -261,19 +270,19 @@ impl Verdict {
     }
 }
 
-fn tokens_in_both(entry: &Entry, comparison: &Comparison) -> u64 {
+fn tokens_in_both(entry: &TimelineEntry, comparison: &PromptComparison) -> u64 {
     let earlier = comparison.earlier;
     let hidden = entry.shape().hidden_tokens.min(earlier.shape().hidden_tokens);
     let tokens = match comparison.relation {
-        Relation::Extends => u64::MAX,
-        Relation::Changed => comparison.shared + hidden,
-        Relation::Branches => comparison.prefix,
+        PromptRelation::Extends => u64::MAX,
+        PromptRelation::Changed => comparison.shared + hidden,
+        PromptRelation::Branches => comparison.prefix,
     };
     tokens.min(earlier.input()).min(entry.input())
 }
 
 /// A cache with breakpoints holds only what was read or written.
-fn left_in_cache(entry: &Entry, policy: CachePolicy) -> u64 {
+fn left_in_cache(entry: &TimelineEntry, policy: CachePolicy) -> u64 {
     let [read, write, _] = entry.buckets();
     if policy.is_explicit && entry.call.usage.cache_write_tokens.is_some() {
         read + write
@@ -282,10 +291,12 @@ fn left_in_cache(entry: &Entry, policy: CachePolicy) -> u64 {
     }
 }
 
-fn explain_unknown(entry: &Entry, comparison: &Comparison, policy: CachePolicy) -> String {
-    let settings = |entry: &Entry| serde_json::from_str::<Value>(entry.call.facts.settings.as_deref()?).ok();
+fn explain_unknown(entry: &TimelineEntry, comparison: &PromptComparison, policy: CachePolicy) -> String {
+    let settings =
+        |entry: &TimelineEntry| serde_json::from_str::<Value>(entry.call.facts.settings.as_deref()?).ok();
     if let Some((now, before)) = settings(entry).zip(settings(comparison.earlier))
-        && let Some(setting) = VOIDING_SETTINGS.into_iter().find(|name| now.get(name) != before.get(name))
+        && let Some(setting) =
+            INVALIDATING_SETTINGS.into_iter().find(|name| now.get(name) != before.get(name))
     {
         return format!("The text is unchanged, but `{setting}` is not, which can void the cache.");
     }
@@ -296,7 +307,7 @@ fn explain_unknown(entry: &Entry, comparison: &Comparison, policy: CachePolicy) 
         _ if policy.is_explicit && entry.call.prompt.len() >= comparison.parted_at + BREAKPOINT_REACH => {
             "So many blocks were added that the last breakpoint may not reach back to it. Set one in between."
         }
-        Relation::Branches if policy.is_explicit => {
+        PromptRelation::Branches if policy.is_explicit => {
             "There may be no cache breakpoint where the shared part ends."
         }
         _ => "The provider may have evicted it, or sent the request to another machine.",
@@ -304,20 +315,20 @@ fn explain_unknown(entry: &Entry, comparison: &Comparison, policy: CachePolicy) 
     format!("The shared prefix is unchanged. {reason}")
 }
 
-fn below_minimum(entry: &Entry, policy: CachePolicy) -> Verdict {
+fn below_minimum(entry: &TimelineEntry, policy: CachePolicy) -> CacheVerdict {
     let explanation =
         format!("The model caches no prefix shorter than {} tokens.", grouped(policy.minimum_tokens));
     lossless(entry, CacheOutcome::BelowMinimum, Some(explanation))
 }
 
-fn lossless(entry: &Entry, outcome: CacheOutcome, explanation: Option<String>) -> Verdict {
+fn lossless(entry: &TimelineEntry, outcome: CacheOutcome, explanation: Option<String>) -> CacheVerdict {
     let lost = entry.call.cost.map(|_| Money::ZERO);
     let diagnosis =
         CacheDiagnosis { outcome, lost_tokens: Some(0), lost, explanation, ..CacheDiagnosis::default() };
-    Verdict { diagnosis, ..Verdict::default() }
+    CacheVerdict { diagnosis, ..CacheVerdict::default() }
 }
 
-fn unknown(explanation: &str) -> Verdict {
+fn unknown(explanation: &str) -> CacheVerdict {
     let diagnosis = CacheDiagnosis { explanation: Some(explanation.to_owned()), ..CacheDiagnosis::default() };
-    Verdict { diagnosis, ..Verdict::default() }
+    CacheVerdict { diagnosis, ..CacheVerdict::default() }
 }

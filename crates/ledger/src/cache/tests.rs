@@ -30,7 +30,7 @@ fn check_change(before: &[Block], after: &[Block], segment: SegmentKind, culprit
     settled
 }
 
-fn opening() -> Vec<Block> {
+fn first_prompt() -> Vec<Block> {
     vec![system(&prose(1, 2000)), user("Where is my order?")]
 }
 
@@ -38,7 +38,7 @@ fn conversation() -> Vec<Block> {
     let tools = [tool("read", &prose(2, 100)), tool("write", &prose(3, 100))];
     let later =
         [assistant(&prose(5, 300)), user(&prose(6, 300)), assistant(&prose(7, 300)), user("And then?")];
-    [&tools[..], &opening(), &exchange("1", "read", "{}", &prose(4, 1500)), &later].concat()
+    [&tools[..], &first_prompt(), &exchange("1", "read", "{}", &prose(4, 1500)), &later].concat()
 }
 
 fn next_turn(prompt: &[Block]) -> Vec<Block> {
@@ -53,7 +53,7 @@ fn changed(mut prompt: Vec<Block>, change: impl FnOnce(&mut Vec<Block>)) -> Vec<
 
 #[test]
 fn a_growing_conversation_hits() {
-    let (first, second) = (opening(), next_turn(&opening()));
+    let (first, second) = (first_prompt(), next_turn(&first_prompt()));
     check(
         &[chat(1, 0, CLAUDE, &first).read(0), chat(2, 9, CLAUDE, &second).read(size(&first))],
         "cold hit",
@@ -125,7 +125,10 @@ fn clearing_by_the_provider_breaks_the_cache_where_it_clears() {
 #[test]
 fn each_provider_has_its_lifetime_and_minimum() {
     let pair = |model, pause| {
-        [chat(1, 0, model, &opening()).read(0), chat(2, pause, model, &next_turn(&opening())).read(0)]
+        [
+            chat(1, 0, model, &first_prompt()).read(0),
+            chat(2, pause, model, &next_turn(&first_prompt())).read(0),
+        ]
     };
     check(&pair(CLAUDE, 290), "cold unknown", 0);
     check(&pair(CLAUDE, 420), "cold expired", 1);
@@ -140,7 +143,7 @@ fn each_provider_has_its_lifetime_and_minimum() {
     let uncached = |model| pair(model, 9).map(|span| span.cache(0, 0));
     check(&uncached("claude-haiku-4-5"), "below_minimum below_minimum", 0);
     let settled = check(&uncached(CLAUDE), "not_requested not_requested", 1);
-    assert_eq!(settled.calls[1].cache.lost, Some(Money(size(&opening()) as i64 * 2700)));
+    assert_eq!(settled.calls[1].cache.lost, Some(Money(size(&first_prompt()) as i64 * 2700)));
 }
 
 #[test]
@@ -169,7 +172,7 @@ fn interleaved_sub_agents_and_branches_are_no_miss() {
     let settled = check(&spans, "cold cold hit hit hit below_minimum hit", 0);
     assert_eq!(settled.calls[6].cache.compared_with, Some(settled.calls[0].reference()));
 
-    let at_once = |trace| chat(trace, 0, CLAUDE, &opening()).read(0);
+    let at_once = |trace| chat(trace, 0, CLAUDE, &first_prompt()).read(0);
     check(&[at_once(1), at_once(2)], "cold cold", 0);
     let handed_over = changed(next_turn(&main), |prompt| prompt[2] = system(&prose(21, 1000)));
     check(
@@ -200,7 +203,11 @@ fn the_earlier_prompt_may_lie_in_another_session() {
 
 #[test]
 fn what_the_telemetry_cannot_tell_is_unknown() {
-    check(&[chat(1, 0, GPT, &opening()), chat(2, 9, GPT, &next_turn(&opening()))], "unknown unknown", 0);
+    check(
+        &[chat(1, 0, GPT, &first_prompt()), chat(2, 9, GPT, &next_turn(&first_prompt()))],
+        "unknown unknown",
+        0,
+    );
     let blind = |second, billed, read| chat(1, second, CLAUDE, &[]).billed(billed).read(read);
     check(&[blind(0, 5000, 0), blind(1, 6000, 5000), blind(2, 7000, 0)], "unknown hit unknown", 0);
 }

@@ -5,23 +5,23 @@ use std::time::Duration;
 use foldhash::HashMap;
 use spanledger_model::{Block, Event, EventKind, Failure, SpanKind, TextRef, Timestamp};
 
-use super::Found;
+use super::FoundEvent;
 use super::failures::cause;
 use super::forest::{Forest, Node};
-use super::requests::Request;
-use super::tools::ToolCall;
+use super::requests::ProviderRequest;
+use super::tools::ToolExecution;
 use super::traces::Links;
 
 /// How many neighbouring requests are weighed as the next attempt. It keeps the work linear.
 const SEARCH_WIDTH: usize = 64;
 /// The longest wait before an attempt in another trace.
-const RETRY_IN_OTHER_TRACE_WITHIN: Duration = Duration::from_secs(60);
+const MAX_RETRY_DELAY_ACROSS_TRACES: Duration = Duration::from_secs(60);
 /// JavaScript's clocks tick in milliseconds, so the next attempt may seem to begin before the last has ended.
 const CLOCK_TICK: Duration = Duration::from_millis(2);
 /// A larger resend count is a bad value.
 const MAX_RESENDS: usize = 100;
 
-pub(super) fn of_models(forest: &Forest, requests: &[Request], links: &mut Links) -> Vec<Found> {
+pub(super) fn of_models(forest: &Forest, requests: &[ProviderRequest], links: &mut Links) -> Vec<FoundEvent> {
     let sequence = Sequence::new(forest, requests);
     let mut found = Vec::new();
     let mut seen_inside = vec![0; requests.len()];
@@ -34,12 +34,12 @@ pub(super) fn of_models(forest: &Forest, requests: &[Request], links: &mut Links
         if !request.may_have_same_model(successor) {
             (event.kind, event.next_model) = (EventKind::Fallback, successor.model().map(str::to_owned));
         }
-        found.push(Found { nodes: request.spans.clone(), event });
+        found.push(FoundEvent { nodes: request.spans.clone(), event });
     }
     for (index, node, began) in sequence.failed_http_requests() {
         seen_inside[index] += 1;
         let event = retry(requests[index].model(), forest[node].failure.as_ref(), forest[node].start, began);
-        found.push(Found { nodes: vec![node], event });
+        found.push(FoundEvent { nodes: vec![node], event });
     }
     for (request, seen) in requests.iter().zip(seen_inside) {
         found.extend(resends(forest, request, seen));
@@ -60,7 +60,7 @@ fn retry(name: Option<&str>, failure: Option<&Failure>, start: Timestamp, next: 
 }
 
 /// The attempts that only a count shows. Their cause and their time are unknown.
-fn resends(forest: &Forest, request: &Request, seen: usize) -> impl Iterator<Item = Found> {
+fn resends(forest: &Forest, request: &ProviderRequest, seen: usize) -> impl Iterator<Item = FoundEvent> {
     let count_on = |node: &Node| forest[*node].model.as_ref()?.resend_count;
     let http_spans = request.spans.iter().flat_map(|node| forest.children(*node));
     let http_spans = http_spans.filter(|child| forest[**child].kind == SpanKind::Other);
@@ -69,21 +69,21 @@ fn resends(forest: &Forest, request: &Request, seen: usize) -> impl Iterator<Ite
     (seen..count.min(MAX_RESENDS)).map(move |_| {
         let message = Some("Sent again by the client library, which does not record why".to_owned());
         let event = Event { message, failed: false, ..retry(request.model(), None, start, start) };
-        Found { nodes: vec![request.first()], event }
+        FoundEvent { nodes: vec![request.first()], event }
     })
 }
 
 /// The spans of the requests in order of start, to look for what came after a failure.
 struct Sequence<'a> {
     forest: &'a Forest<'a>,
-    requests: &'a [Request<'a>],
+    requests: &'a [ProviderRequest<'a>],
     request_of: Vec<Option<usize>>,
     by_trace: Vec<Vec<Node>>,
     hosts: Vec<Option<Node>>,
 }
 
 impl<'a> Sequence<'a> {
-    fn new(forest: &'a Forest<'a>, requests: &'a [Request<'a>]) -> Self {
+    fn new(forest: &'a Forest<'a>, requests: &'a [ProviderRequest<'a>]) -> Self {
         let mut request_of = vec![None; forest.nodes().len()];
         for (index, request) in requests.iter().enumerate() {
             request.spans.iter().for_each(|node| request_of[*node] = Some(index));
@@ -114,7 +114,7 @@ impl<'a> Sequence<'a> {
         }
     }
 
-    fn resumed_at(&self, host: usize, failed: &Request) -> Timestamp {
+    fn resumed_at(&self, host: usize, failed: &ProviderRequest) -> Timestamp {
         let starts = self.requests[host].spans.iter().take(SEARCH_WIDTH).map(|node| self.forest[*node].start);
         starts.filter(|start| *start >= failed.extent.end).min().unwrap_or(failed.extent.end)
     }
@@ -164,7 +164,7 @@ impl<'a> Sequence<'a> {
         let texts = |prompt: &'a [Block]| prompt.iter().map(|block| block.text);
         let later = self.requests.iter().enumerate().skip(index + 1).take(SEARCH_WIDTH * SEARCH_WIDTH);
         later
-            .take_while(|(_, next)| next.extent.start <= failed.extent.end + RETRY_IN_OTHER_TRACE_WITHIN)
+            .take_while(|(_, next)| next.extent.start <= failed.extent.end + MAX_RETRY_DELAY_ACROSS_TRACES)
             .find(|(_, next)| {
                 let other = &self.forest[next.first()];
                 next.extent.start >= failed.extent.end
@@ -174,7 +174,7 @@ impl<'a> Sequence<'a> {
             .map(|(next, request)| (next, request.extent.start))
     }
 
-    fn last_message(&self, request: &Request) -> Option<TextRef> {
+    fn last_message(&self, request: &ProviderRequest) -> Option<TextRef> {
         let mut spans = request.spans.iter().take(SEARCH_WIDTH);
         spans.find_map(|node| self.forest[*node].prompt.last()).map(|block| block.text)
     }
@@ -200,8 +200,8 @@ impl<'a> Sequence<'a> {
 }
 
 /// A tool is retried when it is called again with the same arguments after it failed.
-pub(super) fn of_tools(forest: &Forest, tool_calls: &[ToolCall]) -> Vec<Found> {
-    let mut unresolved: HashMap<(usize, &str, Option<TextRef>), &ToolCall> = HashMap::default();
+pub(super) fn of_tools(forest: &Forest, tool_calls: &[ToolExecution]) -> Vec<FoundEvent> {
+    let mut unresolved: HashMap<(usize, &str, Option<TextRef>), &ToolExecution> = HashMap::default();
     let mut found = Vec::new();
     for call in tool_calls {
         let key = (forest.trace_of(call.spans[0]), call.event.name.as_str(), call.event.input);
@@ -209,7 +209,7 @@ pub(super) fn of_tools(forest: &Forest, tool_calls: &[ToolCall]) -> Vec<Found> {
             unresolved.get(&key).filter(|failed| failed.event.end <= call.event.start + CLOCK_TICK)
         {
             let event = Event { kind: EventKind::Retry, end: call.event.start, ..failed.event.clone() };
-            found.push(Found { nodes: failed.spans.clone(), event });
+            found.push(FoundEvent { nodes: failed.spans.clone(), event });
             unresolved.remove(&key);
         }
         if call.event.failed {

@@ -9,13 +9,18 @@ use spanledger_model::{
 use super::context::Inheritance;
 use super::forest::{Forest, Node};
 use super::merge::{fill_facts, fullest, fullest_prompt, has_tokens};
-use super::requests::{Request, trust};
+use super::requests::{ProviderRequest, trust};
 
 /// No provider caches a shorter prompt of a current model by default, so its cache counts are not missed.
-const SMALLEST_CACHED_PROMPT: u64 = 1024;
+const MIN_CACHED_PROMPT_TOKENS: u64 = 1024;
 const MAX_SIBLINGS_SEARCHED: usize = 16;
 
-pub(super) fn build(forest: &Forest, request: &Request, inheritance: &Inheritance, trace: &Context) -> Call {
+pub(super) fn build(
+    forest: &Forest,
+    request: &ProviderRequest,
+    inheritance: &Inheritance,
+    trace: &Context,
+) -> Call {
     let first = request.first();
     let mut by_trust = request.spans.clone();
     by_trust.sort_by_key(|node| Reverse(trust(forest, *node)));
@@ -97,7 +102,7 @@ fn notices(call: &Call, spans: &[&Span]) -> Vec<Notice> {
     let has_messages = call.prompt.iter().any(|block| block.kind != BlockKind::ToolDefinition);
     let usage_missing = !call.usage.is_known();
     let streamed = call.facts.streamed == Some(true);
-    let could_be_cached = !call.is_embedding && call.usage.input_tokens >= Some(SMALLEST_CACHED_PROMPT);
+    let could_be_cached = !call.is_embedding && call.usage.input_tokens >= Some(MIN_CACHED_PROMPT_TOKENS);
     let mut reporters = spans
         .iter()
         .filter(|span| {

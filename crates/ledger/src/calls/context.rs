@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use spanledger_model::{Context, Event, Origin, Span, SpanKind};
 
-use super::Found;
+use super::FoundEvent;
 use super::forest::{Forest, Node};
 use super::merge::fill_context;
-use super::requests::Request;
+use super::requests::ProviderRequest;
 
 /// Bounds the work on a deep chain in which every span adds keys of its own.
 const MAX_INHERITED_ATTRIBUTES: usize = 256;
@@ -28,7 +28,7 @@ pub(super) struct Inheritance<'a> {
 }
 
 impl<'a> Inheritance<'a> {
-    pub fn new(forest: &'a Forest<'a>, requests: &[Request]) -> Self {
+    pub fn new(forest: &'a Forest<'a>, requests: &[ProviderRequest]) -> Self {
         let mut is_request = vec![false; forest.nodes().len()];
         requests.iter().flat_map(|request| &request.spans).for_each(|node| is_request[*node] = true);
         let has_heirs = forest.any_below(|node| is_request[node]);
@@ -98,7 +98,7 @@ impl<'a> Inheritance<'a> {
     }
 
     /// Completes an event with its trace, its spans and its agent.
-    pub fn place(&self, Found { nodes, event }: Found) -> Event {
+    pub fn place(&self, FoundEvent { nodes, event }: FoundEvent) -> Event {
         let main = nodes[0];
         let spans =
             nodes.iter().map(|node| &self.forest[*node]).filter(|span| span.origin != Origin::LogDetail);

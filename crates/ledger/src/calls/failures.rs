@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use spanledger_model::{Event, EventKind, Failure, SpanKind};
 
-use super::Found;
+use super::FoundEvent;
 use super::forest::{Forest, Node};
-use super::requests::Request;
-use super::tools::ToolCall;
+use super::requests::ProviderRequest;
+use super::tools::ToolExecution;
 
 /// A failure in one line, with its HTTP status where the message lacks it.
 pub(super) fn cause(failure: &Failure) -> Option<String> {
@@ -24,16 +24,16 @@ pub(super) fn cause(failure: &Failure) -> Option<String> {
 /// stands for the HTTP spans beneath it.
 pub(super) fn errors(
     forest: &Forest,
-    requests: &[Request],
-    tool_calls: &[ToolCall],
-    attempts: &[Found],
-    hits: &[Found],
-) -> Vec<Found> {
+    requests: &[ProviderRequest],
+    tool_calls: &[ToolExecution],
+    attempts: &[FoundEvent],
+    hits: &[FoundEvent],
+) -> Vec<FoundEvent> {
     let has_failed = |node: Node| forest[node].failure.is_some();
     if !forest.nodes().any(has_failed) {
         return Vec::new();
     }
-    let mark = |events: &[Found], wanted: fn(&Event) -> bool| {
+    let mark = |events: &[FoundEvent], wanted: fn(&Event) -> bool| {
         let mut marked = vec![false; forest.nodes().len()];
         let nodes = events.iter().filter(|found| wanted(&found.event)).flat_map(|found| &found.nodes);
         nodes.for_each(|node| marked[*node] = true);
@@ -62,7 +62,7 @@ pub(super) fn errors(
         let nodes = groups[node].map_or_else(|| vec![node], <[Node]>::to_vec);
         if !std::mem::replace(&mut listed[nodes[0]], true) {
             let model = models.get(&nodes[0]).copied().flatten();
-            found.push(Found { event: describe(forest, &nodes, model), nodes });
+            found.push(FoundEvent { event: describe(forest, &nodes, model), nodes });
         }
     }
     found

@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 use spanledger_model::{Event, EventKind};
 
-use super::Found;
+use super::FoundEvent;
 use super::forest::{Forest, Node};
 
-pub(super) fn hits(forest: &Forest) -> Vec<Found> {
+pub(super) fn hits(forest: &Forest) -> Vec<FoundEvent> {
     let hits_on = |node: Node| forest[node].guardrails.iter().filter(|check| check.hit);
     let flagged: Vec<Node> = forest.nodes().filter(|node| hits_on(*node).next().is_some()).collect();
     if flagged.is_empty() {
@@ -32,7 +32,7 @@ pub(super) fn hits(forest: &Forest) -> Vec<Found> {
                 input: span.input,
                 ..Event::default()
             };
-            found.push(Found { nodes: vec![node], event });
+            found.push(FoundEvent { nodes: vec![node], event });
         }
     }
     found

@@ -57,7 +57,7 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
 }
 
 /// An event, with the spans that describe it. The first decides its trace.
-struct Found {
+struct FoundEvent {
     nodes: Vec<forest::Node>,
     event: spanledger_model::Event,
 }

@@ -11,7 +11,7 @@ const SEARCH_WIDTH: usize = 256;
 const MAX_SOURCE_SETS: usize = 16;
 
 /// An instrumentation scope, and whether it wrote a log record or a span.
-pub(super) type Source<'a> = (&'a str, bool);
+pub(super) type Emitter<'a> = (&'a str, bool);
 
 /// A coding agent's own record of a request or a tool call, which its spans and GenAI events only repeat.
 pub(super) fn is_usage_log(span: &Span) -> bool {
@@ -25,7 +25,7 @@ pub(super) struct Extent<'a> {
     pub start: Timestamp,
     pub end: Timestamp,
     /// Sorted and distinct.
-    pub sources: Vec<Source<'a>>,
+    pub sources: Vec<Emitter<'a>>,
     pub trace: usize,
 }
 

@@ -5,36 +5,36 @@ use std::time::Duration;
 use foldhash::HashMap;
 use spanledger_model::{Event, EventKind, Span, SpanKind, ToolFacts};
 
-use super::Found;
+use super::FoundEvent;
 use super::failures::cause;
 use super::forest::{Forest, Node};
 use super::pairing::{Candidate, Extent, pair};
 use super::sets::Sets;
 use super::traces::Links;
 
-pub(super) struct ToolCall {
+pub(super) struct ToolExecution {
     /// The earliest first.
     pub spans: Vec<Node>,
     pub event: Event,
 }
 
-impl ToolCall {
-    pub fn into_found(self) -> Found {
-        Found { nodes: self.spans, event: self.event }
+impl ToolExecution {
+    pub fn into_found(self) -> FoundEvent {
+        FoundEvent { nodes: self.spans, event: self.event }
     }
 }
 
 /// In order of start.
-pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolCall> {
+pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolExecution> {
     let mut tools: Vec<Node> = forest.nodes().filter(|node| forest[*node].kind == SpanKind::Tool).collect();
     if tools.is_empty() {
         return Vec::new();
     }
     let mut sets = Sets::new(forest.nodes().len());
     merge_nested(forest, &mut tools, &mut sets);
-    merge_twins(forest, &groups(forest, &tools, &sets), links, &mut sets);
+    merge_duplicates(forest, &groups(forest, &tools, &sets), links, &mut sets);
     let calls = groups(forest, &tools, &sets).into_iter();
-    calls.map(|spans| ToolCall { event: describe(forest, &spans), spans }).collect()
+    calls.map(|spans| ToolExecution { event: describe(forest, &spans), spans }).collect()
 }
 
 fn name(span: &Span) -> &str {
@@ -74,7 +74,7 @@ fn merge_nested(forest: &Forest, tools: &mut Vec<Node>, sets: &mut Sets) {
     });
 }
 
-fn merge_twins(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
+fn merge_duplicates(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
     let candidates = groups.iter().map(|spans| {
         let extent_of = |node: Node| Extent::of(&forest[node], forest.trace_of(node));
         let mut extent = extent_of(spans[0]);

@@ -7,11 +7,11 @@ use regex::Regex;
 use spanledger_model::{Block, BlockKind, ContentHash, Finding, FindingKind, Role, TextSource};
 
 use super::replies::model_name;
-use super::report::Report;
+use super::report::TraceFindings;
 use crate::find_secrets;
 use crate::models::Family;
 use crate::stable_hash::StableHash;
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::grouped;
 
 /// Claude's models have this window on request, whatever the price list says.
@@ -25,7 +25,7 @@ static REDACTED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\[REDACTED:([a-z0-9_]+):[0-9a-f]{6}\]").expect("the pattern is a constant")
 });
 
-pub(super) fn near_limit(entry: &Entry, percent: u8) -> Option<Finding> {
+pub(super) fn near_limit(entry: &TimelineEntry, percent: u8) -> Option<Finding> {
     let input = entry.input();
     let mut window = entry.model.context_window.filter(|window| *window > 0 && !entry.call.is_embedding)?;
     if input > window && matches!(entry.model.family, Family::Claude(..)) {
@@ -58,7 +58,12 @@ impl<'x> SecretScanner<'x> {
     }
 
     /// Reads only the blocks that the session's previous call did not hold.
-    pub(super) fn scan(&mut self, entry: &Entry, previous: Option<&Entry>, report: &mut Report) {
+    pub(super) fn scan(
+        &mut self,
+        entry: &TimelineEntry,
+        previous: Option<&TimelineEntry>,
+        report: &mut TraceFindings,
+    ) {
         let (call, shape) = (entry.call, entry.shape());
         let first_new = previous.map_or(0, |previous| shape.common_prefix(previous.shape()));
         for (index, block) in call.prompt.iter().enumerate().skip(first_new) {

@@ -15,14 +15,14 @@ mod unused_tools;
 
 use context::SecretScanner;
 use replies::ReplyJudge;
-use report::Report;
+use report::TraceFindings;
 use spanledger_model::{CacheDiagnosis, Finding, Money, TextSource, TraceLedger};
 use tool_results::{ToolJudge, ToolSpans};
 pub use unused_tools::{ToolFigures, unused_tools};
 
 use crate::Ledger;
 use crate::cache::Diagnoser;
-use crate::timeline::{Entry, Timeline};
+use crate::timeline::{CallTimeline, TimelineEntry};
 
 pub(crate) struct Explanation {
     /// The diagnosis and the avoidable cost of each call, in their order.
@@ -42,7 +42,7 @@ impl Explanation {
 
 pub(crate) struct Explainer<'t, 'a> {
     rules: &'t Ledger,
-    timeline: &'t Timeline<'a>,
+    timeline: &'t CallTimeline<'a>,
     texts: &'t dyn TextSource,
     diagnoser: Diagnoser<'t, 'a>,
     tools: ToolJudge<'t>,
@@ -51,7 +51,7 @@ pub(crate) struct Explainer<'t, 'a> {
 }
 
 impl<'t, 'a> Explainer<'t, 'a> {
-    pub(crate) fn new(rules: &'t Ledger, timeline: &'t Timeline<'a>, texts: &'t dyn TextSource) -> Self {
+    pub(crate) fn new(rules: &'t Ledger, timeline: &'t CallTimeline<'a>, texts: &'t dyn TextSource) -> Self {
         Self {
             rules,
             timeline,
@@ -64,10 +64,10 @@ impl<'t, 'a> Explainer<'t, 'a> {
     }
 
     pub(crate) fn explain(&mut self, ledger: &TraceLedger) -> Explanation {
-        let entries: Vec<&Entry> =
+        let entries: Vec<&TimelineEntry> =
             ledger.calls.iter().map(|call| self.timeline.entry(call.reference())).collect();
         let tool_spans = ToolSpans::of(&ledger.events);
-        let mut report = Report::new(self.rules, ledger);
+        let mut report = TraceFindings::new(self.rules, ledger);
         let diagnoses: Vec<_> =
             entries.iter().map(|entry| self.explain_call(entry, &tool_spans, &mut report)).collect();
         self.tools.judge(&entries, &tool_spans, &mut report);
@@ -79,9 +79,9 @@ impl<'t, 'a> Explainer<'t, 'a> {
 
     fn explain_call(
         &mut self,
-        entry: &Entry<'a>,
+        entry: &TimelineEntry<'a>,
         tool_spans: &ToolSpans,
-        report: &mut Report,
+        report: &mut TraceFindings,
     ) -> CacheDiagnosis {
         let verdict = self.diagnoser.diagnose(entry);
         if let Some(waste) = verdict.finding.and_then(|finding| report.add_on(entry.call, finding)) {

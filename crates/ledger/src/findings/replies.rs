@@ -10,7 +10,7 @@ use spanledger_model::{
     Block, BlockKind, Call, ContentHash, Finding, FindingKind, Money, Notice, TextSource,
 };
 
-use super::report::Report;
+use super::report::TraceFindings;
 use super::tool_results::ToolSpans;
 use crate::wording::{grouped, shortened};
 
@@ -36,7 +36,7 @@ impl<'x> ReplyJudge<'x> {
         Self { texts, validators: HashMap::default() }
     }
 
-    pub(super) fn judge(&mut self, call: &Call, spans: &ToolSpans, report: &mut Report) {
+    pub(super) fn judge(&mut self, call: &Call, spans: &ToolSpans, report: &mut TraceFindings) {
         if let Some(finding) = self.refusal(call) {
             report.add_on(call, finding);
         }

@@ -8,7 +8,7 @@ use spanledger_model::{Call, Finding, Money, SpanId, Timestamp, TraceLedger};
 use crate::Ledger;
 use crate::segments::overlap;
 use crate::stable_hash::StableHash;
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::without_secrets;
 
 /// A trace's finding names at most this many spans.
@@ -25,7 +25,7 @@ pub(super) struct Waste {
     pub(super) is_all_needless: bool,
 }
 
-pub(super) struct Report<'r> {
+pub(super) struct TraceFindings<'r> {
     rules: &'r Ledger,
     ledger: &'r TraceLedger,
     findings: Vec<Finding>,
@@ -33,7 +33,7 @@ pub(super) struct Report<'r> {
     waste: HashMap<SpanId, Waste>,
 }
 
-impl<'r> Report<'r> {
+impl<'r> TraceFindings<'r> {
     pub(super) fn new(rules: &'r Ledger, ledger: &'r TraceLedger) -> Self {
         Self { rules, ledger, findings: Vec::new(), waste: HashMap::default() }
     }
@@ -62,7 +62,7 @@ impl<'r> Report<'r> {
     }
 
     /// A token that is both needless and uncached counts once, at what was paid for it.
-    pub(super) fn avoidable(&mut self, entry: &Entry) -> Money {
+    pub(super) fn avoidable(&mut self, entry: &TimelineEntry) -> Money {
         let (Some(mut waste), Some(cost)) = (self.waste.remove(&entry.call.id), entry.call.cost) else {
             return Money::ZERO;
         };

@@ -5,8 +5,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 use spanledger_model::{Event, EventKind, Finding, FindingKind, SpanId};
 
-use super::report::Report;
-use crate::timeline::Entry;
+use super::report::TraceFindings;
+use crate::timeline::TimelineEntry;
 use crate::wording::{rough_duration, shortened};
 
 /// Client libraries try twice more by default, so a third retry of one request is beyond the usual.
@@ -15,7 +15,7 @@ const RETRIES_IN_A_BURST: usize = 5;
 const BURST: Duration = Duration::from_secs(60);
 
 /// A tool that fails again and again is an error loop instead.
-pub(super) fn find_storms(events: &[Event], entries: &[&Entry], report: &mut Report) {
+pub(super) fn find_storms(events: &[Event], entries: &[&TimelineEntry], report: &mut TraceFindings) {
     let tool_calls = events.iter().filter(|event| event.kind == EventKind::ToolCall);
     let tool_spans: HashSet<&SpanId> = tool_calls.flat_map(|event| &event.span_ids).collect();
     let retries: Vec<&Event> = (events.iter())
@@ -43,7 +43,7 @@ fn is_storm(retries: &[&Event]) -> bool {
             .any(|burst| burst[burst.len() - 1].start.since(burst[0].start) <= BURST)
 }
 
-fn report_storm(retries: &[&Event], entries: &[&Entry], report: &mut Report) {
+fn report_storm(retries: &[&Event], entries: &[&TimelineEntry], report: &mut TraceFindings) {
     let first = retries[0];
     let end = retries.iter().map(|retry| retry.end).fold(first.start, Ord::max);
     let took = if end > first.start {

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use spanledger_model::{BlockKind, Call, Finding, FindingKind, Money, Segment, SegmentKind, TextSource};
 
-use super::report::Report;
+use super::report::TraceFindings;
 use crate::text::words;
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::{grouped, shortened};
 
 /// Every search returns a little that is of no use.
@@ -23,12 +23,12 @@ static COMMON_TERMS: LazyLock<HashSet<u64>> = LazyLock::new(|| {
     words(common).into_iter().map(|word| word.hash).collect()
 });
 
-pub(super) fn find_unused(entries: &[&Entry], texts: &dyn TextSource, report: &mut Report) {
+pub(super) fn find_unused(entries: &[&TimelineEntry], texts: &dyn TextSource, report: &mut TraceFindings) {
     let calls: Vec<&Call> = entries.iter().map(|entry| entry.call).collect();
     let Some(first) = calls.iter().position(|call| passages(call).next().is_some()) else {
         return;
     };
-    let Some(answer) = Answer::of(&calls[first..], texts) else {
+    let Some(answer) = AnswerTerms::of(&calls[first..], texts) else {
         return;
     };
     let mut judged = HashSet::default();
@@ -95,12 +95,12 @@ fn text_of(call: &Call, passage: &Segment, texts: &dyn TextSource) -> Option<Str
     Some(joined)
 }
 
-struct Answer {
+struct AnswerTerms {
     text: String,
     terms: HashSet<u64>,
 }
 
-impl Answer {
+impl AnswerTerms {
     /// `None` until the model has answered in words, or if any of a reply is missing.
     fn of(calls: &[&Call], texts: &dyn TextSource) -> Option<Self> {
         let last = calls.iter().rfind(|call| !call.is_embedding)?;

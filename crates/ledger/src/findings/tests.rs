@@ -98,8 +98,9 @@ fn a_token_under_three_findings_is_avoidable_once() {
     let file = prose(2, 20_000);
     let work = [exchange("1", "read", PATH, &file), exchange("2", "read", PATH, &file)].concat();
     let call = |second, time: &str| {
-        let opening = [tool("read", "Reads."), system(&format!("{time} {}", prose(1, 1000))), user("Hi")];
-        chat(1, second, GPT, &[&opening[..], &work].concat()).read(0)
+        let first_prompt =
+            [tool("read", "Reads."), system(&format!("{time} {}", prose(1, 1000))), user("Hi")];
+        chat(1, second, GPT, &[&first_prompt[..], &work].concat()).read(0)
     };
     let settled =
         check(&[call(0, "10:01"), call(9, "10:02")], "repeated_tool_call oversized_tool_result cache_miss");

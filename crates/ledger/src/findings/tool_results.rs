@@ -14,10 +14,10 @@ use spanledger_model::{
     BlockKind, ContentHash, Event, EventKind, Finding, FindingKind, Money, SpanId, TextRef, TextSource,
 };
 
-use super::report::Report;
+use super::report::TraceFindings;
 use crate::prices::cost_of_tokens;
 use crate::stable_hash::StableHash;
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::{grouped, shortened};
 
 /// A second try after an error is a retry. The third makes a loop.
@@ -26,15 +26,15 @@ const MAX_PLACEHOLDER_TOKENS: u32 = 24;
 const PLACEHOLDER_WORDS: [&str; 5] = ["cleared", "omitted", "removed", "elided", "truncated"];
 
 static ERROR_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    let opening = r"^[^a-z]{0,4}(?:<tool_use_error|[a-z_.]*(?:error|exception)[:\x20\]]|traceback|fatal|failed|an error)";
+    let start = r"^[^a-z]{0,4}(?:<tool_use_error|[a-z_.]*(?:error|exception)[:\x20\]]|traceback|fatal|failed|an error)";
     let field =
         r#""error": ?["{t]|"(?:is_?error)": ?true|"status": ?"(?:error|failed)"|"(?:ok|success)": ?false"#;
     let phrase = "^.{0,80}(?:connection refused|timed out|permission denied|no such file)";
-    Regex::new(&format!("{opening}|{field}|{phrase}")).expect("the pattern is a constant")
+    Regex::new(&format!("{start}|{field}|{phrase}")).expect("the pattern is a constant")
 });
 
 /// A tool call and its result, as they stand in one prompt.
-struct Exchange<'p> {
+struct ToolExchange<'p> {
     tool: &'p str,
     call_id: Option<&'p str>,
     arguments: Option<TextRef>,
@@ -68,7 +68,7 @@ impl<'e> ToolSpans<'e> {
         self.all.iter().any(|event| event.name == tool && !event.failed)
     }
 
-    fn of_exchange(&self, exchange: &Exchange) -> Option<&'e Event> {
+    fn of_exchange(&self, exchange: &ToolExchange) -> Option<&'e Event> {
         let by_id = exchange.call_id.and_then(|id| self.by_call_id.get(id));
         by_id.or_else(|| self.by_output.get(&exchange.result.hash)).copied()
     }
@@ -86,7 +86,12 @@ impl<'x> ToolJudge<'x> {
         Self { texts, oversized_tokens, canonical_arguments: HashMap::default(), errors: HashMap::default() }
     }
 
-    pub(super) fn judge(&mut self, entries: &[&Entry], spans: &ToolSpans, report: &mut Report) {
+    pub(super) fn judge(
+        &mut self,
+        entries: &[&TimelineEntry],
+        spans: &ToolSpans,
+        report: &mut TraceFindings,
+    ) {
         for entry in entries {
             let exchanges = exchanges(entry);
             self.repeats_in_prompt(entry, &exchanges, spans, report);
@@ -95,8 +100,9 @@ impl<'x> ToolJudge<'x> {
                 self.oversized_in_prompt(entry, exchange, spans, report);
             }
         }
-        let has_results =
-            |entry: &&Entry| entry.call.prompt.iter().any(|block| block.kind == BlockKind::ToolResult);
+        let has_results = |entry: &&TimelineEntry| {
+            entry.call.prompt.iter().any(|block| block.kind == BlockKind::ToolResult)
+        };
         let unseen_readers = if entries.iter().any(has_results) { &[] } else { entries };
         self.repeats_in_spans(spans, unseen_readers, report);
         for event in &spans.all {
@@ -112,10 +118,10 @@ impl<'x> ToolJudge<'x> {
 
     fn repeats_in_prompt(
         &mut self,
-        entry: &Entry,
-        exchanges: &[Exchange],
+        entry: &TimelineEntry,
+        exchanges: &[ToolExchange],
         spans: &ToolSpans,
-        report: &mut Report,
+        report: &mut TraceFindings,
     ) {
         let whole = exchanges.iter().filter(|exchange| !exchange.is_cut && exchange.arguments.is_some());
         for alike in self.repeats(
@@ -143,7 +149,12 @@ impl<'x> ToolJudge<'x> {
     }
 
     /// `readers` are the trace's calls where their prompts don't show the results.
-    fn repeats_in_spans(&mut self, spans: &ToolSpans, readers: &[&Entry], report: &mut Report) {
+    fn repeats_in_spans(
+        &mut self,
+        spans: &ToolSpans,
+        readers: &[&TimelineEntry],
+        report: &mut TraceFindings,
+    ) {
         // A result that was not recorded may have differed each time, but the same error is evidence enough.
         let known =
             spans.all.iter().copied().filter(|event| event.failed || event.input.and(event.output).is_some());
@@ -224,10 +235,10 @@ impl<'x> ToolJudge<'x> {
     /// Its whole cost is shown, but only the part beyond the limit counts as avoidable.
     fn oversized_in_prompt(
         &self,
-        entry: &Entry,
-        exchange: &Exchange,
+        entry: &TimelineEntry,
+        exchange: &ToolExchange,
         spans: &ToolSpans,
-        report: &mut Report,
+        report: &mut TraceFindings,
     ) {
         let tokens = exchange.result_tokens.clone();
         let finding = Finding {
@@ -244,7 +255,7 @@ impl<'x> ToolJudge<'x> {
 }
 
 /// Pairs each result that the model saw with its call: by id, else with the earliest call still unanswered.
-fn exchanges<'p>(entry: &Entry<'p>) -> Vec<Exchange<'p>> {
+fn exchanges<'p>(entry: &TimelineEntry<'p>) -> Vec<ToolExchange<'p>> {
     let prompt = &entry.call.prompt;
     let mut unanswered: Vec<usize> = Vec::new();
     let mut exchanges = Vec::new();
@@ -264,7 +275,7 @@ fn exchanges<'p>(entry: &Entry<'p>) -> Vec<Exchange<'p>> {
         let Some(result_tokens) = positions[index].clone() else {
             continue;
         };
-        exchanges.push(Exchange {
+        exchanges.push(ToolExchange {
             tool: call
                 .and_then(|call| prompt[call].name.as_deref())
                 .or(block.name.as_deref())
@@ -285,7 +296,7 @@ fn main_span(event: &Event) -> Vec<SpanId> {
 }
 
 /// What a result cost as fresh input to the agent's next call. `None` if there is no call that can have held it.
-fn cost_to_next_call(event: &Event, readers: &[&Entry]) -> Option<Option<Money>> {
+fn cost_to_next_call(event: &Event, readers: &[&TimelineEntry]) -> Option<Option<Money>> {
     let tokens = u64::from(event.output?.tokens);
     let later = &readers[readers.partition_point(|entry| entry.call.start < event.start)..];
     let next = later

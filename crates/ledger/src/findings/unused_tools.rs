@@ -20,7 +20,7 @@ pub struct ToolFigures {
     pub cost: Option<Money>,
 }
 
-/// One finding for each tool that enough sessions carried and none called, the dearest first.
+/// One finding for each tool that enough sessions carried and none called, the most expensive first.
 pub fn unused_tools(ledger: &Ledger, figures: &[ToolFigures]) -> Vec<Finding> {
     let is_unused = |tool: &&ToolFigures| {
         tool.uses == 0

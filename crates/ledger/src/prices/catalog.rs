@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use genai_prices::Calculator;
 
-use super::listed::Listed;
+use super::listed::ListedModel;
 use super::{configured, names};
 use crate::config::{ConfigError, ModelPrice, PriceConfig};
 use crate::models::Family;
@@ -35,7 +35,7 @@ pub(crate) struct Model<'a> {
     pub(crate) identity: String,
     pub(crate) context_window: Option<u64>,
     pub(super) configured: Vec<&'a ModelPrice>,
-    pub(super) listed: Option<Listed>,
+    pub(super) listed: Option<ListedModel>,
     /// Sent to one of Bedrock's regions, but priced by its maker's entry.
     pub(super) lacks_regional_surcharge: bool,
 }
@@ -135,9 +135,10 @@ impl Catalog {
     }
 
     /// The host's own price, else the maker's.
-    fn find_listed(&self, host: Option<&str>, spellings: &[String]) -> Option<Listed> {
-        let find =
-            |provider| spellings.iter().find_map(|spelling| Listed::find(self.list(), provider, spelling));
+    fn find_listed(&self, host: Option<&str>, spellings: &[String]) -> Option<ListedModel> {
+        let find = |provider| {
+            spellings.iter().find_map(|spelling| ListedModel::find(self.list(), provider, spelling))
+        };
         // The list can't tell the maker from names such as `text-embedding-3-small`.
         host.and_then(|host| find(Some(host))).or_else(|| find(None)).or_else(|| find(Some("openai")))
     }

@@ -15,14 +15,14 @@ const TIERS_LISTED_AT: Timestamp = Timestamp(1_792_497_600_000_000_000);
 const CLAUDE_WEB_SEARCH_USD: f64 = 0.01;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Listed {
+pub(super) struct ListedModel {
     pub(super) provider: String,
     /// The spelling that the list knows.
     spelling: String,
     pub(super) id: String,
 }
 
-impl Listed {
+impl ListedModel {
     pub(super) fn find(list: &Calculator, provider: Option<&str>, spelling: &str) -> Option<Self> {
         let usage = Usage::new();
         let mut request = PriceRequest::new(spelling, &usage).with_timestamp(system_time(TIERS_LISTED_AT));

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 use spanledger_model::{Block, BlockKind, ContentHash, TextSource};
 
-use super::layout::{Piece, latest_user_message};
+use super::layout::{BlockPiece, latest_user_message};
 use crate::models::Tokenizer;
 use crate::tokens::{Makeup, count_cl100k_tokens, count_tokens};
 
@@ -16,13 +16,13 @@ const NOTABLE_PART: u64 = 200;
 
 /// The least, the likeliest and the most. The bill then says where in between the truth lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Estimate {
+pub(super) struct TokenEstimate {
     pub(super) low: f64,
     pub(super) likely: f64,
     pub(super) high: f64,
 }
 
-impl Estimate {
+impl TokenEstimate {
     pub(super) const fn new(low: f64, likely: f64, high: f64) -> Self {
         Self { low, likely, high }
     }
@@ -36,7 +36,7 @@ impl Estimate {
     }
 }
 
-impl Add for Estimate {
+impl Add for TokenEstimate {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -44,7 +44,7 @@ impl Add for Estimate {
     }
 }
 
-impl Sum for Estimate {
+impl Sum for TokenEstimate {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self::default(), Add::add)
     }
@@ -74,22 +74,22 @@ impl<'a> Estimator<'a> {
     pub(super) fn estimate(
         &mut self,
         prompt: &[Block],
-        pieces: &[Piece],
+        pieces: &[BlockPiece],
         tokenizer: Tokenizer,
-    ) -> Vec<Estimate> {
+    ) -> Vec<TokenEstimate> {
         let prompt_tokens: u64 = prompt.iter().map(|block| u64::from(block.text.tokens)).sum();
         let latest_user_message = latest_user_message(prompt);
         let question =
             prompt[latest_user_message.clone()].iter().rfind(|block| block.kind == BlockKind::Text);
-        let estimate_piece = |piece: &Piece| {
+        let estimate_piece = |piece: &BlockPiece| {
             let block = &prompt[piece.block];
             if block.kind == BlockKind::Media {
-                return Estimate::default();
+                return TokenEstimate::default();
             }
             let tokens = self.count(block, piece.bytes, tokenizer);
             let mut estimate = match factors(tokenizer) {
                 None if block.kind == BlockKind::ToolDefinition => self.openai_tool(block, tokens),
-                None => Estimate::exactly(tokens),
+                None => TokenEstimate::exactly(tokens),
                 Some((narrow, wide)) => {
                     // A short message is taken to be in the script of the user's latest.
                     let is_notable = u64::from(block.text.tokens) * NOTABLE_PART >= prompt_tokens;
@@ -111,7 +111,7 @@ impl<'a> Estimator<'a> {
             };
             // Most providers drop the reasoning of earlier turns.
             if block.kind == BlockKind::Reasoning && piece.block < latest_user_message.start {
-                estimate = Estimate::new(0.0, 0.0, estimate.high);
+                estimate = TokenEstimate::new(0.0, 0.0, estimate.high);
             }
             if piece.bytes.is_none_or(|(start, _)| start == 0) { estimate + framing(block) } else { estimate }
         };
@@ -136,7 +136,7 @@ impl<'a> Estimator<'a> {
     }
 
     /// OpenAI shows the model a terser form of a definition than its JSON.
-    fn openai_tool(&mut self, block: &Block, as_json: f64) -> Estimate {
+    fn openai_tool(&mut self, block: &Block, as_json: f64) -> TokenEstimate {
         let rendered = *self.rendered_tools.entry(block.text.hash).or_insert_with(|| {
             let definition: Value = serde_json::from_str(&self.texts.text(block.text.hash)?).ok()?;
             let heading =
@@ -147,7 +147,7 @@ impl<'a> Estimator<'a> {
             )
         });
         let likely = rendered.map_or(as_json * 0.8, f64::from);
-        Estimate::new(likely.min(as_json) * 0.9, likely, likely.max(as_json * 1.35 + 12.0))
+        TokenEstimate::new(likely.min(as_json) * 0.9, likely, likely.max(as_json * 1.35 + 12.0))
     }
 }
 
@@ -176,32 +176,38 @@ fn rendered_properties(schema: &Value) -> u32 {
 }
 
 /// Tokens for each `o200k_base` token, in Latin script and in others. `None` where the count is exact.
-fn factors(tokenizer: Tokenizer) -> Option<(Estimate, Estimate)> {
+fn factors(tokenizer: Tokenizer) -> Option<(TokenEstimate, TokenEstimate)> {
     match tokenizer {
         Tokenizer::O200k | Tokenizer::Cl100k => None,
-        Tokenizer::Claude => Some((Estimate::new(1.0, 1.12, 1.3), Estimate::new(1.0, 1.55, 2.0))),
-        Tokenizer::FinerClaude => Some((Estimate::new(1.0, 1.45, 1.7), Estimate::new(1.0, 1.7, 2.2))),
-        Tokenizer::DigitByDigit => Some((Estimate::new(0.98, 1.02, 1.2), Estimate::new(0.75, 0.9, 1.6))),
-        Tokenizer::Unpublished => Some((Estimate::new(0.98, 1.02, 1.25), Estimate::new(0.8, 1.3, 2.2))),
+        Tokenizer::Claude => Some((TokenEstimate::new(1.0, 1.12, 1.3), TokenEstimate::new(1.0, 1.55, 2.0))),
+        Tokenizer::FinerClaude => {
+            Some((TokenEstimate::new(1.0, 1.45, 1.7), TokenEstimate::new(1.0, 1.7, 2.2)))
+        }
+        Tokenizer::DigitByDigit => {
+            Some((TokenEstimate::new(0.98, 1.02, 1.2), TokenEstimate::new(0.75, 0.9, 1.6)))
+        }
+        Tokenizer::Unpublished => {
+            Some((TokenEstimate::new(0.98, 1.02, 1.25), TokenEstimate::new(0.8, 1.3, 2.2)))
+        }
     }
 }
 
 /// How much counts of what a text would gain with a token for each digit.
-fn split_digit(tokenizer: Tokenizer) -> Estimate {
+fn split_digit(tokenizer: Tokenizer) -> TokenEstimate {
     match tokenizer {
-        Tokenizer::DigitByDigit => Estimate::new(0.0, 1.0, 1.0),
-        Tokenizer::Unpublished => Estimate::new(0.0, 0.0, 1.0),
-        _ => Estimate::default(),
+        Tokenizer::DigitByDigit => TokenEstimate::new(0.0, 1.0, 1.0),
+        Tokenizer::Unpublished => TokenEstimate::new(0.0, 0.0, 1.0),
+        _ => TokenEstimate::default(),
     }
 }
 
 /// The role and separators of a message, and the name and id of a tool call.
-fn framing(block: &Block) -> Estimate {
+fn framing(block: &Block) -> TokenEstimate {
     match block.kind {
-        BlockKind::ToolDefinition => Estimate::default(),
-        BlockKind::ToolCall => Estimate::new(0.0, 8.0, 16.0),
-        BlockKind::ToolResult => Estimate::new(0.0, 5.0, 8.0),
-        _ if block.continues_message => Estimate::default(),
-        _ => Estimate::new(0.0, 4.0, 5.0),
+        BlockKind::ToolDefinition => TokenEstimate::default(),
+        BlockKind::ToolCall => TokenEstimate::new(0.0, 8.0, 16.0),
+        BlockKind::ToolResult => TokenEstimate::new(0.0, 5.0, 8.0),
+        _ if block.continues_message => TokenEstimate::default(),
+        _ => TokenEstimate::new(0.0, 4.0, 5.0),
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use spanledger_model::{Block, BlockKind, Call, ContentHash, Role, SegmentKind, TextSource};
 
-use super::layout::Piece;
+use super::layout::BlockPiece;
 use super::provider_edits::is_instruction;
 use crate::stable_hash::StableHash;
 use crate::text::{chunks, masked};
@@ -26,7 +26,7 @@ impl<'a> Identifier<'a> {
         Self { texts, versions: HashMap::default(), samples: HashMap::default() }
     }
 
-    pub(super) fn identify(&mut self, call: &mut Call, pieces: &[Piece]) {
+    pub(super) fn identify(&mut self, call: &mut Call, pieces: &[BlockPiece]) {
         let version = self.version(&call.prompt, pieces);
         if call.context.prompt_version.as_ref().is_none_or(|stated| is_detected(stated)) {
             call.context.prompt_version = version.map(|hash| format!("{DETECTED_PREFIX}{:08x}", hash >> 32));
@@ -35,17 +35,17 @@ impl<'a> Identifier<'a> {
         call.family_keys = keys.into_iter().flatten().filter(|_| !call.is_embedding).collect();
     }
 
-    /// A hash of the opening system text, without clocks, ids, memory and retrieved passages.
-    fn version(&mut self, prompt: &[Block], pieces: &[Piece]) -> Option<u64> {
-        let opening = pieces.iter().take_while(|piece| is_instruction(&prompt[piece.block]));
-        let is_fixed = |piece: &&Piece| {
+    /// A hash of the leading system text, without clocks, ids, memory and retrieved passages.
+    fn version(&mut self, prompt: &[Block], pieces: &[BlockPiece]) -> Option<u64> {
+        let leading = pieces.iter().take_while(|piece| is_instruction(&prompt[piece.block]));
+        let is_fixed = |piece: &&BlockPiece| {
             prompt[piece.block].kind == BlockKind::Text
                 && matches!(
                     piece.category.kind,
                     SegmentKind::System | SegmentKind::Examples | SegmentKind::Skills
                 )
         };
-        let fixed: Vec<(ContentHash, (u32, u32))> = (opening.filter(is_fixed))
+        let fixed: Vec<(ContentHash, (u32, u32))> = (leading.filter(is_fixed))
             .map(|piece| (prompt[piece.block].text, piece.bytes))
             .map(|(text, bytes)| (text.hash, bytes.unwrap_or((0, text.bytes))))
             .collect();
@@ -65,9 +65,9 @@ impl<'a> Identifier<'a> {
 
     /// One chunk of the largest text before the first answer, chosen so that a small edit seldom changes it.
     fn sample(&mut self, prompt: &[Block]) -> Option<u64> {
-        let opening = prompt.iter().take_while(|block| block.role != Role::Assistant);
+        let leading = prompt.iter().take_while(|block| block.role != Role::Assistant);
         let largest =
-            opening.filter(|block| block.kind == BlockKind::Text).max_by_key(|block| block.text.tokens)?;
+            leading.filter(|block| block.kind == BlockKind::Text).max_by_key(|block| block.text.tokens)?;
         let hash = largest.text.hash;
         let pick = || {
             let text = self.texts.text(hash).unwrap_or_default();

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use spanledger_model::{Block, BlockKind, Call, ContentHash, Role, SegmentKind, SegmentLabel, TextSource};
 
 use super::retrieved::Passages;
-use super::sections::{Section, find_sections};
+use super::sections::{PromptSection, find_sections};
 
 /// A shorter system prompt is one segment, apart from its memory, examples and skills.
 const LONG_SYSTEM_PROMPT_TOKENS: u32 = 256;
@@ -18,30 +18,30 @@ const LONG_SYSTEM_PROMPT_TOKENS: u32 = 256;
 const MIN_TAGGED_MESSAGE_TOKENS: u32 = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Category {
+pub(super) struct SegmentKey {
     pub(super) kind: SegmentKind,
     pub(super) label: Option<Rc<str>>,
 }
 
-impl Category {
+impl SegmentKey {
     pub(super) fn new(kind: SegmentKind, label: Option<&str>) -> Self {
         Self { kind, label: label.map(Rc::from) }
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Piece {
-    pub(super) category: Category,
+pub(super) struct BlockPiece {
+    pub(super) category: SegmentKey,
     pub(super) block: usize,
     /// `None` is the whole block.
     pub(super) bytes: Option<(u32, u32)>,
 }
 
-type Mark = (Range<usize>, Category);
+type LabelledRange = (Range<usize>, SegmentKey);
 
 pub(super) struct Cutter<'a> {
     texts: &'a dyn TextSource,
-    sections: HashMap<(ContentHash, Role), Vec<Section>>,
+    sections: HashMap<(ContentHash, Role), Vec<PromptSection>>,
     labelled: HashMap<(ContentHash, ContentHash), Vec<Range<usize>>>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Cutter<'a> {
         call: &Call,
         labels: &[&SegmentLabel],
         passages: &mut Passages,
-    ) -> Vec<Piece> {
+    ) -> Vec<BlockPiece> {
         let latest_user_message = latest_user_message(&call.prompt);
         let mut tool_names: HashMap<&str, &str> = HashMap::default();
         let mut messages_begun = 0;
@@ -71,7 +71,7 @@ impl<'a> Cutter<'a> {
                 labels.iter().rfind(|label| is_message && label.message == Some(messages_begun - 1));
             let mut marks = Vec::new();
             let category = match of_message {
-                Some(label) => Category::new(label.kind, label.label.as_deref()),
+                Some(label) => SegmentKey::new(label.kind, label.label.as_deref()),
                 None => {
                     let category = by_role(block, latest_user_message.contains(&index), &tool_names);
                     self.mark_sections(block, category.kind, &mut marks);
@@ -85,7 +85,7 @@ impl<'a> Cutter<'a> {
         pieces
     }
 
-    fn mark_sections(&mut self, block: &Block, kind: SegmentKind, marks: &mut Vec<Mark>) {
+    fn mark_sections(&mut self, block: &Block, kind: SegmentKind, marks: &mut Vec<LabelledRange>) {
         let is_system = block.role == Role::System;
         let may_have_tags =
             is_system || (block.role == Role::User && block.text.tokens >= MIN_TAGGED_MESSAGE_TOKENS);
@@ -99,11 +99,18 @@ impl<'a> Cutter<'a> {
             sections.retain(|section| section.kind.is_some() || is_long_system);
             sections
         });
-        let category = |section: &Section| Category::new(section.kind.unwrap_or(kind), Some(&section.label));
+        let category =
+            |section: &PromptSection| SegmentKey::new(section.kind.unwrap_or(kind), Some(&section.label));
         marks.extend(sections.iter().map(|section| (section.bytes.clone(), category(section))));
     }
 
-    fn mark_passages(&self, block: &Block, call: &Call, passages: &mut Passages, marks: &mut Vec<Mark>) {
+    fn mark_passages(
+        &self,
+        block: &Block,
+        call: &Call,
+        passages: &mut Passages,
+        marks: &mut Vec<LabelledRange>,
+    ) {
         if matches!(block.kind, BlockKind::ToolDefinition | BlockKind::Media) || call.is_embedding {
             return;
         }
@@ -111,19 +118,19 @@ impl<'a> Cutter<'a> {
             if passage.retrieved_at <= call.end {
                 marks.push((
                     bytes,
-                    Category { kind: SegmentKind::Retrieved, label: Some(Rc::clone(&passage.label)) },
+                    SegmentKey { kind: SegmentKind::Retrieved, label: Some(Rc::clone(&passage.label)) },
                 ));
             }
         }
     }
 
-    fn mark_labels(&mut self, block: &Block, labels: &[&SegmentLabel], marks: &mut Vec<Mark>) {
+    fn mark_labels(&mut self, block: &Block, labels: &[&SegmentLabel], marks: &mut Vec<LabelledRange>) {
         for label in labels {
             let Some(needle) = label.text.filter(|needle| (1..=block.text.bytes).contains(&needle.bytes))
             else {
                 continue;
             };
-            let category = || Category::new(label.kind, label.label.as_deref());
+            let category = || SegmentKey::new(label.kind, label.label.as_deref());
             if needle.hash == block.text.hash {
                 marks.push((0..needle.bytes as usize, category()));
             } else if block.kind != BlockKind::Media {
@@ -154,29 +161,35 @@ pub(crate) fn latest_user_message(prompt: &[Block]) -> Range<usize> {
     prompt[..=last].iter().rposition(|block| !block.continues_message).unwrap_or(0)..last + 1
 }
 
-fn by_role(block: &Block, is_in_latest_user_message: bool, tool_names: &HashMap<&str, &str>) -> Category {
+fn by_role(block: &Block, is_in_latest_user_message: bool, tool_names: &HashMap<&str, &str>) -> SegmentKey {
     let name = block.name.as_deref();
     match (block.kind, block.role) {
-        (BlockKind::ToolDefinition, _) => Category::new(SegmentKind::ToolDefinitions, name),
-        (BlockKind::Media, _) => Category::new(SegmentKind::Media, name),
-        (BlockKind::Compaction, _) => Category::new(SegmentKind::History, Some("summary")),
+        (BlockKind::ToolDefinition, _) => SegmentKey::new(SegmentKind::ToolDefinitions, name),
+        (BlockKind::Media, _) => SegmentKey::new(SegmentKind::Media, name),
+        (BlockKind::Compaction, _) => SegmentKey::new(SegmentKind::History, Some("summary")),
         (BlockKind::ToolResult, _) | (_, Role::Tool) => {
             let of_call = || tool_names.get(block.call_id.as_deref()?).copied();
-            Category::new(SegmentKind::ToolResults, name.or_else(of_call))
+            SegmentKey::new(SegmentKind::ToolResults, name.or_else(of_call))
         }
-        (_, Role::System) => Category::new(SegmentKind::System, None),
+        (_, Role::System) => SegmentKey::new(SegmentKind::System, None),
         (BlockKind::Text, Role::User) if is_in_latest_user_message => {
-            Category::new(SegmentKind::UserInput, None)
+            SegmentKey::new(SegmentKind::UserInput, None)
         }
-        _ => Category::new(SegmentKind::History, None),
+        _ => SegmentKey::new(SegmentKind::History, None),
     }
 }
 
 /// Paints the marks over the block, the later over the earlier.
-fn push_pieces(pieces: &mut Vec<Piece>, index: usize, block: &Block, category: Category, marks: Vec<Mark>) {
+fn push_pieces(
+    pieces: &mut Vec<BlockPiece>,
+    index: usize,
+    block: &Block,
+    category: SegmentKey,
+    marks: Vec<LabelledRange>,
+) {
     let length = block.text.bytes as usize;
     if marks.is_empty() {
-        return pieces.push(Piece { category, block: index, bytes: None });
+        return pieces.push(BlockPiece { category, block: index, bytes: None });
     }
     let mut starts = BTreeMap::from([(0, category)]);
     for (bytes, category) in marks {
@@ -185,7 +198,7 @@ fn push_pieces(pieces: &mut Vec<Piece>, index: usize, block: &Block, category: C
         starts.extend(beneath_end.map(|beneath| (bytes.end, beneath)));
         starts.insert(bytes.start, category);
     }
-    let mut starts: Vec<(usize, Category)> =
+    let mut starts: Vec<(usize, SegmentKey)> =
         starts.into_iter().filter(|(start, _)| *start < length).collect();
     // The blank line between two sections is not worth a segment.
     let ends: Vec<usize> = starts.iter().skip(1).map(|(start, _)| *start).chain([length]).collect();
@@ -195,6 +208,6 @@ fn push_pieces(pieces: &mut Vec<Piece>, index: usize, block: &Block, category: C
     for (position, (start, category)) in starts.iter().enumerate() {
         let end = starts.get(position + 1).map_or(length, |(next, _)| *next);
         let bytes = (starts.len() > 1).then_some((*start as u32, end as u32));
-        pieces.push(Piece { category: category.clone(), block: index, bytes });
+        pieces.push(BlockPiece { category: category.clone(), block: index, bytes });
     }
 }

@@ -20,7 +20,7 @@ use std::ops::Range;
 use estimate::Estimator;
 use foldhash::HashMap;
 use identity::Identifier;
-use layout::{Cutter, Piece};
+use layout::{BlockPiece, Cutter};
 pub(crate) use provider_edits::is_instruction;
 pub(crate) use reconcile::Gap;
 use reconcile::{Reconciler, Share};
@@ -37,7 +37,7 @@ use crate::prices::{Charge, Pricer, answer_usage, input_buckets};
 const MAX_LABEL_DEPTH: usize = 256;
 pub(crate) const COMPACTION_PASS: &str = "compaction pass";
 
-pub(crate) struct Splitter<'a> {
+pub(crate) struct PromptSplitter<'a> {
     pricer: Pricer<'a>,
     texts: &'a dyn TextSource,
     /// In order of start, and only for traces that have labels or retrievals.
@@ -47,7 +47,7 @@ pub(crate) struct Splitter<'a> {
     identifier: Identifier<'a>,
 }
 
-impl<'a> Splitter<'a> {
+impl<'a> PromptSplitter<'a> {
     pub(crate) fn new(pricer: Pricer<'a>, all_spans: &'a [Span], texts: &'a dyn TextSource) -> Self {
         let matters = |span: &&Span| {
             !span.segment_labels.is_empty() || !span.documents.is_empty() || span.kind == SpanKind::Retrieval
@@ -90,7 +90,7 @@ impl<'a> Splitter<'a> {
     fn segments(
         &mut self,
         call: &Call,
-        pieces: Vec<Piece>,
+        pieces: Vec<BlockPiece>,
         labels: &[&SegmentLabel],
         charge: Option<&Charge>,
     ) -> Vec<Segment> {
@@ -132,8 +132,8 @@ fn labels_above<'s>(call: &Call, spans: &HashMap<SpanId, &'s Span>) -> Vec<&'s S
 }
 
 /// The size of a labelled part that is not among the pieces.
-fn declared_tokens(label: &SegmentLabel, pieces: &[Piece]) -> Option<u64> {
-    let is_found = |piece: &Piece| {
+fn declared_tokens(label: &SegmentLabel, pieces: &[BlockPiece]) -> Option<u64> {
+    let is_found = |piece: &BlockPiece| {
         piece.category.kind == label.kind && piece.category.label.as_deref() == label.label.as_deref()
     };
     if pieces.iter().any(is_found) {

@@ -5,8 +5,8 @@
 
 use spanledger_model::{BlockKind, Call, Notice, SegmentKind, SegmentLabel};
 
-use super::estimate::Estimate;
-use super::layout::{Category, Piece};
+use super::estimate::TokenEstimate;
+use super::layout::{BlockPiece, SegmentKey};
 use super::provider_edits::is_instruction;
 use crate::models::Tokenizer;
 
@@ -22,8 +22,8 @@ const MIN_TOOL_INSTRUCTION_TOKENS: f64 = 200.0;
 
 /// A stretch of the billed input, in the prompt's order.
 pub(super) struct Share<'p> {
-    pub(super) category: Category,
-    pub(super) piece: Option<&'p Piece>,
+    pub(super) category: SegmentKey,
+    pub(super) piece: Option<&'p BlockPiece>,
     pub(super) weight: f64,
 }
 
@@ -74,11 +74,11 @@ pub(super) struct Reconciler<'a> {
 }
 
 impl Reconciler<'_> {
-    pub(super) fn shares<'p>(&self, pieces: &'p [Piece], estimates: &[Estimate]) -> Vec<Share<'p>> {
+    pub(super) fn shares<'p>(&self, pieces: &'p [BlockPiece], estimates: &[TokenEstimate]) -> Vec<Share<'p>> {
         let gap = Gap::of(self.call);
-        let is_medium = |piece: &Piece| self.call.prompt[piece.block].kind == BlockKind::Media;
+        let is_medium = |piece: &BlockPiece| self.call.prompt[piece.block].kind == BlockKind::Media;
         let media = pieces.iter().filter(|piece| is_medium(piece)).count() as f64;
-        let text: Estimate = estimates.iter().copied().sum();
+        let text: TokenEstimate = estimates.iter().copied().sum();
 
         let mut room = (self.billed - text.likely).max(0.0);
         let mut take = |wanted: f64| {
@@ -96,8 +96,8 @@ impl Reconciler<'_> {
         let is_whole =
             gap.cause.is_none() && text.high > 0.0 && left <= text.high * TOLERANCE.0 + TOLERANCE.1;
         // What is known to be missing was never nothing.
-        let least_missing = if gap.cause.is_some() { (left / 200.0).max(1.0).min(left) } else { 0.0 };
-        let for_text = if is_whole { left } else { text.likely.min(left - least_missing) };
+        let min_missing = if gap.cause.is_some() { (left / 200.0).max(1.0).min(left) } else { 0.0 };
+        let for_text = if is_whole { left } else { text.likely.min(left - min_missing) };
 
         let size_of = fitted(text, for_text);
         let mut shares: Vec<Share> = (pieces.iter().zip(estimates))
@@ -108,7 +108,7 @@ impl Reconciler<'_> {
             })
             .collect();
         let unseen =
-            |kind, label, weight| Share { category: Category::new(kind, label), piece: None, weight };
+            |kind, label, weight| Share { category: SegmentKey::new(kind, label), piece: None, weight };
         let of_declared = self.declared.iter().map(|(label, tokens)| {
             unseen(label.kind, label.label.as_deref(), tokens / all_declared.max(1.0) * declared)
         });
@@ -120,7 +120,7 @@ impl Reconciler<'_> {
     }
 
     /// They count only where the bill leaves room for them beside the text.
-    fn tool_instructions(&self, text: Estimate, has_other_unknowns: bool) -> f64 {
+    fn tool_instructions(&self, text: TokenEstimate, has_other_unknowns: bool) -> f64 {
         let is_claude = matches!(self.tokenizer, Tokenizer::Claude | Tokenizer::FinerClaude);
         let has_tools = self.call.prompt.first().is_some_and(|block| block.kind == BlockKind::ToolDefinition);
         let room = self.billed - text.likely;
@@ -133,9 +133,9 @@ impl Reconciler<'_> {
 }
 
 /// Gives each piece's size, such that pieces which add up to `all` come to `target`.
-fn fitted(all: Estimate, target: f64) -> impl Fn(Estimate) -> f64 {
+fn fitted(all: TokenEstimate, target: f64) -> impl Fn(TokenEstimate) -> f64 {
     let is_above = target > all.likely;
-    let bound = move |estimate: Estimate| if is_above { estimate.high } else { estimate.low };
+    let bound = move |estimate: TokenEstimate| if is_above { estimate.high } else { estimate.low };
     let reach = bound(all) - all.likely;
     let way = if reach == 0.0 { 0.0 } else { ((target - all.likely) / reach).min(1.0) };
     let reached = all.likely + way * reach;

@@ -11,11 +11,11 @@ use spanledger_model::{ContentHash, Span, SpanKind, TextRef, TextSource, Timesta
 use crate::text::{Word, words};
 
 /// Passages are looked up by their first words. A shorter one is found only where it is a whole block.
-const OPENING_WORDS: usize = 3;
+const INDEXED_WORDS: usize = 3;
 /// The start of a passage counts without the rest from this length.
 const MIN_PARTIAL_WORDS: usize = 24;
 
-pub(super) struct Passage {
+pub(super) struct RetrievedPassage {
     pub(super) label: Rc<str>,
     pub(super) retrieved_at: Timestamp,
     text: TextRef,
@@ -26,8 +26,8 @@ pub(super) struct Passage {
 
 #[derive(Default)]
 pub(super) struct Passages {
-    passages: Vec<Passage>,
-    by_opening: HashMap<[u64; OPENING_WORDS], Vec<usize>>,
+    passages: Vec<RetrievedPassage>,
+    by_first_words: HashMap<[u64; INDEXED_WORDS], Vec<usize>>,
     by_hash: HashMap<ContentHash, usize>,
     found: HashMap<ContentHash, Vec<(Range<usize>, usize)>>,
 }
@@ -59,11 +59,11 @@ impl Passages {
         let words = words(content);
         let before = words.first().map_or("", |word| &content[..word.bytes.start]);
         let after = words.last().map_or("", |word| &content[word.bytes.end..]);
-        if let Some(opening) = opening(&words) {
-            self.by_opening.entry(opening).or_default().push(self.passages.len());
+        if let Some(first_words) = first_words(&words) {
+            self.by_first_words.entry(first_words).or_default().push(self.passages.len());
         }
         self.by_hash.insert(text.hash, self.passages.len());
-        self.passages.push(Passage {
+        self.passages.push(RetrievedPassage {
             label: label.into(),
             retrieved_at,
             text,
@@ -76,11 +76,11 @@ impl Passages {
         &mut self,
         block: TextRef,
         texts: &dyn TextSource,
-    ) -> Vec<(Range<usize>, &Passage)> {
+    ) -> Vec<(Range<usize>, &RetrievedPassage)> {
         if let Some(whole) = self.by_hash.get(&block.hash).map(|index| &self.passages[*index]) {
             return vec![(0..whole.text.bytes as usize, whole)];
         }
-        if self.by_opening.is_empty() || (block.tokens as usize) < OPENING_WORDS {
+        if self.by_first_words.is_empty() || (block.tokens as usize) < INDEXED_WORDS {
             return Vec::new();
         }
         if !self.found.contains_key(&block.hash) {
@@ -94,8 +94,8 @@ impl Passages {
         let words = words(text);
         let mut found = Vec::new();
         let mut rest = &words[..];
-        while let Some(opening) = opening(rest) {
-            let candidates = self.by_opening.get(&opening).into_iter().flatten();
+        while let Some(first_words) = first_words(rest) {
+            let candidates = self.by_first_words.get(&first_words).into_iter().flatten();
             let matches = candidates.filter_map(|index| {
                 let passage = &self.passages[*index].words;
                 let length = passage.iter().zip(rest).take_while(|(hash, word)| **hash == word.hash).count();
@@ -116,6 +116,6 @@ impl Passages {
     }
 }
 
-fn opening(words: &[Word]) -> Option<[u64; OPENING_WORDS]> {
-    Some(words.first_chunk::<OPENING_WORDS>()?.each_ref().map(|word| word.hash))
+fn first_words(words: &[Word]) -> Option<[u64; INDEXED_WORDS]> {
+    Some(words.first_chunk::<INDEXED_WORDS>()?.each_ref().map(|word| word.hash))
 }

@@ -10,7 +10,7 @@ const MAX_LABEL_CHARACTERS: usize = 60;
 const MAX_NAMED_SECTIONS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Section {
+pub(super) struct PromptSection {
     pub(super) bytes: Range<usize>,
     /// `None` is the kind of the text around it.
     pub(super) kind: Option<SegmentKind>,
@@ -18,9 +18,9 @@ pub(super) struct Section {
 }
 
 /// Where sections overlap, the later in the list wins: inner elements follow outer ones.
-pub(super) fn find_sections(text: &str, use_headings: bool) -> Vec<Section> {
+pub(super) fn find_sections(text: &str, use_headings: bool) -> Vec<PromptSection> {
     let elements = elements(text);
-    let mut outermost: Vec<&Section> = Vec::new();
+    let mut outermost: Vec<&PromptSection> = Vec::new();
     // One element around everything names no section.
     for element in elements.iter().filter(|element| element.bytes.len() * 20 < text.trim().len() * 19) {
         if outermost.last().is_none_or(|last| last.bytes.end <= element.bytes.start) {
@@ -35,7 +35,7 @@ pub(super) fn find_sections(text: &str, use_headings: bool) -> Vec<Section> {
         sections.clear();
     }
     sections.extend(special);
-    let mut enclosing: Option<&Section> = None;
+    let mut enclosing: Option<&PromptSection> = None;
     for element in elements.iter().filter(|element| element.kind.is_some()) {
         let is_inner = enclosing.is_some_and(|outer| element.bytes.start < outer.bytes.end);
         if !is_inner {
@@ -50,7 +50,7 @@ pub(super) fn find_sections(text: &str, use_headings: bool) -> Vec<Section> {
 }
 
 /// The elements that have both tags, in order of start.
-fn elements(text: &str) -> Vec<Section> {
+fn elements(text: &str) -> Vec<PromptSection> {
     let mut open: HashMap<&str, Vec<usize>> = HashMap::default();
     let mut elements = Vec::new();
     for start in memchr::memchr_iter(b'<', text.as_bytes()) {
@@ -68,7 +68,7 @@ fn elements(text: &str) -> Vec<Section> {
             let kind = kind_of(name);
             let own_name =
                 name.eq_ignore_ascii_case("skill").then(|| skill_name(&text[bytes.clone()])).flatten();
-            elements.push(Section { bytes, kind, label: label_of(own_name.unwrap_or(name)) });
+            elements.push(PromptSection { bytes, kind, label: label_of(own_name.unwrap_or(name)) });
         }
     }
     elements.sort_by_key(|element| element.bytes.start);
@@ -77,13 +77,12 @@ fn elements(text: &str) -> Vec<Section> {
 
 fn skill_name(element: &str) -> Option<&str> {
     let head = &element[..element.floor_char_boundary(300)];
-    let (_, rest) =
-        ["name=\"", "name='", "<name>"].into_iter().find_map(|opening| head.split_once(opening))?;
+    let (_, rest) = ["name=\"", "name='", "<name>"].into_iter().find_map(|marker| head.split_once(marker))?;
     Some(rest[..rest.find(['"', '\'', '<'])?].trim())
 }
 
 /// Sections at the highest level that has two headings, and special ones at any level.
-fn headings(text: &str, elements: &[&Section]) -> Vec<Section> {
+fn headings(text: &str, elements: &[&PromptSection]) -> Vec<PromptSection> {
     let mut found: Vec<(usize, usize, &str)> = Vec::new();
     let (mut position, mut is_in_code) = (0, false);
     for line in text.split_inclusive('\n') {
@@ -106,7 +105,7 @@ fn headings(text: &str, elements: &[&Section]) -> Vec<Section> {
         if *level <= top_level || kind.is_some() {
             let next = found[index + 1..].iter().find(|heading| heading.1 <= *level.max(&top_level));
             let bytes = *start..next.map_or(text.len(), |heading| heading.0);
-            sections.push(Section { bytes, kind, label: label_of(title) });
+            sections.push(PromptSection { bytes, kind, label: label_of(title) });
         }
     }
     sections

@@ -23,9 +23,10 @@ fn check(spans: &[Span], expected: &[(&str, u64)]) -> Call {
 }
 
 fn agent_prompt() -> Vec<Block> {
-    let opening = [tool("mcp__files__read", &prose(1, 200)), system(&prose(2, 1000)), user(&prose(3, 100))];
+    let first_prompt =
+        [tool("mcp__files__read", &prose(1, 200)), system(&prose(2, 1000)), user(&prose(3, 100))];
     let work = exchange("1", "mcp__files__read", r#"{"path":"a"}"#, &prose(4, 2000));
-    [&opening[..], &work, &[assistant(&prose(5, 100)), user(&prose(6, 50))]].concat()
+    [&first_prompt[..], &work, &[assistant(&prose(5, 100)), user(&prose(6, 50))]].concat()
 }
 
 const AGENT_SEGMENTS: [(&str, u64); 5] = [
@@ -114,10 +115,10 @@ fn retrieved_text_is_found_wherever_it_was_pasted() {
     };
     let documents = passages.iter().enumerate().map(document).collect();
     let retrieval = Span { kind: SpanKind::Retrieval, documents, ..span(1, 0) };
-    let opening =
+    let first_prompt =
         [system(&format!("{}\n{}", prose(5, 100), passages[0])), user(&format!("{}\n\nWhy?", passages[1]))];
     let search = exchange("1", "search", "{}", &json!({"hits": [passages[2]]}).to_string());
-    let prompt = [&[tool("search", "Finds.")][..], &opening, &search].concat();
+    let prompt = [&[tool("search", "Finds.")][..], &first_prompt, &search].concat();
     let expected = [
         ("tool_definitions:search", 35),
         ("system", 110),

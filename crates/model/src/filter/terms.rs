@@ -7,7 +7,7 @@ use super::scan::{Operator, Scanner, mistake};
 use super::{Comparison, Expression, Field, FilterError, Measure, Pattern, Term, Test, Unit, field_table};
 use crate::TraceId;
 
-enum Subject {
+enum TermKind {
     Field(Field),
     Measure(Measure),
     Status,
@@ -37,27 +37,27 @@ pub(super) fn term(scanner: &mut Scanner) -> Result<Expression, FilterError> {
     let operand = operand(scanner, start, operator)?;
     let mut negated = operator == Operator::IsNot;
     let term = match subject {
-        Subject::Field(field) => Term::Match(field, operand.of_field(field)?),
-        Subject::Measure(measure) => {
+        TermKind::Field(field) => Term::Match(field, operand.of_field(field)?),
+        TermKind::Measure(measure) => {
             Term::Compare(measure, operand.comparison.unwrap_or(Comparison::Equal), operand.amount(measure)?)
         }
-        Subject::Status => {
+        TermKind::Status => {
             negated ^= operand.choice("status", &STATUSES)? == "ok";
             Term::Failed
         }
-        Subject::Has => {
+        TermKind::Has => {
             let mark = operand.choice("has", &mark_names())?.parse();
             Term::Has(mark.map_err(|_| operand.not_one_of("has", &mark_names()))?)
         }
-        Subject::Attribute(key) => Term::Attribute(key, operand.test()?),
-        Subject::Score(name) => Term::Score(name, operand.test()?),
+        TermKind::Attribute(key) => Term::Attribute(key, operand.test()?),
+        TermKind::Score(name) => Term::Score(name, operand.test()?),
     };
     let term = Expression::Term(term);
     Ok(if negated { Expression::Not(term.into()) } else { term })
 }
 
 /// `None` for text to search for.
-fn subject(scanner: &mut Scanner) -> Result<Option<(Subject, Operator)>, FilterError> {
+fn subject(scanner: &mut Scanner) -> Result<Option<(TermKind, Operator)>, FilterError> {
     let start = scanner.position;
     if let Some(subject) = keyed_subject(scanner)? {
         let written = scanner.since(start);
@@ -70,24 +70,24 @@ fn subject(scanner: &mut Scanner) -> Result<Option<(Subject, Operator)>, FilterE
     let name = scanner.take_while(|letter| letter.is_ascii_alphanumeric() || "_.".contains(letter));
     let place = start..scanner.position;
     if let Ok(measure) = name.parse() {
-        return Ok(spaced_operator(scanner).map(|operator| (Subject::Measure(measure), operator)));
+        return Ok(spaced_operator(scanner).map(|operator| (TermKind::Measure(measure), operator)));
     }
     let Some(operator) = scanner.operator() else { return Ok(None) };
     let subject = match (name.to_ascii_lowercase().as_str(), name.parse()) {
-        (_, Ok(field)) => Subject::Field(field),
-        ("status", _) => Subject::Status,
-        ("has", _) => Subject::Has,
+        (_, Ok(field)) => TermKind::Field(field),
+        ("status", _) => TermKind::Status,
+        ("has", _) => TermKind::Has,
         _ if is_pasted_text(&name, scanner.peek(0)) => return Ok(None),
         _ => return Err(mistake(place, unknown_field(&name))),
     };
     Ok(Some((subject, operator)))
 }
 
-fn keyed_subject(scanner: &mut Scanner) -> Result<Option<Subject>, FilterError> {
+fn keyed_subject(scanner: &mut Scanner) -> Result<Option<TermKind>, FilterError> {
     let start = scanner.position;
     let subject = match () {
-        () if scanner.take("attr.") => Subject::Attribute,
-        () if scanner.take("score.") => Subject::Score,
+        () if scanner.take("attr.") => TermKind::Attribute,
+        () if scanner.take("score.") => TermKind::Score,
         () => return Ok(None),
     };
     let key = match scanner.peek(0) {

@@ -48,13 +48,13 @@ pub(super) struct Limits {
 #[derive(Debug)]
 pub(super) struct Queue {
     limits: Limits,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     due: Notify,
     progress: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct QueueState {
     waiting: VecDeque<(SpanData, usize)>,
     /// Of the waiting spans and the batch on its way.
     bytes: usize,
@@ -148,7 +148,7 @@ impl Queue {
         let state = self.lock();
         let target = state.admitted;
         self.due.notify_one();
-        let is_pending = |state: &mut State| state.admitted - state.stats.queued < target;
+        let is_pending = |state: &mut QueueState| state.admitted - state.stats.queued < target;
         let waited = self.progress.wait_timeout_while(state, timeout, is_pending);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
@@ -182,12 +182,12 @@ impl Queue {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl QueueState {
     fn take_warning(&mut self) -> Option<String> {
         let Stats { dropped, trimmed, last_error, .. } = &self.stats;
         let is_too_soon =

@@ -28,11 +28,11 @@ pub(crate) fn tracer() -> BoxedTracer {
 pub(super) struct ActiveSpan {
     context: Context,
     content: Content,
-    outcome: Outcome,
+    outcome: SpanOutcome,
 }
 
 #[derive(Debug)]
-enum Outcome {
+enum SpanOutcome {
     Undecided,
     Succeeded,
     Failed { error_type: String, message: String },
@@ -53,7 +53,7 @@ impl ActiveSpan {
         let context = parent.with_span(builder.start_with_context(&tracer(), parent));
         // Nobody reads the content of an unsampled span, so it is not worth converting.
         let content = if context.span().is_recording() { Content::of(parent) } else { Content::off() };
-        Self { context, content, outcome: Outcome::Undecided }
+        Self { context, content, outcome: SpanOutcome::Undecided }
     }
 
     pub fn context(&self) -> &Context {
@@ -117,15 +117,15 @@ impl ActiveSpan {
 
     /// A failure that was seen earlier, such as an error event in a stream, stands.
     pub fn succeed(&mut self) {
-        if matches!(self.outcome, Outcome::Undecided) {
-            self.outcome = Outcome::Succeeded;
+        if matches!(self.outcome, SpanOutcome::Undecided) {
+            self.outcome = SpanOutcome::Succeeded;
         }
     }
 
     pub fn fail(&mut self, error_type: &str, message: &dyn Display) {
         // Error messages often quote the input.
         let message = self.content.text(&message.to_string()).unwrap_or_else(|| error_type.to_owned());
-        self.outcome = Outcome::Failed { error_type: error_type.to_owned(), message };
+        self.outcome = SpanOutcome::Failed { error_type: error_type.to_owned(), message };
     }
 
     fn record_failure(&self, error_type: String, message: String) {
@@ -147,13 +147,13 @@ impl Drop for ActiveSpan {
                 self.set(key, id.clone());
             }
         }
-        match std::mem::replace(&mut self.outcome, Outcome::Succeeded) {
-            Outcome::Succeeded => {}
-            Outcome::Failed { error_type, message } => self.record_failure(error_type, message),
-            Outcome::Undecided if thread::panicking() => {
+        match std::mem::replace(&mut self.outcome, SpanOutcome::Succeeded) {
+            SpanOutcome::Succeeded => {}
+            SpanOutcome::Failed { error_type, message } => self.record_failure(error_type, message),
+            SpanOutcome::Undecided if thread::panicking() => {
                 self.record_failure("panic".into(), "the code panicked before the span was ended".into());
             }
-            Outcome::Undecided => self.record_failure(
+            SpanOutcome::Undecided => self.record_failure(
                 "cancelled".into(),
                 "the span was dropped before it was ended: a cancelled future or an early return".into(),
             ),

@@ -30,7 +30,7 @@ use crate::{Api, ContextBuilder, Usage};
 pub struct ModelSpan {
     span: ActiveSpan,
     parent: Context,
-    request: Request,
+    request: ModelRequest,
     reply: Reply,
     usage: Option<Usage>,
     stream: EventStream,
@@ -41,7 +41,7 @@ pub struct ModelSpan {
 
 /// What the next attempt repeats.
 #[derive(Clone, Debug, Default)]
-struct Request {
+struct ModelRequest {
     api: Option<Api>,
     operation: &'static str,
     provider: String,
@@ -60,11 +60,11 @@ impl ModelSpan {
 
     /// Starts a call in a format that [`Api`] does not cover. Report its tokens with [`usage`](Self::usage).
     pub fn custom(provider: impl Into<String>, model: impl Into<String>) -> Self {
-        let request = Request {
+        let request = ModelRequest {
             operation: "chat",
             provider: provider.into(),
             model: model.into(),
-            ..Request::default()
+            ..ModelRequest::default()
         };
         Self::attempt(Context::current(), request)
     }
@@ -74,7 +74,7 @@ impl ModelSpan {
         let (api, provider, model) = (Some(Api::OpenAiChat), provider.into(), model.into());
         Self::attempt(
             Context::current(),
-            Request { api, operation: "embeddings", provider, model, ..Request::default() },
+            ModelRequest { api, operation: "embeddings", provider, model, ..ModelRequest::default() },
         )
     }
 
@@ -154,13 +154,13 @@ impl ModelSpan {
         let (operation, provider) = (api.operation(), api.provider().to_owned());
         let mut call = Self::attempt(
             parent,
-            Request { api: Some(api), operation, provider, model, ..Request::default() },
+            ModelRequest { api: Some(api), operation, provider, model, ..ModelRequest::default() },
         );
         call.request.body = api.request_attributes(body, call.span.content());
         call
     }
 
-    fn attempt(parent: Context, request: Request) -> Self {
+    fn attempt(parent: Context, request: ModelRequest) -> Self {
         let span = ActiveSpan::start_under(&parent, request.operation, &request.model, SpanKind::Client);
         Self {
             reply: Reply::new(span.content().is_captured()),
@@ -233,7 +233,7 @@ impl Drop for ModelSpan {
 #[must_use = "use `fail` where no attempt follows"]
 pub struct Retry {
     parent: Context,
-    request: Request,
+    request: ModelRequest,
 }
 
 impl Retry {

@@ -6,7 +6,7 @@ use spanledger_model::{ReportedScore, Role, SpanKind};
 
 use crate::dialects::reading::{Reading, fill, message};
 use crate::dialects::shared::{
-    AttributeIndex, Json, MessageWriter, Texts, Transcript, finish_reason, is_hit, role_named,
+    AttributeIndex, BlockList, Json, MessageWriter, TextReader, finish_reason, is_hit, role_named,
 };
 
 pub(crate) const DETAILS: &str = "gen_ai.client.inference.operation.details";
@@ -20,7 +20,7 @@ pub(crate) fn role_of(event_name: &str) -> Option<Role> {
 }
 
 pub(super) fn read(reading: &mut Reading) {
-    let mut messages = Transcript::default();
+    let mut messages = BlockList::default();
     for event in reading.raw.events.iter().filter(|event| event.name.starts_with("gen_ai.")) {
         let fields = AttributeIndex::new(&event.attributes);
         match event.name.as_str() {
@@ -66,7 +66,7 @@ pub(crate) fn read_details(reading: &mut Reading, fields: &AttributeIndex) {
 }
 
 /// The fields are the event's attributes or the record's body. Some libraries put them all in one JSON text.
-pub(crate) fn message_in(texts: &mut Texts, fields: &AttributeIndex, role: Role) -> Transcript {
+pub(crate) fn message_in(texts: &mut TextReader, fields: &AttributeIndex, role: Role) -> BlockList {
     if let Some(whole) = fields.str("gen_ai.event.content").and_then(Json::container) {
         return texts.one_message(whole, role);
     }

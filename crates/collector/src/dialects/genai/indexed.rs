@@ -3,7 +3,7 @@
 use spanledger_model::Role;
 
 use crate::dialects::reading::{Reading, fill};
-use crate::dialects::shared::{Flat, MessageWriter, Texts, Transcript, finish_reason, role_named};
+use crate::dialects::shared::{BlockList, Flat, MessageWriter, TextReader, finish_reason, role_named};
 
 pub(super) fn read(reading: &mut Reading) {
     if reading.prompt.messages.is_empty() {
@@ -17,7 +17,7 @@ pub(super) fn read(reading: &mut Reading) {
     fill(&mut reading.facts.finish_reason, reason);
 }
 
-fn message(texts: &mut Texts, flat: &Flat, default_role: Role) -> Transcript {
+fn message(texts: &mut TextReader, flat: &Flat, default_role: Role) -> BlockList {
     let role_name = flat.text(&["role"]);
     let role = role_name.as_deref().and_then(role_named).unwrap_or(default_role);
     let call_id = flat.text(&["tool_call_id"]);

@@ -5,7 +5,7 @@ use spanledger_model::{BlockKind, ContextEdit, Role};
 
 use super::json::Object;
 use super::messages::{holds_messages, unwrap_message};
-use super::{Counts, Json, ProviderUsage, Texts, Transcript, finish_reason, label};
+use super::{BlockList, Counts, Json, ProviderUsage, TextReader, finish_reason, label};
 use crate::dialects::Reading;
 
 const SYSTEM_KEYS: &[&str] = &[
@@ -20,13 +20,13 @@ const TOOL_KEYS: &[&str] = &["tools", "functions", "toolConfig.tools", "config.t
 
 /// The three parts of a prompt, which may each come from another attribute.
 #[derive(Default)]
-pub(crate) struct Prompt {
-    pub tools: Transcript,
-    pub system: Transcript,
-    pub messages: Transcript,
+pub(crate) struct PromptParts {
+    pub tools: BlockList,
+    pub system: BlockList,
+    pub messages: BlockList,
 }
 
-impl Prompt {
+impl PromptParts {
     /// What is known first stays.
     pub fn fill(&mut self, other: Self) {
         for (own, theirs) in [
@@ -41,7 +41,7 @@ impl Prompt {
     }
 
     /// Tools, system text and messages in one list, with each tool result named after its call.
-    pub fn assemble(self) -> Transcript {
+    pub fn assemble(self) -> BlockList {
         let Self { mut tools, system, mut messages } = self;
         let leading = messages.blocks.iter().take_while(|block| block.role == Role::System);
         let system_bytes: u64 = system.blocks.iter().map(|block| u64::from(block.text.bytes)).sum();
@@ -68,9 +68,9 @@ impl Prompt {
     }
 }
 
-impl Texts<'_> {
+impl TextReader<'_> {
     /// `None` unless the JSON is a list of messages or a request with one.
-    fn request(&mut self, json: Json, body: &Object) -> Option<Prompt> {
+    fn request(&mut self, json: Json, body: &Object) -> Option<PromptParts> {
         let is_prompt =
             |value: &Json| holds_messages(*value) || (value.is_string() && body.get("type").is_none());
         let named = ["messages", "contents", "input", "prompt"]
@@ -81,7 +81,7 @@ impl Texts<'_> {
             .any(SYSTEM_KEYS)
             .map(|system| self.instructions(&system.string().unwrap_or(system.raw().into())));
         let tools = body.any(TOOL_KEYS).map(|tools| self.tool_definitions(tools.raw()));
-        Some(Prompt {
+        Some(PromptParts {
             tools: tools.unwrap_or_default(),
             system: system.unwrap_or_default(),
             messages: self.messages(messages, Role::User),
@@ -91,7 +91,7 @@ impl Texts<'_> {
 
 impl Reading<'_, '_> {
     /// Takes the settings from a request body, and returns its prompt.
-    pub fn request_body(&mut self, text: &str) -> Option<Prompt> {
+    pub fn request_body(&mut self, text: &str) -> Option<PromptParts> {
         let json = Json::container(text)?;
         let mut body = json.object();
         if let Some(arguments) = body.get("kwargs").filter(|_| body.get("args").is_some()) {

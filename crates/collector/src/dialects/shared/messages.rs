@@ -4,8 +4,8 @@ use spanledger_model::Role;
 
 use super::json::Object;
 use super::parts::is_list_of_parts;
-use super::texts::Shape;
-use super::{Json, MessageWriter, Texts, Transcript};
+use super::texts::ReadAs;
+use super::{BlockList, Json, MessageWriter, TextReader};
 
 pub(crate) fn role_named(name: &str) -> Option<Role> {
     let name = name.strip_prefix("MessageRole.").unwrap_or(name);
@@ -61,16 +61,16 @@ pub(super) fn holds_messages(json: Json) -> bool {
     }
 }
 
-impl Texts<'_> {
+impl TextReader<'_> {
     /// A list of messages or one of them. Those that name no role get `role`.
-    pub fn messages(&mut self, json: Json, role: Role) -> Transcript {
+    pub fn messages(&mut self, json: Json, role: Role) -> BlockList {
         if !json.is_array() {
             return self.one_message(json, role);
         }
         if is_list_of_parts(json) && !holds_messages(json) {
             return self.content(json, role);
         }
-        let mut transcript = Transcript::default();
+        let mut transcript = BlockList::default();
         for item in json.items() {
             // LangChain sends a batch of prompts, which holds one.
             match item.is_array() && item.first().is_some_and(Json::is_object) {
@@ -85,7 +85,7 @@ impl Texts<'_> {
     }
 
     /// Messages in JSON, or else plain text as one message.
-    pub fn messages_or_text(&mut self, text: &str, role: Role) -> Transcript {
+    pub fn messages_or_text(&mut self, text: &str, role: Role) -> BlockList {
         let is_messages =
             |json: &Json| json.raw() == "[]" || holds_messages(*json) || is_list_of_parts(*json);
         match Json::container(text).filter(is_messages) {
@@ -95,7 +95,7 @@ impl Texts<'_> {
     }
 
     /// As [`Self::messages_or_text`], for an attribute that is meant to hold messages, so that any list is taken for them.
-    pub fn listed_messages(&mut self, text: &str, role: Role) -> Transcript {
+    pub fn listed_messages(&mut self, text: &str, role: Role) -> BlockList {
         match Json::container(text)
             .filter(|json| json.raw().trim_start_matches(['[', ' ', '\n']).starts_with('{'))
         {
@@ -104,22 +104,22 @@ impl Texts<'_> {
         }
     }
 
-    pub fn plain(&mut self, text: &str, role: Role) -> Transcript {
+    pub fn plain(&mut self, text: &str, role: Role) -> BlockList {
         let mut writer = MessageWriter::new(self, role);
         writer.text(text);
         writer.finish()
     }
 
     /// A string or parts, as one message.
-    pub fn content(&mut self, content: Json, role: Role) -> Transcript {
+    pub fn content(&mut self, content: Json, role: Role) -> BlockList {
         let mut writer = MessageWriter::new(self, role);
         writer.content(content);
         writer.finish()
     }
 
     /// A system prompt as plain text, or as parts, strings or messages in JSON.
-    pub fn instructions(&mut self, text: &str) -> Transcript {
-        self.once(Shape::Instructions, text, |texts| {
+    pub fn instructions(&mut self, text: &str) -> BlockList {
+        self.once(ReadAs::Instructions, text, |texts| {
             let is_strings = |json: &Json| !json.is_cut && json.first().is_some_and(Json::is_string);
             let mut transcript = match Json::container(text).filter(is_strings) {
                 Some(strings) => texts.content(strings, Role::System),
@@ -130,14 +130,14 @@ impl Texts<'_> {
         })
     }
 
-    pub fn one_message(&mut self, json: Json, role: Role) -> Transcript {
+    pub fn one_message(&mut self, json: Json, role: Role) -> BlockList {
         match role {
-            Role::User => self.once(Shape::Message, json.raw(), |texts| texts.new_message(json, role)),
+            Role::User => self.once(ReadAs::Message, json.raw(), |texts| texts.new_message(json, role)),
             _ => self.new_message(json, role),
         }
     }
 
-    fn new_message(&mut self, json: Json, default_role: Role) -> Transcript {
+    fn new_message(&mut self, json: Json, default_role: Role) -> BlockList {
         if !json.is_object() {
             let mut pair = json.items();
             let role = pair.next().and_then(|role| role_named(&role.string()?));

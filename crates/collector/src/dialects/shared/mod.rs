@@ -15,7 +15,7 @@ mod tool_definitions;
 mod words;
 
 pub(crate) use attributes::{AttributeIndex, json_text, scalar_text};
-pub(crate) use bodies::Prompt;
+pub(crate) use bodies::PromptParts;
 pub(crate) use counts::{Counts, Inclusion};
 pub(crate) use flat::Flat;
 pub(crate) use json::Json;
@@ -24,7 +24,7 @@ pub(crate) use parts::MessageWriter;
 pub(crate) use provider_usage::ProviderUsage;
 pub(crate) use settings::Settings;
 pub use texts::TokenCache;
-pub(crate) use texts::{Texts, Transcript};
+pub(crate) use texts::{BlockList, TextReader};
 pub(crate) use words::{
     finish_reason, is_hit, is_placeholder, label, provider_name, shorten, snake_case, verdict_in,
 };

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use spanledger_model::{Block, BlockKind, Role};
 
 use super::json::Object;
-use super::{Json, Texts, Transcript, is_placeholder, label};
+use super::{BlockList, Json, TextReader, is_placeholder, label};
 
 /// Real formats nest three or four levels. Anything deeper is kept as JSON text.
 const MAX_DEPTH: u8 = 8;
@@ -26,19 +26,19 @@ const BREAKPOINT_KEYS: &[&str] = &[
 
 /// Builds the blocks of one message.
 pub(crate) struct MessageWriter<'w, 't> {
-    texts: &'w mut Texts<'t>,
-    transcript: Transcript,
+    texts: &'w mut TextReader<'t>,
+    transcript: BlockList,
     /// What plain text becomes here: within a tool result, a part of that result.
     text_as: Block,
     depth: u8,
 }
 
 impl<'w, 't> MessageWriter<'w, 't> {
-    pub fn new(texts: &'w mut Texts<'t>, role: Role) -> Self {
+    pub fn new(texts: &'w mut TextReader<'t>, role: Role) -> Self {
         let kind = if role == Role::Tool { BlockKind::ToolResult } else { BlockKind::Text };
         Self {
             texts,
-            transcript: Transcript::default(),
+            transcript: BlockList::default(),
             text_as: Block { role, kind, ..Block::default() },
             depth: 0,
         }
@@ -52,7 +52,7 @@ impl<'w, 't> MessageWriter<'w, 't> {
         self
     }
 
-    pub fn finish(self) -> Transcript {
+    pub fn finish(self) -> BlockList {
         self.transcript
     }
 
@@ -149,21 +149,21 @@ impl<'w, 't> MessageWriter<'w, 't> {
     pub(super) fn part(&mut self, part: &Object) -> bool {
         let Some(kind) = part.string(&["type", "block_type"]) else { return self.keyed_part(part) };
         match category(&kind) {
-            Some(Category::Text) => self.contents(part.any(&["content", "text", "value", "refusal"])),
-            Some(Category::Json) => {
+            Some(PartKind::Text) => self.contents(part.any(&["content", "text", "value", "refusal"])),
+            Some(PartKind::Json) => {
                 part.any(&["value", "json"]).into_iter().for_each(|json| self.text(&json.text()))
             }
-            Some(Category::Reasoning) => {
+            Some(PartKind::Reasoning) => {
                 let words =
                     part.any(&["thinking", "text", "reasoning", "content", "summary", "reasoning_content"]);
                 self.within(self.block(BlockKind::Reasoning), words);
             }
-            Some(Category::Compaction) => {
+            Some(PartKind::Compaction) => {
                 self.push(self.block(BlockKind::Compaction), &text_of(part.get("content")))
             }
-            Some(Category::ToolCall) => self.tool_call_in(part),
-            Some(Category::ToolResult) => self.tool_result_in(part),
-            Some(Category::Medium) => return self.medium_in(part),
+            Some(PartKind::ToolCall) => self.tool_call_in(part),
+            Some(PartKind::ToolResult) => self.tool_result_in(part),
+            Some(PartKind::Medium) => return self.medium_in(part),
             // The Vercel AI SDK's markers, which no provider is sent.
             None if kind == "custom" || kind == "step-start" => {
                 return self.text_as.kind != BlockKind::ToolResult;
@@ -321,7 +321,7 @@ const DATA_KEYS: &[&str] = &[
     "result",
 ];
 
-enum Category {
+enum PartKind {
     Text,
     Json,
     Reasoning,
@@ -331,15 +331,15 @@ enum Category {
     Medium,
 }
 
-fn category(kind: &str) -> Option<Category> {
+fn category(kind: &str) -> Option<PartKind> {
     Some(match kind {
         "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text" | "refusal"
-        | "error-text" | "content" | "text-plain" => Category::Text,
-        "json" | "error-json" => Category::Json,
+        | "error-text" | "content" | "text-plain" => PartKind::Text,
+        "json" | "error-json" => PartKind::Json,
         "reasoning" | "thinking" | "redacted_thinking" | "redacted-reasoning" | "reasoning_content" => {
-            Category::Reasoning
+            PartKind::Reasoning
         }
-        "compaction" => Category::Compaction,
+        "compaction" => PartKind::Compaction,
         "image"
         | "image_url"
         | "image-url"
@@ -359,13 +359,13 @@ fn category(kind: &str) -> Option<Category> {
         | "audio-url"
         | "document-url"
         | "video-url"
-        | "image_generation_call" => Category::Medium,
-        "tool-call" | "function" | "tool_call_chunk" => Category::ToolCall,
-        "tool-result" => Category::ToolResult,
+        | "image_generation_call" => PartKind::Medium,
+        "tool-call" | "function" | "tool_call_chunk" => PartKind::ToolCall,
+        "tool-result" => PartKind::ToolResult,
         _ if ["tool_result", "_call_output", "tool_call_response"].iter().any(|end| kind.ends_with(end)) => {
-            Category::ToolResult
+            PartKind::ToolResult
         }
-        _ if kind.ends_with("tool_use") || kind.ends_with("_call") => Category::ToolCall,
+        _ if kind.ends_with("tool_use") || kind.ends_with("_call") => PartKind::ToolCall,
         _ => return None,
     })
 }

@@ -4,7 +4,7 @@ use spanledger_model::{Block, BlockKind, Document, Role, SpanKind, TextRef};
 
 use super::messages::{holds_messages, unwrap_message};
 use super::parts::is_list_of_parts;
-use super::{Json, Texts, label};
+use super::{Json, TextReader, label};
 use crate::dialects::Reading;
 
 /// Larger JSON on a step is a framework's state, which repeats the conversation. It stays among the attributes.
@@ -127,7 +127,7 @@ impl Reading<'_, '_> {
     }
 }
 
-impl Texts<'_> {
+impl TextReader<'_> {
     /// What a reader wants of a step's input or output: the last words of `role`, a lone argument, or the value.
     fn gist(&mut self, text: &str, role: Role) -> Option<TextRef> {
         let is_json = |json: &Json| {

@@ -33,13 +33,13 @@ impl TokenCache {
 
 /// Blocks, and the lifetimes that their cache breakpoints ask for.
 #[derive(Clone, Default)]
-pub(crate) struct Transcript {
+pub(crate) struct BlockList {
     pub blocks: Vec<Block>,
     pub asks_short_cache: bool,
     pub asks_long_cache: bool,
 }
 
-impl Transcript {
+impl BlockList {
     pub fn is_empty(&self) -> bool {
         self.blocks.is_empty()
     }
@@ -67,7 +67,7 @@ impl Transcript {
     }
 }
 
-impl FromIterator<Transcript> for Transcript {
+impl FromIterator<BlockList> for BlockList {
     fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
         let mut whole = Self::default();
         parts.into_iter().for_each(|part| whole.append(part));
@@ -77,19 +77,19 @@ impl FromIterator<Transcript> for Transcript {
 
 /// What a JSON text was read as.
 #[derive(Clone, Copy)]
-pub(super) enum Shape {
+pub(super) enum ReadAs {
     Message,
     Instructions,
     ToolDefinitions,
 }
 
-pub(crate) struct Texts<'a> {
+pub(crate) struct TextReader<'a> {
     set: TextSet,
     tokens: &'a TokenCache,
-    already_read: [HashMap<Box<str>, Transcript>; 3],
+    already_read: [HashMap<Box<str>, BlockList>; 3],
 }
 
-impl<'a> Texts<'a> {
+impl<'a> TextReader<'a> {
     pub fn new(project: Project, tokens: &'a TokenCache) -> Self {
         Self { set: TextSet::new(project), tokens, already_read: Default::default() }
     }
@@ -105,10 +105,10 @@ impl<'a> Texts<'a> {
 
     pub(super) fn once(
         &mut self,
-        shape: Shape,
+        shape: ReadAs,
         json: &str,
-        read: impl FnOnce(&mut Self) -> Transcript,
-    ) -> Transcript {
+        read: impl FnOnce(&mut Self) -> BlockList,
+    ) -> BlockList {
         if let Some(known) = self.already_read[shape as usize].get(json) {
             return known.clone();
         }

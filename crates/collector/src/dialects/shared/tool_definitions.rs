@@ -2,8 +2,8 @@
 
 use spanledger_model::{Block, BlockKind, Role};
 
-use super::texts::Shape;
-use super::{Flat, Json, Texts, Transcript, label};
+use super::texts::ReadAs;
+use super::{BlockList, Flat, Json, TextReader, label};
 
 const SCHEMA_KEYS: &[&str] = &[
     "parameters",
@@ -15,11 +15,11 @@ const SCHEMA_KEYS: &[&str] = &[
     "parametersJsonSchema",
 ];
 
-impl Texts<'_> {
+impl TextReader<'_> {
     /// A list of definitions or one of them. Each may be JSON text within the JSON. Bare names are left out.
-    pub fn tool_definitions(&mut self, text: &str) -> Transcript {
-        self.once(Shape::ToolDefinitions, text, |texts| {
-            let Some(json) = Json::container(text) else { return Transcript::default() };
+    pub fn tool_definitions(&mut self, text: &str) -> BlockList {
+        self.once(ReadAs::ToolDefinitions, text, |texts| {
+            let Some(json) = Json::container(text) else { return BlockList::default() };
             let tools = json.items().chain(json.is_object().then_some(json));
             let read = |tool: Json| {
                 let text = tool.string().unwrap_or(tool.raw().into());
@@ -27,14 +27,14 @@ impl Texts<'_> {
                 let declared = tool.object().any(&["functionDeclarations", "function_declarations"]);
                 let tools =
                     declared.into_iter().flat_map(Json::items).chain(declared.is_none().then_some(tool));
-                Some(tools.map(|tool| texts.tool_definition(tool)).collect::<Transcript>())
+                Some(tools.map(|tool| texts.tool_definition(tool)).collect::<BlockList>())
             };
             tools.filter_map(read).collect()
         })
     }
 
     /// Definitions flattened into `N.name`, `N.description` and `N.parameters`.
-    pub fn flat_tool_definitions(&mut self, tools: &[Flat]) -> Transcript {
+    pub fn flat_tool_definitions(&mut self, tools: &[Flat]) -> BlockList {
         let read = |tool: &Flat| {
             let schema = tool.text(&["parameters", "input_schema", "arguments"]);
             let schema = schema.as_deref().and_then(Json::container);
@@ -43,11 +43,11 @@ impl Texts<'_> {
         tools.iter().filter_map(read).collect()
     }
 
-    fn tool_definition(&mut self, json: Json) -> Transcript {
+    fn tool_definition(&mut self, json: Json) -> BlockList {
         let outer = json.object();
         let inner = outer.any(&["function", "toolSpec", "custom"]).map(Json::object);
         let tool = inner.as_ref().unwrap_or(&outer);
-        let Some(name) = tool.string(&["name", "server_label", "type"]) else { return Transcript::default() };
+        let Some(name) = tool.string(&["name", "server_label", "type"]) else { return BlockList::default() };
         let schema = tool.any(SCHEMA_KEYS).map(|schema| schema.string().unwrap_or(schema.raw().into()));
         let schema = schema.as_deref().and_then(Json::container);
         let mut transcript = self.definition(&name, tool.string(&["description"]).as_deref(), schema);
@@ -60,7 +60,7 @@ impl Texts<'_> {
         transcript
     }
 
-    fn definition(&mut self, name: &str, description: Option<&str>, schema: Option<Json>) -> Transcript {
+    fn definition(&mut self, name: &str, description: Option<&str>, schema: Option<Json>) -> BlockList {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let description =
             description.map(|text| format!(r#","description":{}"#, quoted(text))).unwrap_or_default();
@@ -74,6 +74,6 @@ impl Texts<'_> {
             name: label(name),
             ..Block::default()
         };
-        Transcript { blocks: vec![block], ..Transcript::default() }
+        BlockList { blocks: vec![block], ..BlockList::default() }
     }
 }

@@ -13,7 +13,7 @@ pub(crate) fn shorten(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
-/// A name or an id, unless the library wrote a stand-in for one. As an id, a stand-in would merge all sessions.
+/// A name or an id, unless the library wrote a placeholder for one. As an id, a placeholder would merge all sessions.
 pub(crate) fn label(text: &str) -> Option<String> {
     let is_absent = matches!(text.trim(), "" | "None" | "null" | "undefined") || is_placeholder(text);
     (!is_absent).then(|| shorten(text, MAX_LABEL_BYTES).to_owned())

@@ -7,7 +7,7 @@ use spanledger_model::{
     Attributes, Call, RawEvent, RawSource, RawSpan, SpanId, Timestamp, TraceId, Usage, Value,
 };
 
-use super::{Outcome, settle};
+use super::{Normalised, settle};
 
 /// 2026-09-21.
 const EPOCH_MS: i64 = 1_790_000_000_000;
@@ -131,11 +131,11 @@ impl Raw {
     }
 }
 
-pub(super) fn run(raws: impl IntoIterator<Item = Raw>) -> Outcome {
+pub(super) fn run(raws: impl IntoIterator<Item = Raw>) -> Normalised {
     settle([raws.into_iter().map(|raw| raw.0).collect()])
 }
 
-impl Outcome {
+impl Normalised {
     #[track_caller]
     pub(super) fn only_call(&self) -> &Call {
         assert_eq!(self.calls().len(), 1);

@@ -29,8 +29,8 @@ fn a_call_within_a_tool_is_a_call_of_its_own() {
 
 #[test]
 fn a_span_over_two_accounts_of_one_request_is_no_wrapper() {
-    let twin = |number, scope| billed(number, 100).under(1).by(scope).during(110, 140);
-    let outcome = run([billed(1, 100), twin(2, "a"), twin(3, "b")]);
+    let duplicate = |number, scope| billed(number, 100).under(1).by(scope).during(110, 140);
+    let outcome = run([billed(1, 100), duplicate(2, "a"), duplicate(3, "b")]);
     assert_eq!(outcome.only_call().span_ids, [id(1), id(2), id(3)]);
     assert!(outcome.only_call().notices.contains(&Notice::ReportedTwice));
 }
@@ -72,7 +72,7 @@ fn spans_of_two_scopes_must_agree_in_time_model_and_usage() {
 }
 
 #[test]
-fn a_twin_trace_is_linked_and_takes_the_session() {
+fn a_duplicate_trace_is_linked_and_takes_the_session() {
     let outer = billed(1, 100).by("a").during(0, 50).with(json!({"session.id": "s1", "user.id": "u1"}));
     let outcome = run([outer, billed(2, 100).by("b").during(10, 40).in_trace(2)]);
     let [first, second] = &outcome.ledgers[..] else { panic!("two traces") };

@@ -24,14 +24,14 @@ use super::{TokenCache, normalise};
 static TOKENS: LazyLock<TokenCache> = LazyLock::new(TokenCache::default);
 static LEDGER: LazyLock<Ledger> = LazyLock::new(|| Ledger::new(LedgerConfig::default(), None).unwrap());
 
-struct Outcome {
+struct Normalised {
     spans: Vec<Span>,
     ledgers: Vec<TraceLedger>,
     texts: HashMap<ContentHash, Arc<str>>,
 }
 
 /// Normalises each request, keeps one of each span as the store does, and prices the calls.
-fn settle(requests: impl IntoIterator<Item = Vec<RawSpan>>) -> Outcome {
+fn settle(requests: impl IntoIterator<Item = Vec<RawSpan>>) -> Normalised {
     let mut spans = BTreeMap::new();
     let mut texts = HashMap::new();
     for raws in requests {
@@ -49,10 +49,10 @@ fn settle(requests: impl IntoIterator<Item = Vec<RawSpan>>) -> Outcome {
     let mut ledgers = find_calls(&spans);
     LEDGER.price_calls(&mut ledgers);
     ledgers.iter_mut().for_each(TraceLedger::add_up);
-    Outcome { spans, ledgers, texts }
+    Normalised { spans, ledgers, texts }
 }
 
-impl Outcome {
+impl Normalised {
     /// Runs the rest of the ledger: segments, cache diagnoses and findings.
     fn explained(mut self) -> Self {
         LEDGER.split_prompts(&mut self.ledgers, &self.spans, &self.texts);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use spanledger_model::{Block, BlockKind, Call, EventKind, RawSpan, Role, SpanId};
 
-use super::{Outcome, settle, snapshot};
+use super::{Normalised, settle, snapshot};
 use crate::{Encoding, decode_logs, decode_traces};
 
 /// What the provider billed. No test writes it, so updating the snapshots can't make a wrong bill pass.
@@ -155,7 +155,7 @@ fn check_bill(differences: &mut Differences, call: &Call, truth: &Value) {
     }
 }
 
-fn check_content(differences: &mut Differences, outcome: &Outcome, call: &Call, truth: &Value) {
+fn check_content(differences: &mut Differences, outcome: &Normalised, call: &Call, truth: &Value) {
     let latest = call.prompt.iter().rposition(|block| block.role == Role::User && !block.continues_message);
     let segment = |index: usize, block: &Block| match (block.kind, block.role) {
         (BlockKind::ToolDefinition, _) => "tool_definitions",
@@ -187,7 +187,7 @@ fn check_content(differences: &mut Differences, outcome: &Outcome, call: &Call, 
     }
 }
 
-fn check_events(differences: &mut Differences, outcome: &Outcome, expected: &Value) {
+fn check_events(differences: &mut Differences, outcome: &Normalised, expected: &Value) {
     let main_spans = |key: &str| {
         list(&expected[key]).iter().map(|event| span_id(&event["span_id"])).collect::<BTreeSet<_>>()
     };

@@ -4,13 +4,13 @@
 
 use std::fmt::Display;
 
-use spanledger_model::{Block, Call, Context, Event, Finding, Money, Origin, Span, TextRef, TraceLedger};
+use spanledger_model::{Block, Call, Context, Detection, Event, Money, Origin, Span, TextRef, TraceLedger};
 
-use super::Outcome;
+use super::Normalised;
 
 const MAX_EXCERPT_CHARS: usize = 40;
 
-pub(super) fn render(outcome: &Outcome) -> String {
+pub(super) fn render(outcome: &Normalised) -> String {
     let mut snapshot = Snapshot { outcome, text: String::new(), previous_prompt: &[] };
     for ledger in &outcome.ledgers {
         snapshot.trace(ledger);
@@ -19,7 +19,7 @@ pub(super) fn render(outcome: &Outcome) -> String {
 }
 
 struct Snapshot<'a> {
-    outcome: &'a Outcome,
+    outcome: &'a Normalised,
     text: String,
     previous_prompt: &'a [Block],
 }
@@ -186,7 +186,7 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn finding(&mut self, finding: &Finding) {
+    fn finding(&mut self, finding: &Detection) {
         let (spans, wasted) = (short_ids(&finding.span_ids), dollars(finding.wasted));
         self.line(1, format!("finding {} {spans}: {:?} wasted={wasted}", finding.kind, finding.subject));
         self.line(2, &finding.message);

@@ -3,18 +3,18 @@
 use serde_json::{Value as Json, json};
 use spanledger_model::{Attributes, RawEvent, RawLink, RawSpan, Value};
 
-use super::{Group, id_bytes};
+use super::{SourceSpans, id_bytes};
 
-pub(super) fn traces(groups: &[Group]) -> Vec<u8> {
+pub(super) fn traces(groups: &[SourceSpans]) -> Vec<u8> {
     request(groups, ["resourceSpans", "scopeSpans", "spans"], span)
 }
 
-pub(super) fn logs(groups: &[Group]) -> Vec<u8> {
+pub(super) fn logs(groups: &[SourceSpans]) -> Vec<u8> {
     request(groups, ["resourceLogs", "scopeLogs", "logRecords"], log_record)
 }
 
 fn request(
-    groups: &[Group],
+    groups: &[SourceSpans],
     [resources, scopes, records]: [&str; 3],
     record: fn(&RawSpan) -> Json,
 ) -> Vec<u8> {

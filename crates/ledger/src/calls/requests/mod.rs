@@ -7,7 +7,7 @@
 //!
 //! A span of another kind counts as a model span when it has usage and nothing below it has any.
 
-mod twins;
+mod duplicates;
 
 use std::cmp::Reverse;
 
@@ -20,7 +20,7 @@ use super::pairing::{Extent, is_usage_log};
 use super::sets::Sets;
 
 /// One request, billed or not.
-pub(super) struct Request<'a> {
+pub(super) struct ProviderRequest<'a> {
     /// The earliest first, once merging is done.
     pub spans: Vec<Node>,
     pub extent: Extent<'a>,
@@ -47,7 +47,7 @@ fn usage_of(span: &Span) -> Usage {
     span.model.as_ref().map(|facts| facts.usage).unwrap_or_default()
 }
 
-impl<'a> Request<'a> {
+impl<'a> ProviderRequest<'a> {
     fn of(forest: &'a Forest, node: Node) -> Self {
         let span = &forest[node];
         let fact = |read: fn(&ModelFacts) -> &Option<String>| read(span.model.as_deref()?).as_deref();
@@ -114,11 +114,11 @@ impl<'a> Request<'a> {
 struct Merger<'a> {
     forest: &'a Forest<'a>,
     sets: Sets,
-    requests: Vec<Option<Request<'a>>>,
+    requests: Vec<Option<ProviderRequest<'a>>>,
 }
 
 impl<'a> Merger<'a> {
-    fn get(&self, node: Node) -> Option<&Request<'a>> {
+    fn get(&self, node: Node) -> Option<&ProviderRequest<'a>> {
         self.requests[self.sets.leader(node)].as_ref()
     }
 
@@ -143,12 +143,12 @@ impl<'a> Merger<'a> {
     /// Applies the first rule to `node`, and returns whether it is a wrapper over several calls.
     fn merge_downwards(&mut self, node: Node, beneath: &[Node], usage_below: bool) -> bool {
         if beneath.len() > 1 {
-            self.merge_twins(beneath);
+            self.merge_duplicates(beneath);
         }
         let (calls, failures): (Vec<Node>, Vec<Node>) = self
             .distinct(beneath)
             .into_iter()
-            .partition(|other| self.get(*other).is_some_and(Request::is_billed));
+            .partition(|other| self.get(*other).is_some_and(ProviderRequest::is_billed));
         // Where only the outer span has usage, the calls beneath can't be billed one by one.
         let holds_the_usage = !usage_below && has_tokens(usage_of(&self.forest[node]));
         if calls.len() == 1 || holds_the_usage {
@@ -166,7 +166,7 @@ impl<'a> Merger<'a> {
 }
 
 /// In order of start.
-pub(super) fn find<'a>(forest: &'a Forest<'a>) -> Vec<Request<'a>> {
+pub(super) fn find<'a>(forest: &'a Forest<'a>) -> Vec<ProviderRequest<'a>> {
     let usage_below = forest.any_below(|node| has_tokens(usage_of(&forest[node])));
     let is_request = |node: Node| {
         let span = &forest[node];
@@ -177,7 +177,8 @@ pub(super) fn find<'a>(forest: &'a Forest<'a>) -> Vec<Request<'a>> {
     let hosts = forest.nearest_above(|node| {
         is_request(node) || matches!(forest[node].kind, SpanKind::Tool | SpanKind::Guardrail)
     });
-    let requests = forest.nodes().map(|node| is_request(node).then(|| Request::of(forest, node))).collect();
+    let requests =
+        forest.nodes().map(|node| is_request(node).then(|| ProviderRequest::of(forest, node))).collect();
     let mut merger = Merger { forest, sets: Sets::new(forest.nodes().len()), requests };
 
     let mut beneath: Vec<Vec<Node>> = vec![Vec::new(); forest.nodes().len()];
@@ -201,12 +202,12 @@ pub(super) fn find<'a>(forest: &'a Forest<'a>) -> Vec<Request<'a>> {
         }
     }
     let all: Vec<Node> = forest.nodes().filter(|node| is_request(*node)).collect();
-    merger.merge_twins(&all);
+    merger.merge_duplicates(&all);
     merger.merge_endings(&all);
 
-    let mut requests: Vec<Request> = merger.requests.into_iter().flatten().collect();
+    let mut requests: Vec<ProviderRequest> = merger.requests.into_iter().flatten().collect();
     requests.retain(|request| !request.only_parts || request.failed || has_tokens(request.usage));
     requests.iter_mut().for_each(|request| forest.sort_by_start(&mut request.spans));
-    requests.sort_by_key(Request::first);
+    requests.sort_by_key(ProviderRequest::first);
     requests
 }

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use spanledger_model::{Coverage, Timestamp};
 
-use super::{Merger, Request};
+use super::{Merger, ProviderRequest};
 use crate::calls::forest::Node;
 use crate::calls::merge::has_tokens;
 use crate::calls::pairing::{Candidate, pair};
 
-const SAME_RESPONSE_WITHIN: Duration = Duration::from_secs(1);
+const MAX_SAME_RESPONSE_GAP: Duration = Duration::from_secs(1);
 /// A coding agent logs a request's usage a moment after its span has ended.
-const LOG_FOLLOWS_WITHIN: Duration = Duration::from_secs(1);
+const MAX_LOG_DELAY: Duration = Duration::from_secs(1);
 const MAX_SIBLINGS_SEARCHED: usize = 256;
 
 impl<'a> Merger<'a> {
-    pub(super) fn merge_twins(&mut self, nodes: &[Node]) {
+    pub(super) fn merge_duplicates(&mut self, nodes: &[Node]) {
         self.merge_by_response_id(nodes);
         self.merge_by_usage(nodes);
         self.merge_logs_with_spans(nodes);
@@ -37,7 +37,7 @@ impl<'a> Merger<'a> {
         for (id, start, mut end, node) in answered {
             if let Some((previous_id, previous_end, previous_node)) = previous
                 && previous_id == id
-                && start <= previous_end + SAME_RESPONSE_WITHIN
+                && start <= previous_end + MAX_SAME_RESPONSE_GAP
             {
                 self.join(previous_node, node);
                 end = end.max(previous_end);
@@ -48,7 +48,7 @@ impl<'a> Merger<'a> {
 
     /// Failed attempts agree in having no usage, within one trace.
     fn merge_by_usage(&mut self, nodes: &[Node]) {
-        let key = |request: &Request| {
+        let key = |request: &ProviderRequest| {
             let output = request.usage.output_tokens.unwrap_or(0);
             match has_tokens(request.usage) {
                 true => Some((request.usage.input_tokens, output, None)),
@@ -60,8 +60,8 @@ impl<'a> Merger<'a> {
 
     /// Gemini CLI's spans leave the thoughts out of the output, which its log records include.
     fn merge_logs_with_spans(&mut self, nodes: &[Node]) {
-        let key = |request: &Request| request.usage.input_tokens.filter(|input| *input > 0);
-        self.merge_pairs(nodes, LOG_FOLLOWS_WITHIN, key, |first, second| {
+        let key = |request: &ProviderRequest| request.usage.input_tokens.filter(|input| *input > 0);
+        self.merge_pairs(nodes, MAX_LOG_DELAY, key, |first, second| {
             let (log, span) = if first.extent.has_log() { (first, second) } else { (second, first) };
             let thoughts = log.usage.reasoning_tokens.unwrap_or(0);
             let spoken = log.usage.output_tokens.map(|output| output.saturating_sub(thoughts));
@@ -73,11 +73,11 @@ impl<'a> Merger<'a> {
 
     /// With no usage to compare, it takes more: one trace, and one span's time within the other's.
     fn merge_without_usage(&mut self, nodes: &[Node]) {
-        let lacks_usage = |request: &Request| !request.failed && !has_tokens(request.usage);
+        let lacks_usage = |request: &ProviderRequest| !request.failed && !has_tokens(request.usage);
         if !nodes.iter().filter_map(|node| self.get(*node)).any(lacks_usage) {
             return;
         }
-        let key = |request: &Request| (!request.failed).then_some(request.extent.trace);
+        let key = |request: &ProviderRequest| (!request.failed).then_some(request.extent.trace);
         self.merge_pairs(nodes, Duration::ZERO, key, |first, second| {
             (lacks_usage(first) || lacks_usage(second))
                 && first.model().is_some()
@@ -90,8 +90,8 @@ impl<'a> Merger<'a> {
         &mut self,
         nodes: &[Node],
         slack: Duration,
-        key: impl Fn(&Request) -> Option<K>,
-        agree: impl Fn(&Request, &Request) -> bool,
+        key: impl Fn(&ProviderRequest) -> Option<K>,
+        agree: impl Fn(&ProviderRequest, &ProviderRequest) -> bool,
     ) {
         let candidates = self.distinct(nodes).into_iter().filter_map(|id| {
             let request = self.get(id)?;
@@ -113,7 +113,7 @@ impl<'a> Merger<'a> {
         let covers = |node: Node, coverage| {
             forest[node].model.as_ref().is_some_and(|facts| facts.coverage == coverage)
         };
-        let includes = |request: &Request, coverage| {
+        let includes = |request: &ProviderRequest, coverage| {
             request.spans.iter().take(MAX_SIBLINGS_SEARCHED).any(|node| covers(*node, coverage))
         };
         for ending in nodes.iter().copied().filter(|node| covers(*node, Coverage::Ending)) {
@@ -121,7 +121,7 @@ impl<'a> Merger<'a> {
                 continue;
             };
             let siblings = forest.earlier_siblings(ending).iter().rev().take(MAX_SIBLINGS_SEARCHED);
-            let opening = siblings.copied().find(|sibling| {
+            let stream_start = siblings.copied().find(|sibling| {
                 covers(*sibling, Coverage::Part)
                     && forest[*sibling].prompt.last() == forest[ending].prompt.last()
                     && self.get(*sibling).is_some_and(|opened| {
@@ -130,15 +130,15 @@ impl<'a> Merger<'a> {
                             && !have_other_responses(opened, request)
                     })
             });
-            if let Some(opening) = opening {
-                self.join(opening, ending);
+            if let Some(stream_start) = stream_start {
+                self.join(stream_start, ending);
             }
         }
     }
 }
 
 /// Gateways and frameworks make up ids of their own, so only two ids of one provider's form tell requests apart.
-fn have_other_responses(first: &Request, second: &Request) -> bool {
+fn have_other_responses(first: &ProviderRequest, second: &ProviderRequest) -> bool {
     first.response_id.zip(second.response_id).is_some_and(|(first, second)| {
         first != second
             && first.len() == second.len()
