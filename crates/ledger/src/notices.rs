@@ -99,6 +99,8 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
 /// Adds or removes a notice. The list stays sorted, so that a second run changes nothing.
 pub(crate) fn set_notice(call: &mut Call, notice: Notice, applies: bool) {
     call.notices.retain(|present| *present != notice);
-    call.notices.extend(applies.then_some(notice));
+    if applies {
+        call.notices.push(notice);
+    }
     call.notices.sort_unstable();
 }

@@ -12,7 +12,7 @@ use spanledger_model::{
     Block, Call, CallRef, CostSource, Money, SegmentKind, SegmentPart, TraceId, TraceLedger,
 };
 
-use crate::prices::{Bill, Charge, Model, Pricer, answer_usage, input_buckets};
+use crate::prices::{Bill, Charge, InputBuckets, Model, Pricer, answer_usage, input_buckets};
 use crate::segments::{COMPACTION_PASS, Gap};
 use crate::stable_hash::StableHash;
 
@@ -115,8 +115,7 @@ impl TimelineEntry<'_> {
         agents.is_some_and(|(own, other)| own != other)
     }
 
-    /// Cache reads, cache writes and fresh input.
-    pub(crate) fn buckets(&self) -> [u64; 3] {
+    pub(crate) fn buckets(&self) -> InputBuckets {
         input_buckets(answer_usage(self.call))
     }
 
@@ -150,12 +149,12 @@ impl PromptLayout {
         let (sizes, hidden_tokens) = block_sizes(call);
         let gap = Gap::of(call).before_block;
         let mut position = 0;
-        let place = |(index, size): (usize, &Option<u64>)| {
+        let mut positions = Vec::with_capacity(sizes.len());
+        for (index, size) in sizes.iter().enumerate() {
             let start = position + if index == gap { hidden_tokens } else { 0 };
             position = start + size.unwrap_or(0);
-            size.map(|_| start..position)
-        };
-        let positions = sizes.iter().enumerate().map(place).collect();
+            positions.push(size.map(|_| start..position));
+        }
         let keys =
             call.prompt.iter().zip(&sizes).map(|(block, size)| key_of(block) ^ u64::from(size.is_none()));
         Self { keys: keys.collect(), positions, hidden_tokens, index: OnceCell::new() }

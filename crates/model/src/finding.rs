@@ -58,7 +58,9 @@ impl Finding {
                 merged.push(finding);
                 continue;
             };
-            first.wasted = first.wasted.into_iter().chain(finding.wasted).reduce(|sum, cost| sum + cost);
+            if let Some(cost) = finding.wasted {
+                first.wasted = Some(first.wasted.unwrap_or(Money::ZERO) + cost);
+            }
             first.span_ids.extend(finding.span_ids);
         }
         merged

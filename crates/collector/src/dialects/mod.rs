@@ -65,6 +65,8 @@ pub(crate) fn read(reading: &mut Reading) {
     reading.span.kind = kind.unwrap_or(reading.span.kind);
     common::read_failure(reading);
     common::read_identity(reading);
-    recognised.iter().for_each(|dialect| (dialect.read)(reading));
+    for dialect in &recognised {
+        (dialect.read)(reading);
+    }
     common::read_the_rest(reading);
 }

@@ -235,7 +235,9 @@ impl<'a, 't> Reading<'a, 't> {
         let billing = &mut self.facts.billing;
         // Compaction replaces the counts, so it has the last word.
         self.provider_usage.sort_by_key(ProviderUsage::has_compaction);
-        self.provider_usage.iter().for_each(|usage| usage.inform(&mut self.counts, billing));
+        for usage in &self.provider_usage {
+            usage.inform(&mut self.counts, billing);
+        }
         if self.span.kind == SpanKind::Embedding {
             fill(&mut self.counts.input, self.counts.total);
         }

@@ -127,6 +127,8 @@ fn read_embedded(reading: &mut Reading) {
         None => return,
     };
     let mut writer = MessageWriter::new(reading.texts, Role::User);
-    values.iter().filter_map(Value::as_str).for_each(|value| writer.text(&Json::unquoted(value)));
+    for value in values.iter().filter_map(Value::as_str) {
+        writer.text(&Json::unquoted(value));
+    }
     reading.prompt.messages = writer.finish();
 }

@@ -60,7 +60,9 @@ impl LogIds {
 }
 
 fn next(counter: &mut u32) -> u32 {
-    std::mem::replace(counter, counter.saturating_add(1))
+    let current = *counter;
+    *counter = current.saturating_add(1);
+    current
 }
 
 fn span_id(hash: ContentHash) -> SpanId {

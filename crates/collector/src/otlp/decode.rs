@@ -135,9 +135,13 @@ struct DecodedScope {
 
 impl Decoder<'_> {
     fn request(&mut self, reader: &mut impl Reader, signal: Signal) -> Read {
-        let fields = if signal == Signal::Logs { LOGS_REQUEST } else { TRACES_REQUEST };
+        let (fields, own_field) = if signal == Signal::Logs {
+            (LOGS_REQUEST, "resourceLogs")
+        } else {
+            (TRACES_REQUEST, "resourceSpans")
+        };
         reader.message(fields, |reader, field| {
-            if field != fields[0].1 {
+            if field != own_field {
                 self.decoded.warn(WRONG_SIGNAL);
                 return reader.skip();
             }

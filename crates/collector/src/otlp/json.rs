@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD};
 
 use super::DecodeError;
-use super::reader::{FieldNames, NumberEncoding, Read, Reader};
+use super::reader::{FieldNames, Read, Reader, WireNumber};
 use super::values::lossy_text;
 
 pub(super) struct JsonReader<'a> {
@@ -183,11 +183,11 @@ fn parse<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     std::str::from_utf8(text).ok()?.parse().ok()
 }
 
-fn parse_number(text: &[u8]) -> Option<NumberEncoding> {
-    parse(text).map(NumberEncoding::Whole).or_else(|| {
+fn parse_number(text: &[u8]) -> Option<WireNumber> {
+    parse(text).map(WireNumber::Whole).or_else(|| {
         let number: f64 = parse(text)?;
         let is_whole = number.fract() == 0.0 && number.abs() < 1e30;
-        Some(if is_whole { NumberEncoding::Whole(number as i128) } else { NumberEncoding::Other(number) })
+        Some(if is_whole { WireNumber::Whole(number as i128) } else { WireNumber::Other(number) })
     })
 }
 
@@ -272,7 +272,7 @@ impl Reader for JsonReader<'_> {
         Ok(self.scalar()?.and_then(|text| parse_id(&text)))
     }
 
-    fn number(&mut self) -> Read<Option<NumberEncoding>> {
+    fn number(&mut self) -> Read<Option<WireNumber>> {
         self.scalar_as(parse_number)
     }
 

@@ -66,7 +66,8 @@ impl<'a> Meter<'a> {
     }
 
     pub fn reserve_used(&mut self) -> Result<(), DecodeError> {
-        let missing = self.used - std::mem::replace(&mut self.reserved, self.used);
+        let missing = self.used - self.reserved;
+        self.reserved = self.used;
         if (self.reserve)(missing) { Ok(()) } else { Err(DecodeError::NoMemory) }
     }
 }

@@ -1,7 +1,7 @@
 //! The protobuf wire format.
 
 use super::DecodeError;
-use super::reader::{FieldNames, NumberEncoding, Read, Reader};
+use super::reader::{FieldNames, Read, Reader, WireNumber};
 
 /// The value of the field being visited.
 #[derive(Clone, Copy)]
@@ -118,11 +118,11 @@ impl Reader for ProtobufReader<'_> {
         })
     }
 
-    fn number(&mut self) -> Read<Option<NumberEncoding>> {
+    fn number(&mut self) -> Read<Option<WireNumber>> {
         Ok(match self.payload {
-            Payload::Varint(bits) => Some(NumberEncoding::Whole(bits.cast_signed().into())),
-            Payload::Fixed64(number) => Some(NumberEncoding::Whole(number.into())),
-            Payload::Fixed32(number) => Some(NumberEncoding::Whole(number.into())),
+            Payload::Varint(bits) => Some(WireNumber::Whole(bits.cast_signed().into())),
+            Payload::Fixed64(number) => Some(WireNumber::Whole(number.into())),
+            Payload::Fixed32(number) => Some(WireNumber::Whole(number.into())),
             Payload::Delimited(_) => self.mismatch(),
         })
     }
@@ -139,7 +139,7 @@ impl Reader for ProtobufReader<'_> {
     }
 
     fn enumeration(&mut self, _: fn(&str) -> Option<i32>) -> Read<i32> {
-        Ok(self.number()?.and_then(NumberEncoding::to).unwrap_or(0))
+        Ok(self.number()?.and_then(WireNumber::to).unwrap_or(0))
     }
 
     fn first_mismatch(&self) -> Option<usize> {

@@ -22,7 +22,7 @@ pub(super) trait Reader: Sized {
     fn bytes(&mut self) -> Read<Option<Vec<u8>>>;
     /// All zero when empty, and `None` when it is not an id of this length.
     fn id<const LENGTH: usize>(&mut self) -> Read<Option<[u8; LENGTH]>>;
-    fn number(&mut self) -> Read<Option<NumberEncoding>>;
+    fn number(&mut self) -> Read<Option<WireNumber>>;
     fn double(&mut self) -> Read<Option<f64>>;
     fn flag(&mut self) -> Read<Option<bool>>;
     /// `number_of` is given the last word of a name: `CLIENT` for `SPAN_KIND_CLIENT`.
@@ -32,12 +32,12 @@ pub(super) trait Reader: Sized {
 
 /// JSON may hold a fraction where an integer belongs.
 #[derive(Clone, Copy)]
-pub(super) enum NumberEncoding {
+pub(super) enum WireNumber {
     Whole(i128),
     Other(f64),
 }
 
-impl NumberEncoding {
+impl WireNumber {
     pub fn to<T: TryFrom<i128>>(self) -> Option<T> {
         match self {
             Self::Whole(number) => number.try_into().ok(),

@@ -3,7 +3,7 @@
 use spanledger_model::{Attributes, Timestamp, Value};
 
 use super::outcome::{Decoded, Meter};
-use super::reader::{FieldNames, NumberEncoding, Read, Reader};
+use super::reader::{FieldNames, Read, Reader, WireNumber};
 
 /// Bounds the recursion here and in all that walks a [`Value`] later.
 const MAX_DEPTH: usize = 64;
@@ -27,7 +27,7 @@ pub(super) fn lossy_text(bytes: Vec<u8>) -> String {
 }
 
 pub(super) fn read_count(reader: &mut impl Reader) -> Read<u32> {
-    Ok(reader.number()?.and_then(NumberEncoding::to).unwrap_or(0))
+    Ok(reader.number()?.and_then(WireNumber::to).unwrap_or(0))
 }
 
 pub(super) struct Decoder<'a> {
@@ -44,7 +44,7 @@ impl Decoder<'_> {
 
     /// Zero stands for an unknown time.
     pub fn time(&mut self, reader: &mut impl Reader) -> Read<Timestamp> {
-        let time = reader.number()?.and_then(NumberEncoding::to).map(Timestamp);
+        let time = reader.number()?.and_then(WireNumber::to).map(Timestamp);
         Ok(time.filter(|time| (Timestamp::MIN..Timestamp::MAX).contains(time)).unwrap_or_else(|| {
             self.decoded.warn(BAD_TIME);
             Timestamp::MIN

@@ -52,9 +52,15 @@ impl Detector {
             confirm,
         };
         let mut rules = Vec::new();
-        rules.extend(config.email.then(|| built_in("email", EMAIL, confirm_email)));
-        rules.extend(config.card.then(|| built_in("card", CARD, confirm_card)));
-        rules.extend(config.phone.then(|| built_in("phone", PHONE, confirm_number)));
+        if config.email {
+            rules.push(built_in("email", EMAIL, confirm_email));
+        }
+        if config.card {
+            rules.push(built_in("card", CARD, confirm_card));
+        }
+        if config.phone {
+            rules.push(built_in("phone", PHONE, confirm_number));
+        }
         rules.extend(config.custom.iter().map(|(name, pattern)| DetectionRule {
             kind: format!("custom_{name}"),
             pattern: pattern.0.clone(),

@@ -63,8 +63,12 @@ pub(crate) fn strip_content(batch: &mut Batch) {
 
 fn strip_raw(raw: &mut RawSpan, texts: &TextSet) {
     keep_labels(&mut raw.attributes, texts);
-    raw.events.iter_mut().for_each(|event| keep_labels(&mut event.attributes, texts));
-    raw.links.iter_mut().for_each(|link| keep_labels(&mut link.attributes, texts));
+    for event in &mut raw.events {
+        keep_labels(&mut event.attributes, texts);
+    }
+    for link in &mut raw.links {
+        keep_labels(&mut link.attributes, texts);
+    }
     match &mut raw.log_body {
         Some(body) => *body = Value::Empty,
         None => raw.status_message.clear(),
@@ -78,8 +82,12 @@ fn strip_span(span: &mut Span, texts: &TextSet) {
         let status = failure.http_status.map(|status| format!("HTTP {status}"));
         failure.message = failure.error_type.clone().or(status).unwrap_or_else(|| "error".into());
     }
-    span.guardrails.iter_mut().for_each(|check| check.reason = None);
-    span.scores.iter_mut().for_each(|score| score.explanation = None);
+    for check in &mut span.guardrails {
+        check.reason = None;
+    }
+    for score in &mut span.scores {
+        score.explanation = None;
+    }
     if let Some(model) = &mut span.model {
         model.settings = model.settings.as_deref().and_then(|settings| scalar_settings(settings, texts));
     }

@@ -37,8 +37,13 @@ impl Redactor {
     }
 
     pub fn redact(&self, project: &Project, spans: &mut [RawSpan]) -> Redactions {
-        let mut pass =
-            Pass { redactor: self, project, seen: Default::default(), redactions: Redactions::default() };
+        let mut pass = Pass {
+            redactor: self,
+            project,
+            seen_plain: HashMap::default(),
+            seen_json: HashMap::default(),
+            redactions: Redactions::default(),
+        };
         if self.detector.is_off() {
             return pass.redactions;
         }
@@ -83,8 +88,10 @@ impl Redactions {
 struct Pass<'a> {
     redactor: &'a Redactor,
     project: &'a Project,
-    /// The long texts scanned so far: plain ones, and JSON as it was spelt.
-    seen: [HashMap<Box<str>, Option<String>>; 2],
+    /// The long plain texts scanned so far.
+    seen_plain: HashMap<Box<str>, Option<String>>,
+    /// The long JSON texts scanned so far, as they were written.
+    seen_json: HashMap<Box<str>, Option<String>>,
     redactions: Redactions,
 }
 
@@ -127,7 +134,11 @@ impl Pass<'_> {
     fn value(&mut self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) => self.rewrite(key, text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(key, item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.value(key, item);
+                }
+            }
             Value::Map(entries) => self.attributes(entries),
             Value::Bytes(bytes) => {
                 if let Some(redacted) =
@@ -170,12 +181,16 @@ impl Pass<'_> {
         if text.len() < MIN_REMEMBERED_BYTES {
             return scan(self);
         }
-        if let Some(known) = self.seen[usize::from(is_json)].get(text) {
+        if let Some(known) = self.seen(is_json).get(text) {
             return known.clone();
         }
         let redacted = scan(self);
-        self.seen[usize::from(is_json)].insert(text.into(), redacted.clone());
+        self.seen(is_json).insert(text.into(), redacted.clone());
         redacted
+    }
+
+    fn seen(&mut self, is_json: bool) -> &mut HashMap<Box<str>, Option<String>> {
+        if is_json { &mut self.seen_json } else { &mut self.seen_plain }
     }
 
     /// Scans each string as it reads once unescaped, so that no escape hides a value or is cut in two.

@@ -48,7 +48,7 @@ fn is_usable(entry: &TimelineEntry, earlier: &TimelineEntry) -> bool {
 
 /// The commonest case by far, which needs no search: the latest prompt, with more at its end, read from the cache.
 fn is_plain_continuation(entry: &TimelineEntry, latest: &TimelineEntry) -> bool {
-    entry.shape().keys.starts_with(&latest.shape().keys) && entry.buckets()[0] * 10 >= entry.input() * 9
+    entry.shape().keys.starts_with(&latest.shape().keys) && entry.buckets().read * 10 >= entry.input() * 9
 }
 
 /// `candidates` are in order, the latest first, and stay so.

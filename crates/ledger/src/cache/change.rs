@@ -12,7 +12,8 @@ use crate::timeline::TimelineEntry;
 use crate::wording::HIDDEN_SECRET;
 
 /// An excerpt's bytes before and after the place of the change.
-const EXCERPT_BYTES: (usize, usize) = (48, 72);
+const EXCERPT_BYTES_BEFORE: usize = 48;
+const EXCERPT_BYTES_AFTER: usize = 72;
 
 /// The comparison must have parted at a block that both prompts have.
 pub(super) fn locate(
@@ -106,8 +107,8 @@ fn segment_at(call: &Call, block: usize, offset: u32) -> (SegmentKind, Option<St
 }
 
 fn around(text: &str, offset: usize) -> Range<usize> {
-    text.floor_char_boundary(offset.saturating_sub(EXCERPT_BYTES.0))
-        ..text.floor_char_boundary(offset + EXCERPT_BYTES.1)
+    text.floor_char_boundary(offset.saturating_sub(EXCERPT_BYTES_BEFORE))
+        ..text.floor_char_boundary(offset + EXCERPT_BYTES_AFTER)
 }
 
 /// Whether a clock or an id stands at this place.

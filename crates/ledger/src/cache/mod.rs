@@ -18,6 +18,7 @@ use serde_json::Value;
 use spanledger_model::{CacheDiagnosis, CacheOutcome, Culprit, Finding, Money, TextSource};
 
 use crate::models::CachePolicy;
+use crate::prices::InputBuckets;
 use crate::segments::is_instruction;
 use crate::timeline::{CallTimeline, TimelineEntry};
 use crate::wording::{grouped, rough_duration};
@@ -51,7 +52,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
     pub(crate) fn diagnose(&mut self, entry: &TimelineEntry<'a>) -> CacheVerdict {
         let call = entry.call;
         let policy = entry.model.family.cache_policy();
-        let [read, write, _] = entry.buckets();
+        let InputBuckets { read, write, .. } = entry.buckets();
         if call.is_embedding {
             return lossless(
                 entry,
@@ -91,7 +92,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
 
     /// Without the prompt, only a read of about all that the last call left in the cache can be told for a hit.
     fn by_usage_alone(&self, entry: &TimelineEntry<'a>, policy: CachePolicy) -> CacheVerdict {
-        let [read, write, _] = entry.buckets();
+        let InputBuckets { read, write, .. } = entry.buckets();
         let is_own = |other: &&TimelineEntry| {
             other.model.identity == entry.model.identity && !entry.is_by_other_agent_than(other)
         };
@@ -122,10 +123,10 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         policy: CachePolicy,
     ) -> CacheVerdict {
         let earlier = comparison.earlier;
-        let [read, write, _] = entry.buckets();
+        let InputBuckets { read, write, .. } = entry.buckets();
         let in_both = tokens_in_both(entry, comparison);
         // Some libraries report reads and never writes.
-        let has_silent_writes = entry.call.usage.cache_write_tokens.is_none() && earlier.buckets()[0] > 0;
+        let has_silent_writes = entry.call.usage.cache_write_tokens.is_none() && earlier.buckets().read > 0;
         let is_unrequested = policy.is_explicit && read + write == 0 && !has_silent_writes;
         let reusable = if is_unrequested { in_both } else { in_both.min(left_in_cache(earlier, policy)) };
         let leeway = match comparison.relation {
@@ -226,7 +227,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         let same_model = |other: &&TimelineEntry| other.model.identity == earlier.model.identity;
         let mut writers =
             [earlier].into_iter().chain(self.timeline.before_in_session(earlier).filter(same_model));
-        let last_writer = writers.find(|other| other.buckets()[1] > 0).unwrap_or(entry);
+        let last_writer = writers.find(|other| other.buckets().write > 0).unwrap_or(entry);
         let is_long = last_writer.call.facts.billing.long_cache_write_tokens > Some(0);
         let (surely, at_most) = policy.lifetime?;
         policy.long_lifetime.filter(|_| is_long).or(Some(if comparison.relation == PromptRelation::Changed {
@@ -283,7 +284,7 @@ fn tokens_in_both(entry: &TimelineEntry, comparison: &PromptComparison) -> u64 {
 
 /// A cache with breakpoints holds only what was read or written.
 fn left_in_cache(entry: &TimelineEntry, policy: CachePolicy) -> u64 {
-    let [read, write, _] = entry.buckets();
+    let InputBuckets { read, write, .. } = entry.buckets();
     if policy.is_explicit && entry.call.usage.cache_write_tokens.is_some() {
         read + write
     } else {

@@ -86,7 +86,9 @@ impl<'a> Sequence<'a> {
     fn new(forest: &'a Forest<'a>, requests: &'a [ProviderRequest<'a>]) -> Self {
         let mut request_of = vec![None; forest.nodes().len()];
         for (index, request) in requests.iter().enumerate() {
-            request.spans.iter().for_each(|node| request_of[*node] = Some(index));
+            for node in &request.spans {
+                request_of[*node] = Some(index);
+            }
         }
         let mut by_trace = vec![Vec::new(); forest.trace_ids().len()];
         for node in forest.nodes().filter(|node| request_of[*node].is_some()) {

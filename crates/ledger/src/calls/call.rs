@@ -82,7 +82,9 @@ fn merged_facts(by_trust: &[&Span]) -> ModelFacts {
     let mut accounts = by_trust.iter().filter_map(|span| span.model.as_deref());
     let mut facts = accounts.next().cloned().unwrap_or_default();
     let usage = facts.usage;
-    accounts.for_each(|other| fill_facts(&mut facts, other));
+    for other in accounts {
+        fill_facts(&mut facts, other);
+    }
     if (facts.usage.input_tokens, facts.usage.output_tokens) != (usage.input_tokens, usage.output_tokens) {
         facts.billing.unexplained_tokens = None;
     }

@@ -30,7 +30,9 @@ pub(super) struct Inheritance<'a> {
 impl<'a> Inheritance<'a> {
     pub fn new(forest: &'a Forest<'a>, requests: &[ProviderRequest]) -> Self {
         let mut is_request = vec![false; forest.nodes().len()];
-        requests.iter().flat_map(|request| &request.spans).for_each(|node| is_request[*node] = true);
+        for node in requests.iter().flat_map(|request| &request.spans) {
+            is_request[*node] = true;
+        }
         let has_heirs = forest.any_below(|node| is_request[node]);
         let mut handed_down: Vec<Option<Rc<Inherited>>> = vec![None; forest.nodes().len()];
         for node in forest.top_down().filter(|node| has_heirs[*node]) {
@@ -71,8 +73,12 @@ impl<'a> Inheritance<'a> {
     /// A trace lies in one session, whatever its spans say.
     pub fn context(&self, nodes: &[Node], trace: &Context) -> Context {
         let mut context = Context { session_id: trace.session_id.clone(), ..Context::default() };
-        nodes.iter().for_each(|node| fill_context(&mut context, &self.forest[*node].context));
-        self.above(nodes).for_each(|inherited| fill_context(&mut context, &inherited.context));
+        for node in nodes {
+            fill_context(&mut context, &self.forest[*node].context);
+        }
+        for inherited in self.above(nodes) {
+            fill_context(&mut context, &inherited.context);
+        }
         // The trace's agent and prompt may be those of another branch.
         let shared = Context { agent: None, prompt_name: None, prompt_version: None, ..trace.clone() };
         fill_context(&mut context, &shared);

@@ -36,7 +36,9 @@ pub(super) fn errors(
     let mark = |events: &[FoundEvent], wanted: fn(&Event) -> bool| {
         let mut marked = vec![false; forest.nodes().len()];
         let nodes = events.iter().filter(|found| wanted(&found.event)).flat_map(|found| &found.nodes);
-        nodes.for_each(|node| marked[*node] = true);
+        for node in nodes {
+            marked[*node] = true;
+        }
         marked
     };
     let (retried, blocked) = (mark(attempts, |event| event.failed), mark(hits, |_| true));
@@ -44,7 +46,9 @@ pub(super) fn errors(
     for spans in
         requests.iter().map(|request| &request.spans).chain(tool_calls.iter().map(|call| &call.spans))
     {
-        spans.iter().for_each(|node| groups[*node] = Some(spans));
+        for node in spans {
+            groups[*node] = Some(spans);
+        }
     }
     let owners = forest.nearest_above(|node| groups[node].is_some() || forest[node].kind != SpanKind::Other);
     let is_plumbing = |node: Node| {
@@ -60,7 +64,8 @@ pub(super) fn errors(
     let mut found = Vec::new();
     for node in forest.nodes().filter(|node| is_open(*node) && !blocked[*node] && !explained_below[*node]) {
         let nodes = groups[node].map_or_else(|| vec![node], <[Node]>::to_vec);
-        if !std::mem::replace(&mut listed[nodes[0]], true) {
+        if !listed[nodes[0]] {
+            listed[nodes[0]] = true;
             let model = models.get(&nodes[0]).copied().flatten();
             found.push(FoundEvent { event: describe(forest, &nodes, model), nodes });
         }

@@ -68,18 +68,25 @@ pub(super) fn has_tokens(usage: Usage) -> bool {
 
 /// The fullest account of each part of a prompt. Of equally full ones, the first.
 pub(super) fn fullest_prompt(prompts: &[&[Block]]) -> Vec<Block> {
-    let parts: Vec<[&[Block]; 3]> = prompts.iter().map(|prompt| split_prompt(prompt)).collect();
-    let best = (0..3).map(|part| fullest(parts.iter().map(|parts| parts[part])));
-    best.flatten().cloned().collect()
+    let parts: Vec<SplitPrompt> = prompts.iter().map(|prompt| split_prompt(prompt)).collect();
+    let tools = fullest(parts.iter().map(|parts| parts.tools));
+    let system = fullest(parts.iter().map(|parts| parts.system));
+    let messages = fullest(parts.iter().map(|parts| parts.messages));
+    [tools, system, messages].concat()
 }
 
-/// Tool definitions, system text and messages.
-fn split_prompt(prompt: &[Block]) -> [&[Block]; 3] {
+struct SplitPrompt<'a> {
+    tools: &'a [Block],
+    system: &'a [Block],
+    messages: &'a [Block],
+}
+
+fn split_prompt(prompt: &[Block]) -> SplitPrompt<'_> {
     let tools = prompt.iter().take_while(|block| block.kind == BlockKind::ToolDefinition).count();
     let (tools, rest) = prompt.split_at(tools);
     let (system, messages) =
         rest.split_at(rest.iter().take_while(|block| block.role == Role::System).count());
-    [tools, system, messages]
+    SplitPrompt { tools, system, messages }
 }
 
 /// Libraries space and wrap the same text differently, so a slightly longer account does not displace an earlier one.
@@ -87,8 +94,12 @@ fn split_prompt(prompt: &[Block]) -> [&[Block]; 3] {
 pub(super) fn fullest<'a>(accounts: impl Iterator<Item = &'a [Block]>) -> &'a [Block] {
     let whole = |blocks: &[Block]| blocks.iter().filter(|block| !block.cut && block.text.bytes > 0).count();
     let bytes = |blocks: &[Block]| blocks.iter().map(|block| u64::from(block.text.bytes)).sum::<u64>();
-    accounts.fold(&[], |best, next| {
+    let mut best: &[Block] = &[];
+    for next in accounts {
         let is_fuller = whole(next) > whole(best) && bytes(next) >= bytes(best) / 2;
-        if best.is_empty() || is_fuller || bytes(next) > bytes(best) * 3 / 2 { next } else { best }
-    })
+        if best.is_empty() || is_fuller || bytes(next) > bytes(best) * 3 / 2 {
+            best = next;
+        }
+    }
+    best
 }

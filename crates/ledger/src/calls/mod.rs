@@ -51,7 +51,9 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     for found in tool_events.chain(attempts).chain(hits).chain(errors) {
         ledgers[forest.trace_of(found.nodes[0])].events.push(inheritance.place(found));
     }
-    ledgers.iter_mut().for_each(traces::close_ledger);
+    for ledger in &mut ledgers {
+        traces::close_ledger(ledger);
+    }
     ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
     ledgers
 }

@@ -68,17 +68,25 @@ fn merge_nested(forest: &Forest, tools: &mut Vec<Node>, sets: &mut Sets) {
             beneath.entry(host).or_default().push(tool);
         }
     }
-    tools.retain(|tool| match beneath.get(tool).map(Vec::as_slice) {
-        Some([only]) => sets.join(*tool, *only).is_some(),
-        other => other.is_none(),
-    });
+    for tool in std::mem::take(tools) {
+        let is_call = match beneath.get(&tool).map(Vec::as_slice) {
+            None => true,
+            Some([only]) => sets.join(tool, *only).is_some(),
+            Some(_) => false,
+        };
+        if is_call {
+            tools.push(tool);
+        }
+    }
 }
 
 fn merge_duplicates(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
     let candidates = groups.iter().map(|spans| {
         let extent_of = |node: Node| Extent::of(&forest[node], forest.trace_of(node));
         let mut extent = extent_of(spans[0]);
-        spans[1..].iter().for_each(|node| extent.include(&extent_of(*node)));
+        for node in &spans[1..] {
+            extent.include(&extent_of(*node));
+        }
         Candidate { key: (links.family(spans[0]), name(&forest[spans[0]])), id: spans[0], extent }
     });
     let agree = |first: Node, second: Node| is_same_tool(&forest[first], &forest[second]);
@@ -89,9 +97,13 @@ fn merge_duplicates(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: 
 
 fn groups(forest: &Forest, tools: &[Node], sets: &Sets) -> Vec<Vec<Node>> {
     let mut by_leader: HashMap<Node, Vec<Node>> = HashMap::default();
-    tools.iter().for_each(|tool| by_leader.entry(sets.leader(*tool)).or_default().push(*tool));
+    for tool in tools {
+        by_leader.entry(sets.leader(*tool)).or_default().push(*tool);
+    }
     let mut groups: Vec<Vec<Node>> = by_leader.into_values().collect();
-    groups.iter_mut().for_each(|spans| forest.sort_by_start(spans));
+    for spans in &mut groups {
+        forest.sort_by_start(spans);
+    }
     groups.sort_by_key(|spans| spans[0]);
     groups
 }

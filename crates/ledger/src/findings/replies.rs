@@ -107,7 +107,7 @@ impl<'x> ReplyJudge<'x> {
         spans: &ToolSpans,
     ) -> Option<(String, &'static str)> {
         let mut definitions = call.prompt.iter().take_while(|block| block.kind == BlockKind::ToolDefinition);
-        let is_list_whole = definitions.clone().count() > 0
+        let is_list_whole = definitions.clone().next().is_some()
             && definitions.clone().all(|definition| definition.name.is_some() && !definition.cut)
             && !call.notices.contains(&Notice::AttributesDropped);
         let Some(definition) = definitions.find(|definition| definition.name.as_deref() == Some(tool)) else {

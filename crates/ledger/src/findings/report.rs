@@ -90,7 +90,11 @@ impl<'r> TraceFindings<'r> {
         let mut findings = Finding::merge(self.findings);
         for finding in &mut findings {
             let mut seen = HashSet::default();
-            finding.span_ids.retain(|span_id| seen.insert(*span_id));
+            for span_id in std::mem::take(&mut finding.span_ids) {
+                if seen.insert(span_id) {
+                    finding.span_ids.push(span_id);
+                }
+            }
             finding.span_ids.truncate(MAX_EVIDENCE);
             finding.message = without_secrets(&finding.message);
             finding.subject = without_secrets(&finding.subject);

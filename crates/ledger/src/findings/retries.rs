@@ -32,15 +32,16 @@ pub(super) fn find_storms(events: &[Event], entries: &[&TimelineEntry], report: 
 fn is_storm(retries: &[&Event]) -> bool {
     // A retry ends where the next attempt begins, so the retries of one request form a chain.
     let mut chain_ending_at = foldhash::HashMap::default();
-    let mut extend_chain = |retry: &&Event| {
+    for retry in retries {
         let length = chain_ending_at.remove(&retry.start).unwrap_or(0) + 1;
+        if length >= RETRIES_OF_ONE_REQUEST {
+            return true;
+        }
         chain_ending_at.insert(retry.end, length);
-        length
-    };
-    retries.iter().any(|retry| extend_chain(retry) >= RETRIES_OF_ONE_REQUEST)
-        || retries
-            .windows(RETRIES_IN_A_BURST)
-            .any(|burst| burst[burst.len() - 1].start.since(burst[0].start) <= BURST)
+    }
+    retries
+        .windows(RETRIES_IN_A_BURST)
+        .any(|burst| burst[burst.len() - 1].start.since(burst[0].start) <= BURST)
 }
 
 fn report_storm(retries: &[&Event], entries: &[&TimelineEntry], report: &mut TraceFindings) {

@@ -193,13 +193,17 @@ impl<'x> ToolJudge<'x> {
     ) -> Vec<Vec<&'i T>> {
         let items: Vec<&T> = items.collect();
         let mut counts: HashMap<K, usize> = HashMap::default();
-        items.iter().for_each(|item| *counts.entry(key(item)).or_default() += 1);
+        for item in &items {
+            *counts.entry(key(item)).or_default() += 1;
+        }
         let mut positions = HashMap::default();
         let mut groups: Vec<Vec<&T>> = Vec::new();
         for item in items.into_iter().filter(|item| counts[&key(item)] > 1) {
             let arguments = arguments(item).map(|text| self.canonical(text));
             let position = *positions.entry((key(item), arguments)).or_insert(groups.len());
-            groups.resize_with(groups.len().max(position + 1), Vec::new);
+            if position == groups.len() {
+                groups.push(Vec::new());
+            }
             groups[position].push(item);
         }
         groups.retain(|group| group.len() > 1);

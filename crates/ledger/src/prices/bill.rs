@@ -65,7 +65,7 @@ pub(crate) struct Bill {
 
 impl Bill {
     pub(super) fn new(rates: Rates, usage: Usage, long_cache_write: u64) -> Self {
-        let [read, write, fresh] = input_buckets(usage);
+        let InputBuckets { read, write, fresh } = input_buckets(usage);
         let long_write = long_cache_write.min(write);
         let output = usage.output_tokens.unwrap_or(0);
         let reasoning = usage.reasoning_tokens.unwrap_or(0).min(output);
@@ -113,9 +113,16 @@ impl Bill {
 }
 
 /// Cache reads, cache writes and fresh input, which add up to the input whatever was reported.
-pub(crate) fn input_buckets(usage: Usage) -> [u64; 3] {
+#[derive(Clone, Copy)]
+pub(crate) struct InputBuckets {
+    pub(crate) read: u64,
+    pub(crate) write: u64,
+    pub(crate) fresh: u64,
+}
+
+pub(crate) fn input_buckets(usage: Usage) -> InputBuckets {
     let input = usage.input_tokens.unwrap_or(0);
     let read = usage.cache_read_tokens.unwrap_or(0).min(input);
     let write = usage.cache_write_tokens.unwrap_or(0).min(input - read);
-    [read, write, input - read - write]
+    InputBuckets { read, write, fresh: input - read - write }
 }

@@ -49,7 +49,8 @@ impl ListedModel {
         self.probe(list, family, at, input, None)
     }
 
-    /// `None` where the list has no rates for the tier. Before it has them, they keep their later proportions.
+    /// `None` where the list has no rates for the tier. For calls older than a tier's first listed price,
+    /// we apply the tier's later discount or surcharge.
     pub(super) fn tier_rates(
         &self,
         list: &Calculator,

@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use bill::Rates;
-pub(crate) use bill::{Bill, cost_of_tokens, input_buckets};
+pub(crate) use bill::{Bill, InputBuckets, cost_of_tokens, input_buckets};
 pub(crate) use catalog::{BUILT_IN_LIST, Catalog, Model};
 use foldhash::HashMap;
 use spanledger_model::{Billing, Call, CostSource, EventKind, Money, Notice, TraceLedger, Usage};
@@ -65,7 +65,12 @@ impl<'a> Pricer<'a> {
         for event in &mut ledger.events {
             if matches!(event.kind, EventKind::Retry | EventKind::Fallback | EventKind::Error) {
                 let billed = event.span_ids.first().and_then(|span_id| failed_costs.get(span_id));
-                event.cost = billed.filter(|(call_id, _)| counted.insert(*call_id)).map(|(_, cost)| *cost);
+                event.cost = None;
+                if let Some((call_id, cost)) = billed
+                    && counted.insert(*call_id)
+                {
+                    event.cost = Some(*cost);
+                }
             }
         }
         ledger.add_up();
@@ -88,9 +93,9 @@ impl<'a> Pricer<'a> {
     }
 
     pub(crate) fn model(&mut self, call: &Call) -> Rc<Model<'a>> {
-        let names = names_of(call);
-        let resolve = || Rc::new(self.catalog.resolve(names[0], names[1], names[2]));
-        Rc::clone(self.models.entry(hash_of_names(names).finish()).or_insert_with(resolve))
+        let names = ModelNames::of(call);
+        let resolve = || Rc::new(self.catalog.resolve(names.provider, names.model, names.request_model));
+        Rc::clone(self.models.entry(names.stable_hash().finish()).or_insert_with(resolve))
     }
 
     pub(crate) fn charge(&mut self, call: &Call) -> Option<Charge> {
@@ -129,7 +134,7 @@ impl<'a> Pricer<'a> {
         }
         let listed = model.listed.as_ref()?;
         let period = (call.start.0 / RATE_PERIOD_NANOS) as u64;
-        let key = hash_of_names(names_of(call)).and_number(period).and(tier.unwrap_or("")).finish();
+        let key = ModelNames::of(call).stable_hash().and_number(period).and(tier.unwrap_or("")).finish();
         let known = self.listed_rates.entry(key).or_default();
         let rates = match known.iter().find(|(inputs, _)| inputs.contains(&input)) {
             Some((_, rates)) => *rates,
@@ -171,12 +176,27 @@ pub(crate) fn answer_usage(call: &Call) -> Usage {
     }
 }
 
-fn names_of(call: &Call) -> [Option<&str>; 3] {
-    [call.facts.provider.as_deref(), call.model.as_deref(), call.facts.request_model.as_deref()]
+/// The names by which a call's price is looked up.
+struct ModelNames<'c> {
+    provider: Option<&'c str>,
+    model: Option<&'c str>,
+    request_model: Option<&'c str>,
 }
 
-fn hash_of_names(names: [Option<&str>; 3]) -> StableHash {
-    names.into_iter().fold(StableHash::of(""), |hash, name| hash.and(name.unwrap_or("")))
+impl<'c> ModelNames<'c> {
+    fn of(call: &'c Call) -> Self {
+        Self {
+            provider: call.facts.provider.as_deref(),
+            model: call.model.as_deref(),
+            request_model: call.facts.request_model.as_deref(),
+        }
+    }
+
+    fn stable_hash(&self) -> StableHash {
+        StableHash::of(self.provider.unwrap_or(""))
+            .and(self.model.unwrap_or(""))
+            .and(self.request_model.unwrap_or(""))
+    }
 }
 
 /// Emitters write a cost of zero for a model that they don't know, so zero is no figure.

@@ -194,16 +194,23 @@ fn push_pieces(
     let mut starts = BTreeMap::from([(0, category)]);
     for (bytes, category) in marks {
         let beneath_end = starts.range(..=bytes.end).next_back().map(|(_, beneath)| beneath.clone());
-        starts.extract_if(bytes.clone(), |_, _| true).for_each(drop);
+        while let Some((&covered, _)) = starts.range(bytes.start..).next()
+            && covered < bytes.end
+        {
+            starts.remove(&covered);
+        }
         starts.extend(beneath_end.map(|beneath| (bytes.end, beneath)));
         starts.insert(bytes.start, category);
     }
-    let mut starts: Vec<(usize, SegmentKey)> =
-        starts.into_iter().filter(|(start, _)| *start < length).collect();
-    // The blank line between two sections is not worth a segment.
-    let ends: Vec<usize> = starts.iter().skip(1).map(|(start, _)| *start).chain([length]).collect();
-    let mut ends = ends.into_iter();
-    starts.retain(|(start, _)| ends.next().is_some_and(|end| *start == 0 || end - start > 2));
+    let mut candidates = starts.into_iter().filter(|(start, _)| *start < length).peekable();
+    let mut starts: Vec<(usize, SegmentKey)> = Vec::new();
+    while let Some((start, category)) = candidates.next() {
+        let end = candidates.peek().map_or(length, |(next, _)| *next);
+        // The blank line between two sections is not worth a segment.
+        if start == 0 || end - start > 2 {
+            starts.push((start, category));
+        }
+    }
     starts.dedup_by(|later, earlier| later.1 == earlier.1);
     for (position, (start, category)) in starts.iter().enumerate() {
         let end = starts.get(position + 1).map_or(length, |(next, _)| *next);

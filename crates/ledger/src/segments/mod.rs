@@ -31,7 +31,7 @@ use spanledger_model::{
 };
 
 use crate::notices::set_notice;
-use crate::prices::{Charge, Pricer, answer_usage, input_buckets};
+use crate::prices::{Charge, InputBuckets, Pricer, answer_usage, input_buckets};
 
 /// Labels further above a call than this are not looked for, which also ends a cycle of parents.
 const MAX_LABEL_DEPTH: usize = 256;
@@ -57,7 +57,9 @@ impl<'a> PromptSplitter<'a> {
         for span in all_spans {
             spans.entry(span.trace_id).and_modify(|of_trace| of_trace.push(span));
         }
-        spans.values_mut().for_each(|of_trace| of_trace.sort_by_key(|span| (span.start, span.span_id)));
+        for of_trace in spans.values_mut() {
+            of_trace.sort_by_key(|span| (span.start, span.span_id));
+        }
         let (cutter, estimator, identifier) =
             (Cutter::new(texts), Estimator::new(texts), Identifier::new(texts));
         Self { pricer, texts, spans, cutter, estimator, identifier }
@@ -100,7 +102,9 @@ impl<'a> PromptSplitter<'a> {
         let tokenizer = self.pricer.model(call).family.tokenizer();
         let estimates = self.estimator.estimate(&call.prompt, &pieces, tokenizer);
         let mut sizes = vec![0.0; call.prompt.len()];
-        pieces.iter().zip(&estimates).for_each(|(piece, estimate)| sizes[piece.block] += estimate.likely);
+        for (piece, estimate) in pieces.iter().zip(&estimates) {
+            sizes[piece.block] += estimate.likely;
+        }
         let seen = provider_edits::seen_blocks(call, &sizes, billed);
         let (pieces, estimates): (Vec<_>, Vec<_>) =
             pieces.into_iter().zip(estimates).filter(|(piece, _)| seen[piece.block]).unzip();
@@ -144,7 +148,7 @@ fn declared_tokens(label: &SegmentLabel, pieces: &[BlockPiece]) -> Option<u64> {
 
 /// Lays the shares end to end over the billed input, and joins those of one kind and label.
 fn gather(shares: &[Share], call: &Call, charge: Option<&Charge>) -> Vec<Segment> {
-    let [read, write, fresh] = input_buckets(answer_usage(call));
+    let InputBuckets { read, write, fresh } = input_buckets(answer_usage(call));
     let billed = read + write + fresh;
     let total_weight: f64 = shares.iter().map(|share| share.weight).sum();
     let mut segments: Vec<Segment> = Vec::new();

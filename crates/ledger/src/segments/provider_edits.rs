@@ -39,7 +39,9 @@ pub(super) fn seen_blocks(call: &Call, sizes: &[f64], billed: u64) -> Vec<bool> 
     };
     let of_kind = |kind| (first_message..prompt.len()).filter(move |index| prompt[*index].kind == kind);
     let cleared_uses = edit.cleared_tool_uses.unwrap_or(0) as usize;
-    of_kind(BlockKind::ToolResult).take(cleared_uses).for_each(|index| seen[index] = false);
+    for index in of_kind(BlockKind::ToolResult).take(cleared_uses) {
+        seen[index] = false;
+    }
     if cleared_uses == 0 {
         let clearable = of_kind(BlockKind::Reasoning).chain(of_kind(BlockKind::ToolResult));
         clear_oldest(clearable, edit.cleared_tokens.unwrap_or(0) as f64, sizes, &mut seen);
@@ -58,7 +60,8 @@ fn clear_oldest(blocks: impl Iterator<Item = usize>, mut tokens: f64, sizes: &[f
         if tokens <= sizes[index] / 2.0 {
             return;
         }
-        if std::mem::replace(&mut seen[index], false) {
+        if seen[index] {
+            seen[index] = false;
             tokens -= sizes[index];
         }
     }

@@ -11,7 +11,8 @@ use super::provider_edits::is_instruction;
 use crate::models::Tokenizer;
 
 /// The bill may pass the highest estimate by this factor and these tokens before content is taken to be missing.
-const TOLERANCE: (f64, f64) = (1.2, 8.0);
+const TOLERANCE_FACTOR: f64 = 1.2;
+const TOLERANCE_TOKENS: f64 = 8.0;
 /// An image in low detail.
 const MIN_MEDIUM_TOKENS: f64 = 85.0;
 /// What a medium is taken to be when other content is missing too.
@@ -94,7 +95,7 @@ impl Reconciler<'_> {
 
         let left = (self.billed - declared - tool_instructions - for_media).max(0.0);
         let is_whole =
-            gap.cause.is_none() && text.high > 0.0 && left <= text.high * TOLERANCE.0 + TOLERANCE.1;
+            gap.cause.is_none() && text.high > 0.0 && left <= text.high * TOLERANCE_FACTOR + TOLERANCE_TOKENS;
         // What is known to be missing was never nothing.
         let min_missing = if gap.cause.is_some() { (left / 200.0).max(1.0).min(left) } else { 0.0 };
         let for_text = if is_whole { left } else { text.likely.min(left - min_missing) };

@@ -71,7 +71,9 @@ mod tests {
         }
         check_counts(include_str!("vocabulary.rs"));
         for unit in ["a", "ab", " ", "=-", "東京都の", "ประเทศ"] {
-            (1..150).for_each(|times| check_counts(&unit.repeat(times)));
+            for times in 1..150 {
+                check_counts(&unit.repeat(times));
+            }
         }
     }
 

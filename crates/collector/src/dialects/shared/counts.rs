@@ -38,7 +38,9 @@ pub(crate) struct Counts {
 impl Counts {
     pub fn of_attributes<'a>(attributes: impl Iterator<Item = (&'a str, &'a Value)>) -> Self {
         let mut counts = Self::default();
-        attributes.for_each(|(name, value)| counts.note(name, number(value)));
+        for (name, value) in attributes {
+            counts.note(name, number(value));
+        }
         counts
     }
 

@@ -85,7 +85,9 @@ impl<'a> Json<'a> {
         let mut position = 0;
         while let Some(byte) = bytes.get(position) {
             if byte.is_ascii_whitespace() || b"{}[],:".contains(byte) {
-                compact.extend((!byte.is_ascii_whitespace()).then_some(char::from(*byte)));
+                if !byte.is_ascii_whitespace() {
+                    compact.push(char::from(*byte));
+                }
                 position += 1;
                 continue;
             }

@@ -74,7 +74,11 @@ impl TextReader<'_> {
         for item in json.items() {
             // LangChain sends a batch of prompts, which holds one.
             match item.is_array() && item.first().is_some_and(Json::is_object) {
-                true => item.items().for_each(|message| transcript.append(self.one_message(message, role))),
+                true => {
+                    for message in item.items() {
+                        transcript.append(self.one_message(message, role));
+                    }
+                }
                 false => transcript.append(self.one_message(item, role)),
             }
         }
@@ -125,7 +129,9 @@ impl TextReader<'_> {
                 Some(strings) => texts.content(strings, Role::System),
                 None => texts.messages_or_text(text, Role::System),
             };
-            transcript.blocks.iter_mut().for_each(|block| block.role = Role::System);
+            for block in &mut transcript.blocks {
+                block.role = Role::System;
+            }
             transcript
         })
     }

@@ -125,7 +125,9 @@ impl<'w, 't> MessageWriter<'w, 't> {
         if is_data || self.depth > MAX_DEPTH || !(content.is_array() || content.is_object()) {
             self.text(&content.text());
         } else if content.is_array() {
-            content.items().for_each(|part| self.content(part));
+            for part in content.items() {
+                self.content(part);
+            }
         } else {
             let part = content.object();
             if !self.part(&part) {
@@ -151,7 +153,9 @@ impl<'w, 't> MessageWriter<'w, 't> {
         match category(&kind) {
             Some(PartKind::Text) => self.contents(part.any(&["content", "text", "value", "refusal"])),
             Some(PartKind::Json) => {
-                part.any(&["value", "json"]).into_iter().for_each(|json| self.text(&json.text()))
+                if let Some(json) = part.any(&["value", "json"]) {
+                    self.text(&json.text());
+                }
             }
             Some(PartKind::Reasoning) => {
                 let words =
@@ -211,7 +215,9 @@ impl<'w, 't> MessageWriter<'w, 't> {
     }
 
     fn contents(&mut self, content: Option<Json>) {
-        content.into_iter().for_each(|content| self.content(content));
+        if let Some(content) = content {
+            self.content(content);
+        }
     }
 
     fn within(&mut self, text_as: Block, content: Option<Json>) {
@@ -221,7 +227,9 @@ impl<'w, 't> MessageWriter<'w, 't> {
     }
 
     pub fn tool_calls(&mut self, list: Json) {
-        list.items().for_each(|call| self.tool_call_in(&call.object()));
+        for call in list.items() {
+            self.tool_call_in(&call.object());
+        }
     }
 
     pub(super) fn tool_call_in(&mut self, call: &Object) {

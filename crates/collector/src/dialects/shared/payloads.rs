@@ -74,7 +74,9 @@ impl Reading<'_, '_> {
             }
             _ => self.texts.plain(&Json::unquoted(text), Role::User),
         };
-        self.prompt.messages.blocks.iter_mut().skip(1).for_each(|block| block.continues_message = true);
+        for block in self.prompt.messages.blocks.iter_mut().skip(1) {
+            block.continues_message = true;
+        }
     }
 
     /// Takes the result out of its framework's wrapping, so that it hashes as it does in the next prompt.

@@ -92,12 +92,15 @@ fn counts_of(object: Json) -> Counts {
 }
 
 fn add_up<'a>(passes: impl Iterator<Item = Json<'a>>) -> Option<Counts> {
-    let add = |first: Option<u64>, second: Option<u64>| {
-        first.into_iter().chain(second).reduce(|sum, count| sum + count)
+    let add = |first: Option<u64>, second: Option<u64>| match (first, second) {
+        (Some(first), Some(second)) => Some(first + second),
+        _ => first.or(second),
     };
-    let sum = passes.map(counts_of).fold(None, |sum: Option<Counts>, pass| {
-        let (sum, (usage, _)) = (sum.unwrap_or_default(), pass.convert());
-        Some(Counts {
+    let mut total: Option<Counts> = None;
+    for pass in passes.map(counts_of) {
+        let sum = total.unwrap_or_default();
+        let (usage, _) = pass.convert();
+        total = Some(Counts {
             input: add(sum.input, usage.input_tokens),
             cache_read: add(sum.cache_read, usage.cache_read_tokens),
             cache_write: add(sum.cache_write, usage.cache_write_tokens),
@@ -105,7 +108,7 @@ fn add_up<'a>(passes: impl Iterator<Item = Json<'a>>) -> Option<Counts> {
             output: add(sum.output, usage.output_tokens),
             reasoning: add(sum.reasoning, usage.reasoning_tokens),
             ..Counts::default()
-        })
-    });
-    sum.filter(|sum| sum.input.max(sum.output) <= Some(Usage::MAX_TOKENS))
+        });
+    }
+    total.filter(|sum| sum.input.max(sum.output) <= Some(Usage::MAX_TOKENS))
 }

@@ -70,13 +70,15 @@ impl BlockList {
 impl FromIterator<BlockList> for BlockList {
     fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
         let mut whole = Self::default();
-        parts.into_iter().for_each(|part| whole.append(part));
+        for part in parts {
+            whole.append(part);
+        }
         whole
     }
 }
 
 /// What a JSON text was read as.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum ReadAs {
     Message,
     Instructions,
@@ -86,7 +88,7 @@ pub(super) enum ReadAs {
 pub(crate) struct TextReader<'a> {
     set: TextSet,
     tokens: &'a TokenCache,
-    already_read: [HashMap<Box<str>, BlockList>; 3],
+    already_read: HashMap<ReadAs, HashMap<Box<str>, BlockList>>,
 }
 
 impl<'a> TextReader<'a> {
@@ -105,15 +107,15 @@ impl<'a> TextReader<'a> {
 
     pub(super) fn once(
         &mut self,
-        shape: ReadAs,
+        read_as: ReadAs,
         json: &str,
         read: impl FnOnce(&mut Self) -> BlockList,
     ) -> BlockList {
-        if let Some(known) = self.already_read[shape as usize].get(json) {
+        if let Some(known) = self.already_read.get(&read_as).and_then(|by_json| by_json.get(json)) {
             return known.clone();
         }
         let transcript = read(self);
-        self.already_read[shape as usize].insert(json.into(), transcript.clone());
+        self.already_read.entry(read_as).or_default().insert(json.into(), transcript.clone());
         transcript
     }
 

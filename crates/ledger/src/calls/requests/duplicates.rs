@@ -104,7 +104,9 @@ impl<'a> Merger<'a> {
                     && first.may_have_same_model(second)
             })
         });
-        pairs.into_iter().for_each(|(first, second)| self.join(first, second));
+        for (first, second) in pairs {
+            self.join(first, second);
+        }
     }
 
     /// Joins the record of a stream's end to the span that opened the stream.

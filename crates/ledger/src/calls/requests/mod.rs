@@ -152,7 +152,9 @@ impl<'a> Merger<'a> {
         // Where only the outer span has usage, the calls beneath can't be billed one by one.
         let holds_the_usage = !usage_below && has_tokens(usage_of(&self.forest[node]));
         if calls.len() == 1 || holds_the_usage {
-            calls.iter().for_each(|call| self.join(node, *call));
+            for call in &calls {
+                self.join(node, *call);
+            }
             return false;
         }
         let only_repeats_failures = calls.is_empty() && self.forest[node].failure.is_some();
@@ -207,7 +209,9 @@ pub(super) fn find<'a>(forest: &'a Forest<'a>) -> Vec<ProviderRequest<'a>> {
 
     let mut requests: Vec<ProviderRequest> = merger.requests.into_iter().flatten().collect();
     requests.retain(|request| !request.only_parts || request.failed || has_tokens(request.usage));
-    requests.iter_mut().for_each(|request| forest.sort_by_start(&mut request.spans));
+    for request in &mut requests {
+        forest.sort_by_start(&mut request.spans);
+    }
     requests.sort_by_key(ProviderRequest::first);
     requests
 }
