@@ -18,10 +18,10 @@ static FORBIDDEN: LazyLock<bool> = LazyLock::new(|| {
 const STRUCTURE: [&str; 7] =
     ["type", "id", "name", "mime_type", "modality", "cache_control", "prompt_cache_breakpoint"];
 
-/// What becomes of content: messages, tool definitions, arguments and results, queries, documents, error messages,
+/// The policy for recording messages, tool definitions, arguments and results, queries, documents, error messages,
 /// guardrail reasons and score explanations. Names, ids, usage and your own attributes are always sent.
 ///
-/// `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=false` turns content off whatever the code says.
+/// `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=false` turns content capture off, overriding this policy.
 ///
 /// ```
 /// use spanledger_sdk::Content;
@@ -35,7 +35,7 @@ pub struct Content {
 }
 
 impl Content {
-    /// Sends content as it is. This is the default.
+    /// Sends content unchanged. This is the default.
     pub const fn full() -> Self {
         Self { captured: true, hook: None }
     }
@@ -45,13 +45,13 @@ impl Content {
         Self { captured: false, hook: None }
     }
 
-    /// Sends what `hook` makes of each text. In JSON it sees each string value, but no keys or numbers.
+    /// Redacts each text with `hook`. For JSON, the hook receives each string value, but no keys or numbers.
     /// It runs in the thread that records the span. If it panics, the text is withheld.
     pub fn redacted(hook: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         Self { captured: true, hook: Some(Arc::new(hook)) }
     }
 
-    /// Makes this the policy of the process. [`Scope::content`](crate::Scope::content) overrides it.
+    /// Makes this the process-wide default. [`Scope::content`](crate::Scope::content) overrides it.
     pub fn set_default(self) {
         *DEFAULT.write().unwrap_or_else(PoisonError::into_inner) = self;
     }

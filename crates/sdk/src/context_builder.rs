@@ -6,25 +6,25 @@ use crate::Content;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SegmentKind {
-    /// Standing instructions.
+    /// The system prompt.
     System,
-    /// The tools on offer.
+    /// The definitions of the tools that the model can call.
     ToolDefinitions,
     /// Earlier turns, or a summary of them.
     History,
-    /// What the user has just said.
+    /// The latest user message.
     UserInput,
-    /// Documents found for this request.
+    /// Documents retrieved for this request.
     Retrieved,
-    /// What tools returned.
+    /// The results of tool calls.
     ToolResults,
     /// What the app remembers between sessions.
     Memory,
-    /// Worked examples.
+    /// Few-shot examples.
     Examples,
     /// Instructions loaded for the task at hand.
     Skills,
-    /// Images, sound and files.
+    /// Images, audio and files.
     Media,
 }
 
@@ -47,8 +47,8 @@ impl SegmentKind {
 
 /// Names the parts of a prompt as you assemble it, so that each gets its own tokens and cost.
 ///
-/// Roles tell system text, history and tool results apart already. Label what they hide, such as documents pasted into
-/// a user message. An empty label is no label.
+/// Message roles already separate the system prompt, history and tool results. Label the parts that roles don't show,
+/// such as documents pasted into a user message. With an empty label, the part has only its kind.
 ///
 /// ```
 /// use spanledger_sdk::{Api, ContextBuilder, ModelSpan, SegmentKind};
@@ -80,8 +80,8 @@ impl ContextBuilder {
         Self::default()
     }
 
-    /// Labels `text` wherever it stands in the prompt, and hands it back for you to put there unchanged.
-    /// With content off, an estimate of its tokens is sent in its place.
+    /// Labels `text` wherever it appears in the prompt, and returns it. Put it in the prompt unchanged.
+    /// If content capture is off, an estimate of its token count is sent instead.
     pub fn text<T: AsRef<str>>(&mut self, kind: SegmentKind, label: &str, text: T) -> T {
         if !text.as_ref().is_empty() {
             self.segments.push((kind, label.to_owned(), LabelTarget::Text(text.as_ref().to_owned())));
@@ -89,12 +89,12 @@ impl ContextBuilder {
         text
     }
 
-    /// Labels a whole message. They count from zero, and a system prompt that the request holds apart is the first.
+    /// Labels a whole message by its zero-based index. A system prompt in a separate request field is message 0.
     pub fn message(&mut self, kind: SegmentKind, label: &str, index: usize) {
         self.segments.push((kind, label.to_owned(), LabelTarget::Message(index)));
     }
 
-    /// Gives only the size of a part, for an app that sends no content.
+    /// Records only the token count of a part, for an app that sends no content.
     pub fn tokens(&mut self, kind: SegmentKind, label: &str, tokens: u64) {
         self.segments.push((kind, label.to_owned(), LabelTarget::Tokens(tokens)));
     }

@@ -38,15 +38,15 @@ const BAGGAGE_ESCAPES: &AsciiSet =
 pub struct Scope(pub(crate) Context);
 
 impl Scope {
-    /// The scope of the running code.
+    /// Returns the current scope.
     pub fn current() -> Self {
         Self(Context::current())
     }
 
     /// Continues a caller's trace, session and user from its W3C `traceparent`, `tracestate` and `baggage` headers.
-    /// Other and malformed headers are ignored. It takes a `&http::HeaderMap` as it is.
+    /// Other and malformed headers are ignored. A `&http::HeaderMap` can be passed directly.
     ///
-    /// The caller chooses these values, so at a public edge set [`user`](Self::user) yourself.
+    /// The caller chooses these values, so on a public endpoint set [`user`](Self::user) yourself.
     pub fn from_headers(headers: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Self {
         let mut carrier = HashMap::<String, String>::new();
         for (name, value) in headers {
@@ -60,7 +60,7 @@ impl Scope {
     }
 
     /// The W3C headers that carry this scope to another service, or into an MCP request's `_meta`.
-    /// The content policy stays behind.
+    /// The content policy is not propagated.
     pub fn headers(&self) -> Vec<(String, String)> {
         let mut carrier = HashMap::<String, String>::new();
         TraceContextPropagator::new().inject_context(&self.0, &mut carrier);
@@ -99,7 +99,7 @@ impl Scope {
         work()
     }
 
-    /// The span that new spans would lie beneath, if there is one.
+    /// Returns the span that would be the parent of new spans, if there is one.
     pub fn reference(&self) -> Option<SpanRef> {
         SpanRef::new(self.0.span().span_context())
     }

@@ -14,7 +14,7 @@ use crate::spans::tracer;
 
 pub(crate) const SCORE_EVENT: &str = "gen_ai.evaluation.result";
 
-/// A judgement of a span: a check's result, a grader's mark or a user's feedback.
+/// An evaluation of a span, such as a check's result, a grader's score or a user's feedback.
 ///
 /// ```
 /// use spanledger_sdk::{AgentSpan, Score};
@@ -34,13 +34,13 @@ pub struct Score {
 }
 
 impl Score {
-    /// A score with a number. One that is not finite is left out.
+    /// Creates a numeric score. A value that is NaN or infinite is left out.
     pub fn number(name: impl Into<String>, value: f64) -> Self {
         let value = Some(value).filter(|value| value.is_finite());
         Self { name: name.into(), value, label: None, explanation: None, source: None }
     }
 
-    /// A score with a category, such as `pass`.
+    /// Creates a categorical score, such as `pass`.
     pub fn category(name: impl Into<String>, label: impl Into<String>) -> Self {
         Self { name: name.into(), value: None, label: Some(label.into()), explanation: None, source: None }
     }
@@ -50,12 +50,12 @@ impl Score {
         Self::number("user_feedback", u8::from(positive).into()).source("user")
     }
 
-    /// Says why, or holds the user's comment.
+    /// Sets the reason for the score, or the user's comment.
     pub fn explanation(self, text: impl Into<String>) -> Self {
         Self { explanation: Some(text.into()), ..self }
     }
 
-    /// Says who gave it. `user` marks an end user's feedback.
+    /// Sets the source of the score. `user` marks an end user's feedback.
     pub fn source(self, source: impl Into<String>) -> Self {
         Self { source: Some(source.into()), ..self }
     }
@@ -72,7 +72,7 @@ impl Score {
     }
 }
 
-/// Names a span so that it can be scored later, by any process. Its text is a W3C `traceparent`: store it with the
+/// Refers to a span so that it can be scored later, by any process. Its text is a W3C `traceparent`: store it with the
 /// answer, and parse it when the feedback comes.
 ///
 /// ```

@@ -12,7 +12,7 @@ use super::queue::{Limits, Queue, QueueProcessor};
 use super::transport::Transport;
 use super::{InitError, Telemetry, worker};
 
-/// How spans travel.
+/// The OTLP transport protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Protocol {
@@ -22,7 +22,7 @@ pub enum Protocol {
     Grpc,
 }
 
-/// Settings for the export. What is not set here comes from the `OTEL_*` variables.
+/// Settings for the export. Anything that is not set here is read from the `OTEL_*` environment variables.
 ///
 /// ```no_run
 /// use spanledger_sdk::Telemetry;
@@ -47,17 +47,17 @@ pub struct TelemetryBuilder {
 pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl TelemetryBuilder {
-    /// In place of `OTEL_SERVICE_NAME`.
+    /// Sets the service name, overriding `OTEL_SERVICE_NAME`.
     pub fn service_name(self, name: impl Into<String>) -> Self {
         Self { service_name: Some(name.into()), ..self }
     }
 
-    /// The server's base URL, in place of `OTEL_EXPORTER_OTLP_ENDPOINT`.
+    /// Sets the server's base URL, overriding `OTEL_EXPORTER_OTLP_ENDPOINT`.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
         Self { endpoint: Some(url.into()), ..self }
     }
 
-    /// In place of `OTEL_EXPORTER_OTLP_PROTOCOL`.
+    /// Sets the protocol, overriding `OTEL_EXPORTER_OTLP_PROTOCOL`.
     pub fn protocol(self, protocol: Protocol) -> Self {
         Self { protocol: Some(protocol), ..self }
     }

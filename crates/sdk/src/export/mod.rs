@@ -23,7 +23,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Sets up the export from the standard `OTEL_*` variables, and installs it as OpenTelemetry's global tracer provider.
 /// With none set, spans go to `http://localhost:4318`. No async runtime is needed.
 ///
-/// Keep the result until the app exits. It fails only on a bad setting, never because the server is away.
+/// Keep the result until the app exits. It fails only on a bad setting, never because the server is unreachable.
 ///
 /// An app that uses `tracing` joins its spans to the same traces with the `tracing-opentelemetry` layer:
 ///
@@ -47,23 +47,23 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// For settings given in code.
+    /// Returns a builder, to configure the export in code.
     pub fn builder() -> TelemetryBuilder {
         TelemetryBuilder::default()
     }
 
-    /// What has become of the finished spans so far.
+    /// Returns how many spans have been queued, exported and dropped so far.
     pub fn stats(&self) -> Stats {
         self.queue.stats()
     }
 
-    /// Blocks until the spans that have ended are sent or given up, or until `timeout`.
+    /// Blocks until the spans that have ended are sent or dropped, or until `timeout`.
     pub fn flush(&self, timeout: Duration) -> Stats {
         self.queue.flush(timeout);
         self.queue.stats()
     }
 
-    /// Flushes and stops. What is not sent within `timeout` counts as dropped.
+    /// Flushes and stops. Spans that are not sent within `timeout` count as dropped.
     pub fn shutdown(self, timeout: Duration) -> Stats {
         self.queue.close(timeout);
         self.queue.stats()

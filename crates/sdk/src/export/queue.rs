@@ -22,19 +22,19 @@ const SMALL_ATTRIBUTE_BYTES: usize = 2 << 10;
 const BATCH_BYTES: usize = 3 << 20;
 const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
-/// What has become of the spans that ended.
+/// Export counters for the spans that have ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Waiting, or on their way.
+    /// Spans that are waiting in the queue or being sent.
     pub queued: u64,
-    /// Acknowledged by the server.
+    /// Spans that the server acknowledged.
     pub exported: u64,
-    /// Lost: the queue was full, the export failed, or time ran out at shutdown.
+    /// Spans that were lost because the queue was full, the export failed or the shutdown timed out.
     pub dropped: u64,
-    /// Queued without their large attributes, because the span or the queue was too big. They keep their usage.
+    /// Spans that lost their large attributes because the span or the queue was too big. They keep their usage.
     pub trimmed: u64,
-    /// Why the latest failed export failed.
+    /// The most recent export error.
     pub last_error: Option<String>,
 }
 
@@ -163,7 +163,7 @@ impl Queue {
             state
                 .stats
                 .last_error
-                .get_or_insert_with(|| "the server had not taken the spans by shutdown".into());
+                .get_or_insert_with(|| "the shutdown timed out before the server accepted the spans".into());
         }
         drop(state);
         self.due.notify_one();

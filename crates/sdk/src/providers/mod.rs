@@ -27,9 +27,9 @@ pub enum Api {
     /// OpenAI's Chat Completions, which many other providers serve too. A stream reports its usage only if the request
     /// has `"stream_options": {"include_usage": true}`.
     OpenAiChat,
-    /// OpenAI's Responses.
+    /// OpenAI's Responses API.
     OpenAiResponses,
-    /// Anthropic's Messages.
+    /// Anthropic's Messages API.
     Anthropic,
     /// Gemini's `generateContent` and `streamGenerateContent`.
     Gemini,

@@ -5,7 +5,7 @@ use super::active::ActiveSpan;
 use super::{common_span_methods, run_method};
 use crate::ContextBuilder;
 
-/// One run of an agent, usually a turn of a conversation. Beneath another it is a sub-agent.
+/// One run of an agent, usually a turn of a conversation. Nested in another agent span, it is a sub-agent.
 ///
 /// ```
 /// use spanledger_sdk::{AgentSpan, ToolSpan};
@@ -33,7 +33,7 @@ impl AgentSpan {
         Self { span: ActiveSpan::start("invoke_agent", "gen_ai.agent.name", name.into()) }
     }
 
-    /// Records the task.
+    /// Records the agent's input.
     pub fn input(self, task: &(impl Serialize + ?Sized)) -> Self {
         if let Some(text) = self.span.capture(task) {
             let message = json!([{"role": "user", "parts": [{"type": "text", "content": text}]}]);

@@ -18,15 +18,15 @@ pub struct GuardrailSpan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It found nothing.
+    /// The check passed.
     Allow,
-    /// Somebody was asked, and agreed.
+    /// Approval was requested and granted.
     Approve,
-    /// It blocked the content or the action, or approval was refused.
+    /// The guardrail blocked the content or the action, or approval was refused.
     Deny,
-    /// It changed the content.
+    /// The guardrail changed the content.
     Modify,
-    /// It flagged the content and let it through.
+    /// The guardrail flagged the content and let it through.
     Warn,
 }
 
@@ -36,7 +36,7 @@ impl GuardrailSpan {
         Self { span: ActiveSpan::start("run_guardrail", "gen_ai.security.guardrail.name", name.into()) }
     }
 
-    /// Ends the span with the decision. `reason` may be empty. A denial is no failure: the guardrail worked.
+    /// Ends the span with the decision. `reason` may be empty. A denial does not mark the span as failed.
     pub fn end_with(self, verdict: Verdict, reason: &str) {
         let verdict = match verdict {
             Verdict::Allow => "allow",

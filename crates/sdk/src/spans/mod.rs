@@ -19,13 +19,13 @@ pub use tool::ToolSpan;
 /// The methods that all spans have, given a field `span: ActiveSpan`.
 macro_rules! common_span_methods {
     () => {
-        /// Sets the session of this span and of those beneath it.
+        /// Sets the session of this span and its descendants.
         pub fn session(mut self, id: impl Into<String>) -> Self {
             self.span.set_baggage($crate::scope::SESSION_ID, id.into());
             self
         }
 
-        /// Sets the end user of this span and of those beneath it.
+        /// Sets the end user of this span and its descendants.
         pub fn user(mut self, id: impl Into<String>) -> Self {
             self.span.set_baggage($crate::scope::USER_ID, id.into());
             self
@@ -37,12 +37,12 @@ macro_rules! common_span_methods {
             self
         }
 
-        /// The scope in which new spans are this one's children.
+        /// Returns a scope in which new spans become children of this span.
         pub fn scope(&self) -> $crate::Scope {
             $crate::Scope(self.span.context().clone())
         }
 
-        /// Names this span for a later score. It is `None` where tracing is not set up.
+        /// Returns a reference for scoring this span later, or `None` if tracing is not set up.
         pub fn reference(&self) -> Option<$crate::SpanRef> {
             self.scope().reference()
         }

@@ -78,20 +78,20 @@ impl ModelSpan {
         )
     }
 
-    /// Names the provider where it is not the API's maker: `groq`, `deepseek`, `azure.ai.openai`, `gcp.vertex_ai`.
+    /// Sets the provider, if it is not the API's vendor: `groq`, `deepseek`, `azure.ai.openai`, `gcp.vertex_ai`.
     pub fn provider(mut self, name: impl Into<String>) -> Self {
         self.request.provider = name.into();
         self
     }
 
-    /// Names the model where the request's body does not, as at Gemini.
+    /// Sets the model, for APIs such as Gemini's whose request body does not name it.
     pub fn model(mut self, name: impl Into<String>) -> Self {
         self.request.model = name.into();
         self.span.rename(self.request.operation, &self.request.model);
         self
     }
 
-    /// Names the prompt's template and its version.
+    /// Sets the name and version of the prompt template.
     pub fn prompt(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
         self.label(KeyValue::new("gen_ai.prompt.name", name.into()));
         self.label(KeyValue::new("gen_ai.prompt.version", version.into()));
@@ -104,14 +104,14 @@ impl ModelSpan {
         self
     }
 
-    /// Reports the tokens yourself, in place of what a response says.
+    /// Sets the token counts, overriding those in the response.
     pub fn usage(mut self, usage: Usage) -> Self {
         self.usage = Some(usage);
         self
     }
 
     /// Records one event of a streamed response. The first that holds output sets the time to first token; in a
-    /// [`custom`](Self::custom) call, the first of all does.
+    /// [`custom`](Self::custom) call, the very first event does.
     pub fn stream_event(&mut self, event: &Value) {
         self.streamed = true;
         self.read(event);
@@ -120,14 +120,14 @@ impl ModelSpan {
         }
     }
 
-    /// Records the next bytes of a `text/event-stream` body. They may be cut anywhere.
+    /// Records the next bytes of a `text/event-stream` body. A chunk may end in the middle of an event.
     pub fn stream_bytes(&mut self, bytes: &[u8]) {
         for event in self.stream.push(bytes) {
             self.stream_event(&event);
         }
     }
 
-    /// Ends the span with the response's body. A body that holds the provider's error fails it.
+    /// Ends the span with the response's body. If the body is a provider error, the span is marked as failed.
     pub fn end_with(mut self, response: &Value) {
         match response {
             // Gemini's answer to a streaming request that did not ask for server-sent events.
@@ -137,7 +137,7 @@ impl ModelSpan {
         self.end();
     }
 
-    /// Ends this attempt as failed, like [`fail`](Self::fail), and returns the means to make the next.
+    /// Ends this attempt as failed, like [`fail`](Self::fail), and returns a handle that starts the next one.
     pub fn retry(self, error_type: &str, message: impl Display) -> Retry {
         // The session and user may have been set on this span alone.
         let baggage = self.span.context().baggage().iter().map(|(key, entry)| (key.clone(), entry.clone()));
@@ -215,7 +215,7 @@ impl Drop for ModelSpan {
     }
 }
 
-/// The time between a failed attempt and the next, which will be its sibling in the trace.
+/// Starts the next attempt after a failed one. The two attempts are siblings in the trace.
 ///
 /// ```
 /// use serde_json::json;

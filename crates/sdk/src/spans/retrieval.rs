@@ -30,7 +30,7 @@ impl RetrievalSpan {
         self
     }
 
-    /// Ends the span with what was found.
+    /// Ends the span with the retrieved documents.
     pub fn end_with<'a>(self, documents: impl IntoIterator<Item = Document<'a>>) {
         let documents: Value =
             documents.into_iter().map(|document| document.to_json(self.span.content())).collect();
@@ -51,17 +51,17 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// A result with only its id.
+    /// Creates a document with only an id.
     pub fn new(id: &'a str) -> Self {
         Self { id, score: None, text: None }
     }
 
-    /// How well it matched.
+    /// Sets the relevance score.
     pub fn score(self, score: f64) -> Self {
         Self { score: Some(score), ..self }
     }
 
-    /// Its text, by which it is recognised in later prompts.
+    /// Sets the text, which is used to recognise the document in later prompts.
     pub fn text(self, text: &'a str) -> Self {
         Self { text: Some(text), ..self }
     }

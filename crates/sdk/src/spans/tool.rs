@@ -46,7 +46,7 @@ impl ToolSpan {
         self
     }
 
-    /// Ends the span with the tool's result. An MCP result with `isError` fails it.
+    /// Ends the span with the tool's result. An MCP result with `isError` marks the span as failed.
     pub fn end_with(self, result: &(impl Serialize + ?Sized)) {
         if let Some(text) = self.span.capture(result) {
             self.span.set("gen_ai.tool.call.result", text);
