@@ -66,7 +66,7 @@ async fn a_session_hits_then_misses_for_a_reason_in_any_order_of_arrival() {
         assert_eq!((&expired["lost_tokens"], &expired["lost_usd"]), (&json!(2040), &json!(0.007038)));
         assert_eq!(each(&session["findings"], "/kind"), ["cache_miss", "cache_miss"]);
         // The later miss lost more, and so comes first.
-        assert!(each(&session["findings"], "/message")[1].starts_with("A clock in the system prompt"));
+        assert!(each(&session["findings"], "/message")[1].starts_with("A timestamp in the system prompt"));
     }
 }
 

@@ -25,7 +25,7 @@ pub struct PriceConfig {
     pub models: Vec<ModelPrice>,
 }
 
-/// US dollars per million tokens. A kind of token with no price of its own costs what its parent does.
+/// US dollars per million tokens. A price that is left out defaults to `input`, and `cache_write_1h` to `cache_write`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelPrice {

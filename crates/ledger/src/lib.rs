@@ -18,6 +18,7 @@ mod timeline;
 mod tokens;
 mod wording;
 
+pub use cache::cache_miss_title;
 pub use calls::find_calls;
 pub use config::{ConfigError, FindingsConfig, LedgerConfig, ModelPrice, Mute, PriceConfig, PriceTier};
 pub use findings::{ToolFigures, unused_tools};

@@ -18,21 +18,21 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
             "Content capture is off",
             "The span has no prompt, so its input can't be split into segments or compared with earlier calls.",
             Some(
-                "Turn on content capture in the instrumentation library. OpenTelemetry's own read this variable; older ones take `true`.",
+                "Turn on content capture in the instrumentation library. OpenTelemetry's official libraries read this variable. Older versions expect the value `true`.",
             ),
             Some("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"),
         ),
         Notice::ContentCut => (
-            "Content was cut short",
-            "The library shortened or hid part of the prompt. The missing tokens are unattributed.",
+            "Content was truncated",
+            "The instrumentation library truncated or hid part of the prompt. The missing tokens are shown as unattributed.",
             Some(
-                "Raise or unset the limit on the length of attribute values, and any such limit of the library's own.",
+                "Raise or unset the attribute value length limit. The library may also have a length limit of its own.",
             ),
             Some("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT=10000000"),
         ),
         Notice::AttributesDropped => (
             "Attributes were dropped",
-            "The span had more attributes than the SDK keeps, 128 by default. Messages or token counts may be missing.",
+            "The span had more attributes than the OpenTelemetry SDK keeps (128 by default). Messages or token counts may be missing.",
             Some("Raise the limit on the number of attributes."),
             Some("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000"),
         ),
@@ -44,26 +44,26 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
         ),
         Notice::StreamUsageMissing => (
             "The stream reported no usage",
-            "OpenAI-style streams send token counts only on request, so the totals leave this call out.",
+            "OpenAI-style streams include token counts only if the request asks for them, so the totals leave this call out.",
             Some("Ask for usage in the request, and read the stream to its end."),
             Some(r#"stream_options={"include_usage": true}"#),
         ),
         Notice::InputUsageMissing => (
-            "The input count is missing",
-            "The span counts output tokens but no input, so the cost is too low.",
+            "The input token count is missing",
+            "The span reports output tokens but no input tokens, so the cost is too low.",
             Some("Update the instrumentation library, or set the input tokens on the span."),
             Some("gen_ai.usage.input_tokens"),
         ),
         Notice::CacheUsageMissing => (
-            "Cache use is not reported",
+            "Cached tokens are not reported",
             "All input is priced as uncached, so the cost may be too high.",
             Some("Update the instrumentation library, or set the cached tokens on the span."),
             Some("gen_ai.usage.cache_read.input_tokens, gen_ai.usage.cache_write.input_tokens"),
         ),
         Notice::CacheLifetimeAssumed => (
-            "Cache lifetime assumed",
-            "The span doesn't say how long its cache writes live. They are priced at the default: 5 minutes for Claude, 30 for GPT.",
-            Some("If the app asks for the long lifetime, record how many tokens were written with it."),
+            "The cache TTL was assumed",
+            "The span doesn't report the TTL of its cache writes. They are priced at the default TTL: 5 minutes for Claude and 30 minutes for GPT.",
+            Some("If the app requests the extended TTL, record how many tokens were written with it."),
             Some("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
         ),
         Notice::UnexplainedTokens => (
@@ -75,7 +75,7 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
         Notice::ReportedTwice => (
             "Reported by two libraries",
             "Several spans describe this request. It is counted once.",
-            Some("To send less, turn off one of the two instrumentations."),
+            Some("To send less telemetry, turn off one of the two instrumentations."),
             None,
         ),
         Notice::ContextChangedByProvider => (

@@ -23,11 +23,13 @@ use crate::segments::is_instruction;
 use crate::timeline::{CallTimeline, TimelineEntry};
 use crate::wording::{grouped, rough_duration};
 
+pub use words::cache_miss_title;
+
 /// Caches work in steps of up to 128 tokens, and the end of a prompt is never read.
 const ROUNDING_TOKENS: u64 = 160;
 /// How many blocks a breakpoint searches back for an entry.
 const BREAKPOINT_REACH: usize = 20;
-/// A change of these voids the cache though no text differs.
+/// A change to one of these invalidates the cache even if the prompt is the same.
 const INVALIDATING_SETTINGS: [&str; 6] =
     ["tool_choice", "thinking", "reasoning", "reasoning_effort", "response_format", "prompt_cache_key"];
 
@@ -67,7 +69,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             return below_minimum(entry, policy);
         }
         if !call.usage.reports_cache() {
-            return unknown("The library doesn't report cache use.");
+            return unknown("The instrumentation library doesn't report cached tokens.");
         }
         let is_chained =
             call.facts.context_edit.as_ref().is_some_and(|edit| edit.previous_response_id.is_some());
@@ -109,10 +111,10 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         let pause = previous.map(|previous| entry.call.start.since(previous.call.start));
         match pause.filter(|pause| policy.lifetime.is_some_and(|(surely, _)| *pause > surely)) {
             Some(pause) => unknown(&format!(
-                "The prompt was not recorded. The call before it was {} earlier, so the cache may have expired.",
+                "The prompt was not recorded. The previous call was {} earlier, so the cache may have expired.",
                 rough_duration(pause)
             )),
-            None => unknown("The prompt was not recorded, so it can't be compared with earlier ones."),
+            None => unknown("The prompt was not recorded, so it can't be compared with earlier prompts."),
         }
     }
 
@@ -138,7 +140,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             let unmarked = in_both.saturating_sub(read);
             let note = (policy.is_explicit && unmarked > ROUNDING_TOKENS.max(in_both / 4)).then(|| {
                 format!(
-                    "{} more tokens were sent before, but lay after the last cache breakpoint.",
+                    "Another {} tokens repeat an earlier prompt, but were not cached because they came after its last cache breakpoint.",
                     grouped(unmarked)
                 )
             });
@@ -197,7 +199,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         if let Some(lifetime) = expired.filter(|_| !was_alive) {
             let (waited, lived) = (rough_duration(pause), rough_duration(lifetime));
             let explanation =
-                format!("The prompt was last used {waited} earlier, and the cache keeps it for {lived}.");
+                format!("The prompt was last used {waited} earlier, and the cache's TTL is {lived}.");
             let verdict = miss.verdict(CacheOutcome::Expired, explanation);
             let would_have_lived = policy.long_lifetime.is_some_and(|long| pause <= long);
             return if goes_on { verdict.reported(miss, would_have_lived) } else { verdict };
@@ -238,7 +240,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
     }
 }
 
-const NO_BREAKPOINT: &str = "The request asked for no caching.";
+const NO_BREAKPOINT: &str = "The request set no cache breakpoint.";
 
 struct Miss<'m, 't, 'a> {
     entry: &'m TimelineEntry<'a>,
@@ -299,26 +301,28 @@ fn explain_unknown(entry: &TimelineEntry, comparison: &PromptComparison, policy:
         && let Some(setting) =
             INVALIDATING_SETTINGS.into_iter().find(|name| now.get(name) != before.get(name))
     {
-        return format!("The text is unchanged, but `{setting}` is not, which can void the cache.");
+        return format!(
+            "The prompt is unchanged, but the `{setting}` setting changed, which can invalidate the cache."
+        );
     }
     let reason = match comparison.relation {
         _ if entry.shape().hidden_tokens > 0 => {
             "A part of the prompt that was not recorded may have changed."
         }
         _ if policy.is_explicit && entry.call.prompt.len() >= comparison.parted_at + BREAKPOINT_REACH => {
-            "So many blocks were added that the last breakpoint may not reach back to it. Set one in between."
+            "So many blocks were added that the prefix may be outside the last breakpoint's lookback window. Add a breakpoint in between."
         }
         PromptRelation::Branches if policy.is_explicit => {
-            "There may be no cache breakpoint where the shared part ends."
+            "There may be no cache breakpoint at the end of that prefix."
         }
-        _ => "The provider may have evicted it, or sent the request to another machine.",
+        _ => "The provider may have evicted it from the cache, or routed the request to another machine.",
     };
     format!("The shared prefix is unchanged. {reason}")
 }
 
 fn below_minimum(entry: &TimelineEntry, policy: CachePolicy) -> CacheVerdict {
     let explanation =
-        format!("The model caches no prefix shorter than {} tokens.", grouped(policy.minimum_tokens));
+        format!("The model only caches prefixes of at least {} tokens.", grouped(policy.minimum_tokens));
     lossless(entry, CacheOutcome::BelowMinimum, Some(explanation))
 }
 

@@ -6,6 +6,107 @@ use spanledger_model::{
 
 use crate::wording::grouped;
 
+/// In a subject, it separates the cause from the prompt, agent or service.
+const BEFORE_OWNER: &str = ", in ";
+
+/// One reason for a cache miss.
+struct Cause {
+    /// Starts a finding's subject. Subjects are stored, grouped by and used in filters, so a key must never change.
+    key: &'static str,
+    /// What the user reads instead of the key.
+    phrase: &'static str,
+    /// Whether the key and the phrase are followed by the part of the prompt that changed.
+    names_place: bool,
+    fix: &'static str,
+}
+
+const TIMESTAMP: Cause = Cause {
+    key: "A clock in",
+    phrase: "A timestamp in",
+    names_place: true,
+    fix: "Move the timestamp to the end of the latest user message, or give only the date.",
+};
+const IDENTIFIER: Cause = Cause {
+    key: "An id in",
+    phrase: "A changing id in",
+    names_place: true,
+    fix: "Move the id after the static part of the prompt, or leave it out.",
+};
+const TOOLS_REORDERED: Cause = Cause {
+    key: "Reordered tools",
+    phrase: "Reordering tools",
+    names_place: false,
+    fix: "Send the tools in a fixed order, for example sorted by name.",
+};
+const TOOLS_CHANGED: Cause = Cause {
+    key: "Changed tool definitions",
+    phrase: "Changing the tool definitions",
+    names_place: false,
+    fix: "Send the same tools in every call, and say in a message which ones apply.",
+};
+const HISTORY_EDITED: Cause = Cause {
+    key: "Edited history",
+    phrase: "Editing earlier messages",
+    names_place: false,
+    fix: "Keep the history append-only, and serialise past messages the same way each time.",
+};
+const HISTORY_DROPPED: Cause = Cause {
+    key: "Dropped history",
+    phrase: "Dropping old messages",
+    names_place: false,
+    fix: "Drop old messages in occasional large batches, not one on every turn.",
+};
+const TOOL_RESULTS_CLEARED: Cause = Cause {
+    key: "Cleared tool results",
+    phrase: "Clearing tool results",
+    names_place: false,
+    fix: "Clear tool results in occasional large batches, so that the tokens saved outweigh the cost of rewriting the cache.",
+};
+const COMPACTION: Cause = Cause {
+    key: "Compaction",
+    phrase: "Compacting the history",
+    names_place: false,
+    fix: "Compact less often, and keep a cache breakpoint after the system prompt so that it stays cached.",
+};
+const TEXT_CHANGED: Cause = Cause {
+    key: "Changing text in",
+    phrase: "Changing text in",
+    names_place: true,
+    fix: "Put dynamic content after the static content, in a separate block.",
+};
+const NO_BREAKPOINT: Cause = Cause {
+    key: "No cache breakpoint",
+    phrase: "A missing cache breakpoint",
+    names_place: false,
+    fix: "Set `cache_control` on the system prompt and on the last message.",
+};
+const MODEL_CHANGED: Cause = Cause {
+    key: "A switch of model",
+    phrase: "Switching models",
+    names_place: false,
+    fix: "Keep a conversation on one model, and hand side tasks to a sub-agent with its own prompt.",
+};
+const EXPIRED: Cause = Cause {
+    key: "An expired cache",
+    phrase: "A pause longer than the TTL",
+    names_place: false,
+    fix: "Request the provider's extended cache TTL if pauses like this are common.",
+};
+const CAUSES: [Cause; 12] = [
+    TIMESTAMP,
+    IDENTIFIER,
+    TOOLS_REORDERED,
+    TOOLS_CHANGED,
+    HISTORY_EDITED,
+    HISTORY_DROPPED,
+    TOOL_RESULTS_CLEARED,
+    COMPACTION,
+    TEXT_CHANGED,
+    NO_BREAKPOINT,
+    MODEL_CHANGED,
+    EXPIRED,
+];
+
 fn place(change: &PrefixChange) -> String {
     let kind = match change.segment {
         SegmentKind::System => "the system prompt",
@@ -27,89 +128,165 @@ fn place(change: &PrefixChange) -> String {
     }
 }
 
-fn cause_and_fix(change: &PrefixChange) -> (String, &'static str) {
-    let place = place(change);
-    match change.culprit {
-        Culprit::Timestamp => (
-            format!("A clock in {place}"),
-            "Move the time to the end of the latest user message, or give only the date.",
-        ),
-        Culprit::Identifier => (
-            format!("An id in {place}"),
-            "Move the id after the part that is the same in every call, or leave it out.",
-        ),
-        Culprit::ToolsReordered => {
-            ("Reordered tools".to_owned(), "Send the tools in a fixed order, for example sorted by name.")
-        }
-        Culprit::ToolsChanged => (
-            "Changed tool definitions".to_owned(),
-            "Send the same tools in every call, and say in a message which ones apply.",
-        ),
-        Culprit::HistoryEdited => (
-            "Edited history".to_owned(),
-            "Only add to the history, and serialise past messages the same way each time.",
-        ),
-        Culprit::HistoryDropped => (
-            "Dropped history".to_owned(),
-            "Drop old messages seldom and many at a time, not one with every turn.",
-        ),
-        Culprit::ToolResultsCleared => (
-            "Cleared tool results".to_owned(),
-            "Clear seldom and much at a time, so that each clearing saves more than the rewrite costs.",
-        ),
-        Culprit::Compaction => (
-            "Compaction".to_owned(),
-            "Compact seldom, and keep a cache breakpoint after the system prompt so that it survives.",
-        ),
-        Culprit::TextChanged => (
-            format!("Changing text in {place}"),
-            "Put what varies after what stays the same, in a block of its own.",
-        ),
+fn cause_of(culprit: Culprit) -> Cause {
+    match culprit {
+        Culprit::Timestamp => TIMESTAMP,
+        Culprit::Identifier => IDENTIFIER,
+        Culprit::ToolsReordered => TOOLS_REORDERED,
+        Culprit::ToolsChanged => TOOLS_CHANGED,
+        Culprit::HistoryEdited => HISTORY_EDITED,
+        Culprit::HistoryDropped => HISTORY_DROPPED,
+        Culprit::ToolResultsCleared => TOOL_RESULTS_CLEARED,
+        Culprit::Compaction => COMPACTION,
+        Culprit::TextChanged => TEXT_CHANGED,
     }
 }
 
 pub(super) fn explain_change(change: &PrefixChange) -> String {
-    let (cause, _) = cause_and_fix(change);
+    let (cause, place) = (cause_of(change.culprit), place(change));
+    let what = if cause.names_place { format!("{} {place}", cause.phrase) } else { cause.phrase.to_owned() };
     match change.character.filter(|character| *character > 0) {
         Some(character) => {
-            format!(
-                "{cause} broke the cache: {} changed at character {}.",
-                place(change),
-                grouped(character.into())
-            )
+            let character = grouped(character.into());
+            format!("{what} broke the cache. The first difference is at character {character} of {place}.")
         }
-        None => format!("{cause} broke the cache: the prompt differs from {} on.", place(change)),
+        None => format!("{what} broke the cache. The first difference is in {place}."),
     }
 }
 
 pub(super) fn finding(call: &Call, diagnosis: &CacheDiagnosis) -> Finding {
-    let (cause, fix) = match (&diagnosis.change, diagnosis.outcome) {
-        (Some(change), _) => cause_and_fix(change),
-        (_, CacheOutcome::NotRequested) => (
-            "No cache breakpoint".to_owned(),
-            "Set `cache_control` on the system prompt and on the last message.",
-        ),
-        (_, CacheOutcome::ModelChanged) => (
-            "A switch of model".to_owned(),
-            "Keep a conversation on one model, and hand side tasks to a sub-agent with a prompt of its own.",
-        ),
-        _ => (
-            "An expired cache".to_owned(),
-            "Ask for the provider's long cache lifetime where pauses like this are common.",
-        ),
+    let cause = match (&diagnosis.change, diagnosis.outcome) {
+        (Some(change), _) => cause_of(change.culprit),
+        (_, CacheOutcome::NotRequested) => NO_BREAKPOINT,
+        (_, CacheOutcome::ModelChanged) => MODEL_CHANGED,
+        _ => EXPIRED,
     };
+    let mut subject = cause.key.to_owned();
+    if let Some(change) = diagnosis.change.as_ref().filter(|_| cause.names_place) {
+        subject += &format!(" {}", place(change));
+    }
     let context = &call.context;
-    let owner = [&context.prompt_name, &context.agent, &context.service].into_iter().find_map(Option::as_ref);
+    if let Some(owner) = context.prompt_name.as_ref().or(context.agent.as_ref()).or(context.service.as_ref())
+    {
+        subject += &format!("{BEFORE_OWNER}{owner}");
+    }
     let lost = grouped(diagnosis.lost_tokens.unwrap_or(0));
     Finding {
         kind: FindingKind::CacheMiss,
-        subject: owner.map_or_else(|| cause.clone(), |owner| format!("{cause}, in {owner}")),
+        subject,
         message: format!(
-            "{} The first such call paid again for {lost} tokens.",
-            diagnosis.explanation.as_deref().unwrap_or(&cause)
+            "{} The first affected call paid for {lost} tokens that could have been read from the cache.",
+            diagnosis.explanation.as_deref().unwrap_or(cause.phrase)
         ),
-        fix: fix.to_owned(),
+        fix: cause.fix.to_owned(),
         wasted: diagnosis.lost,
         ..Finding::default()
+    }
+}
+
+/// A sentence for a cache miss finding, such as "Reordering tools breaks the cache in the agent `support`".
+///
+/// It is made from the stored subject, so findings of any age read the same. `service` is the service of the
+/// finding's trace.
+pub fn cache_miss_title(finding: &Finding, service: Option<&str>) -> String {
+    for cause in CAUSES {
+        let Some(rest) = finding.subject.strip_prefix(cause.key) else { continue };
+        let (place, owner) = split_owner(rest);
+        let title = format!("{}{place} breaks the cache", cause.phrase);
+        return match owner {
+            None => title,
+            Some(name) if owner == finding.agent.as_deref() => format!("{title} in the agent `{name}`"),
+            Some(name) if owner == service => format!("{title} in the service `{name}`"),
+            Some(name) => format!("{title} in the prompt `{name}`"),
+        };
+    }
+    finding.subject.clone()
+}
+
+/// Splits what follows a subject's key into the place and the name of the prompt, agent or service.
+fn split_owner(text: &str) -> (&str, Option<&str>) {
+    for (index, _) in text.match_indices(BEFORE_OWNER) {
+        let place = &text[..index];
+        // A section's heading, in brackets, may itself contain the separator.
+        if !place.contains('(') || place.ends_with(')') {
+            return (place, Some(&text[index + BEFORE_OWNER.len()..]));
+        }
+    }
+    (text, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use spanledger_model::Context;
+
+    use super::*;
+
+    fn changed(culprit: Culprit, section: Option<&str>) -> CacheDiagnosis {
+        let label = section.map(str::to_owned);
+        let change = PrefixChange { culprit, segment: SegmentKind::System, label, ..PrefixChange::default() };
+        CacheDiagnosis { change: Some(change), ..CacheDiagnosis::default() }
+    }
+
+    #[test]
+    fn subjects_stay_as_they_are_stored_and_each_has_a_title() {
+        use Culprit::*;
+        let culprits = [
+            Timestamp,
+            Identifier,
+            ToolsReordered,
+            ToolsChanged,
+            HistoryEdited,
+            HistoryDropped,
+            ToolResultsCleared,
+            Compaction,
+            TextChanged,
+        ];
+        let mut diagnoses = culprits.map(|culprit| changed(culprit, None)).to_vec();
+        for outcome in [CacheOutcome::NotRequested, CacheOutcome::ModelChanged, CacheOutcome::Expired] {
+            diagnoses.push(CacheDiagnosis { outcome, ..CacheDiagnosis::default() });
+        }
+        let mut subjects = Vec::new();
+        for diagnosis in &diagnoses {
+            let finding = finding(&Call::default(), diagnosis);
+            assert!(cache_miss_title(&finding, None).ends_with(" breaks the cache"), "{}", finding.subject);
+            subjects.push(finding.subject);
+        }
+        let stored = [
+            "A clock in the system prompt",
+            "An id in the system prompt",
+            "Reordered tools",
+            "Changed tool definitions",
+            "Edited history",
+            "Dropped history",
+            "Cleared tool results",
+            "Compaction",
+            "Changing text in the system prompt",
+            "No cache breakpoint",
+            "A switch of model",
+            "An expired cache",
+        ];
+        assert_eq!(subjects, stored);
+    }
+
+    #[test]
+    fn a_title_names_the_prompt_the_agent_or_the_service() {
+        let mut call = Call {
+            context: Context { service: Some("shop".into()), ..Context::default() },
+            ..Call::default()
+        };
+        let title = |call: &Call, diagnosis: &CacheDiagnosis| {
+            let finding = Finding { agent: call.context.agent.clone(), ..finding(call, diagnosis) };
+            cache_miss_title(&finding, Some("shop"))
+        };
+        let reordered = changed(Culprit::ToolsReordered, None);
+        assert_eq!(finding(&call, &reordered).subject, "Reordered tools, in shop");
+        assert_eq!(title(&call, &reordered), "Reordering tools breaks the cache in the service `shop`");
+        call.context.agent = Some("support".into());
+        assert_eq!(title(&call, &reordered), "Reordering tools breaks the cache in the agent `support`");
+        call.context.prompt_name = Some("triage".into());
+        assert_eq!(
+            title(&call, &changed(Culprit::Timestamp, Some("Time, in UTC"))),
+            "A timestamp in the system prompt (Time, in UTC) breaks the cache in the prompt `triage`"
+        );
     }
 }

@@ -37,11 +37,11 @@ pub(super) fn near_limit(entry: &TimelineEntry, percent: u8) -> Option<Finding> 
         kind: FindingKind::ContextNearLimit,
         subject: model_name(entry.call),
         message: format!(
-            "A prompt of {} tokens filled {filled}% of the model's window of {}.",
+            "A prompt of {} tokens filled {filled}% of the model's context window of {} tokens.",
             grouped(input),
             grouped(window)
         ),
-        fix: "Compact the history or clear old tool results before the window is full.".to_owned(),
+        fix: "Compact the history or clear old tool results before the context window is full.".to_owned(),
         ..Finding::default()
     })
 }
@@ -91,7 +91,7 @@ impl<'x> SecretScanner<'x> {
                         "A secret ({kind}) was sent to the model in {}.",
                         place(block, tool.as_deref())
                     ),
-                    fix: "Revoke it, and filter secrets out before they reach the prompt.".to_owned(),
+                    fix: "Revoke the secret, and filter secrets out before they reach the prompt.".to_owned(),
                     tool,
                     ..Finding::default()
                 };
@@ -126,6 +126,6 @@ fn place(block: &Block, tool: Option<&str>) -> String {
         (BlockKind::ToolResult, _) | (_, Role::Tool) => format!("the result of {tool}"),
         (_, Role::System) => "the system prompt".to_owned(),
         (_, Role::User) => "a user message".to_owned(),
-        (_, Role::Assistant) => "one of its own earlier replies".to_owned(),
+        (_, Role::Assistant) => "an earlier assistant message".to_owned(),
     }
 }

@@ -73,7 +73,7 @@ impl<'x> ReplyJudge<'x> {
             Some("refusal") => ("The model refused to answer.", false),
             Some("content_filter") => ("The provider's content filter stopped the answer.", false),
             _ if self.is_plain_refusal(&call.reply) => {
-                ("The reply reads as a refusal, going by its words.", true)
+                ("The reply looks like a refusal, based on its wording.", true)
             }
             _ => return None,
         };
@@ -81,7 +81,7 @@ impl<'x> ReplyJudge<'x> {
             kind: FindingKind::Refusal,
             subject: model_name(call),
             message: message.to_owned(),
-            fix: "If the request is in scope, say so in the system prompt. If not, turn it away before the call.".to_owned(),
+            fix: "If the request is in scope, say so in the system prompt. If not, reject it before calling the model.".to_owned(),
             wasted: call.cost,
             is_guess,
             ..Finding::default()
@@ -117,14 +117,17 @@ impl<'x> ReplyJudge<'x> {
                 .iter()
                 .any(|result| result.kind == BlockKind::ToolResult && result.call_id == block.call_id);
             return (is_list_whole && !is_answered && !spans.has_run(tool)).then(|| {
-                let fix = "Add the tool, or take the mention of it out of the prompt.";
-                (format!("The model called {tool}, which is not among its tools."), fix)
+                let fix = "Add the tool to the request, or stop mentioning it in the prompt.";
+                (format!("The model called {tool}, which is not one of the request's tools."), fix)
             });
         };
         let problem = self.schema_problem(definition, block)?;
         let fix = "Turn on strict tool use, and describe the parameter better, with an example.";
         Some((
-            format!("The model called {tool} with arguments against its schema: {}.", shortened(&problem)),
+            format!(
+                "The model called {tool} with arguments that don't match its schema: {}.",
+                shortened(&problem)
+            ),
             fix,
         ))
     }
@@ -168,8 +171,8 @@ fn truncation(call: &Call) -> Option<Finding> {
     (is_cut_off && limit.is_none_or(|limit| limit >= MIN_OUTPUT_LIMIT)).then(|| Finding {
         kind: FindingKind::OutputTruncated,
         subject: model_name(call),
-        message: format!("The reply was cut off at the token limit{at}."),
-        fix: "Raise the limit on output tokens, which counts reasoning too, or ask for a shorter answer."
+        message: format!("The reply was cut off at the output token limit{at}."),
+        fix: "Raise the output token limit, which includes reasoning tokens, or ask for a shorter answer."
             .to_owned(),
         wasted: call.output_cost,
         ..Finding::default()

@@ -59,7 +59,7 @@ fn report_storm(retries: &[&Event], entries: &[&TimelineEntry], report: &mut Tra
         kind: FindingKind::RetryStorm,
         subject: first.name.clone(),
         message: format!("Requests to {} were retried {} times{took}{cause}.", first.name, retries.len()),
-        fix: "Wait longer after each failure, honour `Retry-After`, and retry in one layer only.".to_owned(),
+        fix: "Use exponential backoff, honour `Retry-After`, and retry in one layer only.".to_owned(),
         wasted: Some(retries.iter().filter_map(|retry| retry.cost).sum()),
         span_ids,
         ..Finding::default()

@@ -48,7 +48,7 @@ pub(super) fn find_unused(entries: &[&TimelineEntry], texts: &dyn TextSource, re
     }
     let labels: Vec<&str> = unused.iter().map(|(label, _)| *label).collect();
     let message = format!(
-        "A guess by word overlap: the answer draws on none of {} of {} retrieved passages, {} tokens ({}).",
+        "The answer appears not to use {} of {} retrieved passages ({} tokens): {}. This is an estimate based on word overlap.",
         labels.len(),
         judged.len(),
         grouped(tokens),

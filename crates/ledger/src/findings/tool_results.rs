@@ -318,15 +318,15 @@ fn repetition(tool: &str, times: usize, failed: bool, error: Option<&str>) -> Op
         (
             FindingKind::ErrorLoop,
             format!(
-                "{tool} was called again and again with the same arguments, and failed each time with {error}."
+                "{tool} was called repeatedly with the same arguments, and failed each time with {error}."
             ),
-            "Make the error say what to do instead, and stop the agent after two equal failures.",
+            "Make the error message tell the model what to do instead, and stop the agent after two identical failures.",
         )
     } else {
         (
             FindingKind::RepeatedToolCall,
-            format!("{tool} was called again with the same arguments, and gave the same result."),
-            "Answer a repeated call with a pointer to the earlier result, and tell the model to reuse what it has.",
+            format!("{tool} was called again with the same arguments, and returned the same result."),
+            "Answer a repeated call with a reference to the earlier result, and tell the model to reuse earlier results.",
         )
     };
     let (subject, tool) = (tool.to_owned(), Some(tool.to_owned()));
@@ -340,11 +340,12 @@ fn oversized(tool: &str, result: TextRef) -> Finding {
         subject: tool.to_owned(),
         instance: StableHash::of(result.hash.0).finish(),
         message: format!(
-            "{tool} returned about {} tokens, and each later call that carried them paid for them.",
+            "{tool} returned about {} tokens, which were billed as input in every later call that included them.",
             grouped(result.tokens.into())
         ),
-        fix: "Have the tool filter, page or summarise its result, and clear old results from the history."
-            .to_owned(),
+        fix:
+            "Have the tool filter, paginate or summarise its result, and clear old results from the history."
+                .to_owned(),
         tool: Some(tool.to_owned()),
         ..Finding::default()
     }

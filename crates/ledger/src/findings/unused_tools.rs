@@ -35,17 +35,17 @@ pub fn unused_tools(ledger: &Ledger, figures: &[ToolFigures]) -> Vec<Finding> {
 
 fn describe(figures: &ToolFigures) -> Finding {
     let (service, agent) = (figures.service.as_deref(), figures.agent.as_deref());
-    let carrier = agent.or(service).unwrap_or("The app");
+    let sender = agent.or(service).unwrap_or("The app");
     let tool = &figures.tool;
     Finding {
         kind: FindingKind::UnusedTools,
         subject: tool.clone(),
         instance: StableHash::of(tool).and(service.unwrap_or("")).and(agent.unwrap_or("")).finish(),
         message: format!(
-            "{carrier} carried {tool} in {} sessions and never called it.",
+            "{sender} sent the definition of {tool} in {} sessions and never called the tool.",
             grouped(figures.sessions)
         ),
-        fix: "Take the tool out of the agent's list, or load its definition only when it is needed."
+        fix: "Remove the tool from the agent's tool list, or load its definition only when it is needed."
             .to_owned(),
         tool: Some(tool.clone()),
         agent: figures.agent.clone(),
