@@ -207,11 +207,11 @@ async fn bad_requests_get_their_status_and_cause() {
     assert_refused(post(&client, PROTOBUF, "", whole[..40].to_vec()).await, 400, "cut short").await;
     assert_refused(post(&client, JSON, "", "{\"resourceSpans\": [}").await, 400, "at byte 19").await;
     assert_refused(post(&client, JSON, "", "[".repeat(100_000)).await, 400, "expected an object").await;
-    assert_refused(post(&client, PROTOBUF, "gzip", whole.clone()).await, 400, "not compressed as").await;
+    assert_refused(post(&client, PROTOBUF, "gzip", whole.clone()).await, 400, "can't be decompressed").await;
     assert_refused(
         post(&client, PROTOBUF, "gzip", gzip(&whole)[..40].to_vec()).await,
         400,
-        "not compressed as",
+        "can't be decompressed",
     )
     .await;
     assert_refused(post(&client, PROTOBUF, "br", whole.clone()).await, 415, "gzip, zstd").await;

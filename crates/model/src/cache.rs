@@ -4,7 +4,7 @@ use crate::names::named_enum;
 use crate::{CallRef, Money, SegmentKind};
 
 named_enum! {
-    /// Where several fit, the first wins.
+    /// Why a call did or did not read from the prompt cache. If several values apply, the first one listed is used.
     pub enum CacheOutcome {
         Hit,
         BelowMinimum,
@@ -19,7 +19,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// Why a prefix changed.
+    /// What changed the prompt's prefix and caused a cache miss.
     pub enum Culprit {
         Timestamp,
         Identifier,

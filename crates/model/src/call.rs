@@ -13,13 +13,13 @@ named_enum! {
         PriceList,
         /// A price from the configuration file.
         Configured,
-        /// The emitter's figure, for a model with no price.
+        /// The cost that the instrumentation reported. It is used when the model has no known price.
         Reported,
     }
 }
 
 named_enum! {
-    /// Something that limits what the telemetry can tell about a call.
+    /// A gap or a quirk in a call's telemetry that limits what can be reported about it.
     pub enum Notice {
         #[default]
         ContentNotCaptured,
@@ -111,7 +111,7 @@ impl Call {
     }
 }
 
-/// Enough to find a call. Sorts in order of start.
+/// Identifies a call. References sort by start time.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
 )]

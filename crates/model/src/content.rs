@@ -11,7 +11,7 @@ use crate::names::named_enum;
 use crate::{Project, is_default};
 
 hex_id!(
-    /// Equal bytes hash differently in different projects.
+    /// The hash of a stored text. The same text has a different hash in each project.
     ContentHash,
     16
 );
@@ -70,7 +70,7 @@ named_enum! {
         /// The text is the arguments.
         ToolCall,
         ToolResult,
-        /// The text is a `data:` URL or the address of an image, a sound or a file.
+        /// The text is a `data:` URL or the URL of an image, audio or a file.
         Media,
         /// A summary that the provider put in place of everything before it.
         Compaction,

@@ -8,7 +8,7 @@ use crate::{Money, Timestamp, TraceId};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
-    /// Left out, it is a hash of the input.
+    /// Defaults to a hash of the input.
     #[serde(default)]
     pub id: String,
     /// Text, or any JSON value.
@@ -18,21 +18,21 @@ pub struct Case {
     #[serde(default)]
     #[schema(value_type = Object)]
     pub metadata: Map<String, Value>,
-    /// The trace that it was taken from.
+    /// The trace that the case was created from.
     #[serde(default)]
     pub trace_id: Option<TraceId>,
 }
 
-/// One grader's verdict, or why it has none.
+/// One grader's result for a trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Grade {
     pub name: String,
     /// Null when the grader could not decide.
     pub passed: Option<bool>,
-    /// The reason for the verdict, or for its absence.
+    /// Why the trial passed or failed, or why the grader could not decide.
     pub reason: String,
-    /// The model, where a judge gave it.
+    /// The judge's model, if the grader is an LLM judge.
     pub judge: Option<String>,
     pub cost_usd: Option<Money>,
 }
@@ -42,15 +42,15 @@ pub struct Grade {
 #[serde(default)]
 pub struct Trial {
     pub case_id: String,
-    /// Counted from 1.
+    /// The trial's number within its case, starting at 1.
     pub number: u32,
     pub trace_id: TraceId,
     pub start_time: Timestamp,
     pub duration_ms: f64,
     pub output: String,
-    /// The app crashed or timed out, which fails the trial.
+    /// Set if the app crashed or timed out, which fails the trial.
     pub error: Option<String>,
-    /// Of the calls in its trace. Null when no trace arrived, or a call has no price.
+    /// The cost of the calls in the trial's trace. Null when no trace arrived, or a call has no price.
     pub cost_usd: Option<Money>,
     pub grades: Vec<Grade>,
 }

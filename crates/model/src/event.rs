@@ -7,12 +7,12 @@ named_enum! {
     pub enum EventKind {
         #[default]
         ToolCall,
-        /// An attempt that failed before another with the same model or tool.
+        /// A failed attempt that was retried with the same model or tool.
         Retry,
-        /// An attempt that failed before another with a different model. It counts as a retry too.
+        /// A failed attempt that was retried with a different model. It counts as a retry too.
         Fallback,
         GuardrailHit,
-        /// A failure that no later attempt made good, on the deepest span that shows it.
+        /// A failure that no retry recovered from. It is reported on the deepest span that shows it.
         Error,
     }
 }

@@ -70,10 +70,10 @@ hex_id!(TraceId, 16);
 hex_id!(SpanId, 8);
 
 #[derive(Debug, thiserror::Error)]
-#[error("a project name has 1 to {} bytes and no control characters", Project::MAX_BYTES)]
+#[error("a project name must have 1 to {} bytes and no control characters", Project::MAX_BYTES)]
 pub struct InvalidProject;
 
-/// The unit of isolation: every row, hash and key belongs to one.
+/// A project's name. Projects are isolated: every row, content hash and API key belongs to one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(try_from = "String")]
 #[schema(value_type = String)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const NANOS_PER_USD: f64 = 1e9;
 
-/// Nano-dollars, so that parts add up exactly. A number of US dollars in JSON.
+/// An amount in US dollars. It is held as integer nanodollars, so that parts add up exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
 #[schema(value_type = f64)]
 pub struct Money(pub i64);

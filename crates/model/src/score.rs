@@ -38,24 +38,24 @@ named_enum! {
         User,
         Code,
         Judge,
-        /// A person who read the transcript.
+        /// A human reviewer.
         Human,
     }
 }
 
-/// What a score is about.
+/// The call, trace or session that a score applies to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct ScoreTarget {
     pub kind: TargetKind,
-    /// For a session, its first trace.
+    /// The scored trace. For a session, this is its first trace.
     pub trace_id: TraceId,
-    /// For a call, its id. For a trace, the span that was judged, if one was named.
+    /// For a call, this is the call's id. For a trace, it is the scored span, if the score named one.
     pub span_id: Option<SpanId>,
-    /// A trace with no session id is a session under its trace id. Null until the trace has arrived.
+    /// A trace with no session id uses its trace id here. Null until the trace has arrived.
     pub session_id: Option<String>,
     pub start_time: Timestamp,
-    /// Of the call; for a trace or a session, of the last call.
+    /// The call's model. For a trace or a session, this is the model of the last call.
     pub model: Option<String>,
     pub prompt_version: Option<String>,
     pub release: Option<String>,
@@ -104,19 +104,19 @@ pub struct Score {
     pub id: ScoreId,
     pub name: String,
     pub target: ScoreTarget,
-    /// A grader gives 1 for a pass and 0 for a failure. Null on an error, a note or a bare label.
+    /// A grader gives 1 for a pass and 0 for a failure. Null for an error, a note or a label-only score.
     pub value: Option<f64>,
     pub label: Option<String>,
     pub explanation: Option<String>,
-    /// Why there is no verdict. Such a score counts in no average.
+    /// Why grading failed. A score with an error is left out of averages.
     pub error: Option<String>,
     pub source: ScoreSource,
-    /// The person, or the judge's model.
+    /// The reviewer's name, or the model of the LLM judge.
     pub author: Option<String>,
-    /// Made up for the demo.
+    /// Whether the score is generated demo data.
     pub synthetic: bool,
     pub rule: Option<String>,
-    /// What the judge was paid.
+    /// The cost of the LLM judge's call.
     pub cost_usd: Option<Money>,
     pub created_at: Timestamp,
 }

@@ -35,7 +35,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// How much of a request a model span stands for.
+    /// How much of a request a model span describes.
     pub enum Coverage {
         #[default]
         Whole,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Call, Money};
 
-/// Input includes cache reads and writes, and output includes reasoning. `None` is unknown, not zero.
+/// Token counts. Input includes cache reads and writes, and output includes reasoning. A null count is unknown, not
+/// zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Usage {

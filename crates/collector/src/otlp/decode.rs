@@ -61,8 +61,8 @@ const LOG_RECORD: &FieldNames = &[
 const BAD_SPAN_ID: &str = "a span was rejected: it needs a trace id of 16 bytes and a span id of 8, neither all \
                            zero (32 and 16 hex digits in JSON)";
 const BAD_REFERENCE: &str = "the id of a parent, a link or a log record's span was invalid, and was ignored";
-const NO_TIME: &str = "a span or log record had no usable time, and was given the time of its arrival";
-const BACKWARDS: &str = "a span had no end, or ended before it began, and was given no duration";
+const NO_TIME: &str = "a span or log record had no valid timestamp, so its arrival time was used";
+const BACKWARDS: &str = "a span had no end time, or ended before it began, so its duration was set to zero";
 const WRONG_TYPE: &str = "a field had a value of the wrong type";
 pub(super) const WRONG_SIGNAL: &str =
     "data of another signal was ignored: traces go to /v1/traces, and logs to /v1/logs";

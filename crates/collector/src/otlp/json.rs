@@ -32,7 +32,7 @@ impl<'a> JsonReader<'a> {
     }
 
     fn malformed(&self, problem: &'static str) -> DecodeError {
-        let problem = if self.position < self.input.len() { problem } else { "the text is cut short" };
+        let problem = if self.position < self.input.len() { problem } else { "unexpected end of input" };
         DecodeError::Malformed { format: Self::FORMAT, problem, offset: self.position }
     }
 
@@ -95,7 +95,7 @@ impl<'a> JsonReader<'a> {
         loop {
             let rest = self.rest();
             let Some(length) = memchr::memchr2(b'"', b'\\', rest) else {
-                return Err(self.malformed("a string is never closed"));
+                return Err(self.malformed("unterminated string"));
             };
             self.position += length + 1;
             if rest[length] == b'"' && unescaped.is_empty() {

@@ -33,7 +33,7 @@ pub enum DecodeError {
     Malformed { format: &'static str, problem: &'static str, offset: usize },
     #[error("too many spans or values at once (over {limit_mib} MiB when decoded); send smaller batches")]
     TooManyValues { limit_mib: usize },
-    #[error("no memory is free to decode the request")]
+    #[error("not enough memory is free to decode the request")]
     NoMemory,
 }
 

@@ -41,10 +41,10 @@ impl<'a> ProtobufReader<'a> {
     }
 }
 
-const CUT_SHORT: &str = "a field is cut short";
+const CUT_SHORT: &str = "a field is truncated";
 
 fn take_varint(rest: &mut &[u8]) -> Result<u64, &'static str> {
-    prost::encoding::decode_varint(rest).map_err(|_| "a number is cut short or too long")
+    prost::encoding::decode_varint(rest).map_err(|_| "a varint is truncated or too long")
 }
 
 fn take_array<const LENGTH: usize>(rest: &mut &[u8]) -> Result<[u8; LENGTH], &'static str> {

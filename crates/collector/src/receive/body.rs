@@ -63,7 +63,7 @@ pub(super) async fn read(
         let next = timeout_at(deadline.min(Instant::now() + config.body_timeout()), body.frame()).await;
         let Some(frame) = next.map_err(|_| ExportError::TooSlow)? else { return Ok(received) };
         let frame =
-            frame.map_err(|_| ExportError::Invalid("the body ended before its stated length".into()))?;
+            frame.map_err(|_| ExportError::Invalid("the body is shorter than its declared length".into()))?;
         let Ok(chunk) = frame.into_data() else { continue };
         if received.bytes.len() + chunk.len() > max_bytes {
             return Err(ExportError::too_large(config));
@@ -102,8 +102,11 @@ pub(super) fn inflate<'a>(
     } else {
         (body, envelope.compression)
     };
-    let corrupt =
-        |error| ExportError::Invalid(format!("the body is not compressed as its headers say: {error}"));
+    let corrupt = |error| {
+        ExportError::Invalid(format!(
+            "the body can't be decompressed with the encoding that its headers declare: {error}"
+        ))
+    };
     let mut decoder: Box<dyn Read> = match compression {
         _ if bytes.is_empty() => return Ok(bytes.into()),
         Compression::None => return reserve(bytes.len()).then_some(bytes.into()).ok_or(ExportError::Busy),

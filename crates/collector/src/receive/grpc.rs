@@ -50,7 +50,9 @@ fn envelope(signal: Signal, headers: &HeaderMap) -> Result<Envelope, ExportError
         .get(header::CONTENT_TYPE)
         .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
     {
-        return Err(ExportError::Unsupported("this port takes gRPC, whose Content-Type is application/grpc"));
+        return Err(ExportError::Unsupported(
+            "this port accepts only gRPC; the Content-Type must be application/grpc",
+        ));
     }
     let compression = Compression::named(headers.get("grpc-encoding"))?;
     Ok(Envelope { signal, encoding: Encoding::Protobuf, compression, is_grpc: true })
@@ -64,7 +66,7 @@ pub(super) fn unframe(body: &[u8], compression: Compression) -> Result<(&[u8], C
         {
             Ok((message, if *flag == 1 { compression } else { Compression::None }))
         }
-        _ => Err(ExportError::Invalid("the call must hold exactly one whole gRPC message".into())),
+        _ => Err(ExportError::Invalid("the request must contain exactly one complete gRPC message".into())),
     }
 }
 

@@ -130,7 +130,7 @@ impl Collector {
         self.0.tally.count_bytes(received.bytes.len());
         let work = tokio::spawn(Arc::clone(&self.0).process(project, envelope, received));
         let finished = timeout(STORE_TIMEOUT, work).await;
-        finished.map_err(|_| Unavailable("storing took over 30 seconds".into()))??
+        finished.map_err(|_| Unavailable("storing the data timed out after 30 seconds".into()))??
     }
 }
 
@@ -217,7 +217,8 @@ fn take_by_project(chosen: Option<Project>, decoded: &mut Decoded) -> BTreeMap<P
     for span in spans {
         let project =
             project_of(&span.source).map_or(Ok(Project::default()), str::parse).unwrap_or_else(|error| {
-                decoded.warn(&format!("a resource went to the default project, since {error}"));
+                decoded
+                    .warn(&format!("a resource's data was stored in the default project, because {error}"));
                 Project::default()
             });
         projects.entry(project).or_default().push(span);

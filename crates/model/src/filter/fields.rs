@@ -27,7 +27,7 @@ macro_rules! documented_names {
 }
 
 documented_names! {
-    /// What holds text.
+    /// The fields whose values are text.
     pub enum Field {
         /// The model that was called
         Model,
@@ -46,7 +46,7 @@ documented_names! {
         Session,
         /// The trace id
         Trace,
-        /// The provider's id of a response
+        /// The response id from the provider
         Response,
         /// The agent that made a call
         Agent,
@@ -64,13 +64,13 @@ documented_names! {
         Name,
         /// The kind of a span
         Kind,
-        /// A guardrail that was hit
+        /// A guardrail that was triggered
         Guardrail,
-        /// A kind of waste or trouble that was found
+        /// The kind of a finding, such as a cache miss
         Finding,
         /// What a finding is about
         Subject,
-        /// What the prompt cache did for a call
+        /// The prompt cache outcome of a call
         Cache,
         /// A kind of segment in a prompt
         Segment,
@@ -82,11 +82,11 @@ documented_names! {
 }
 
 documented_names! {
-    /// What holds an amount.
+    /// The fields whose values are numbers.
     pub enum Measure {
         /// The cost in dollars
         Cost,
-        /// The part of the cost that was waste
+        /// The part of the cost that was avoidable
         Avoidable,
         /// Input and output tokens
         Tokens,
@@ -102,7 +102,7 @@ documented_names! {
         Calls,
         /// The number of tool calls
         ToolCalls,
-        /// The number of attempts that failed before another
+        /// The number of failed attempts that were retried
         Retries,
         /// The number of spans
         Spans,
@@ -110,17 +110,17 @@ documented_names! {
 }
 
 documented_names! {
-    /// What `has:` asks for.
+    /// The values of `has:`.
     pub enum Mark {
-        /// A failure that no retry made good
+        /// A failure that no retry recovered from
         Error,
-        /// An attempt that failed before another
+        /// A failed attempt that was retried
         Retry,
         /// A retry with another model
         Fallback,
         /// A guardrail hit
         Guardrail,
-        /// Waste or trouble that was found
+        /// A finding, such as a cache miss
         Finding,
         /// A call with no price
         Unpriced,
@@ -189,14 +189,14 @@ impl Measure {
 
 pub(super) const STATUSES: [&str; 2] = ["ok", "error"];
 
-/// One way to begin a term.
+/// A field that a filter can use.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct FieldInfo {
     pub name: &'static str,
     /// What follows the name: `:`, `>`, or `.` and a key.
     pub operator: &'static str,
     pub help: &'static str,
-    /// Empty where the values are not fixed.
+    /// The allowed values. Empty if the field accepts any value.
     pub choices: Vec<&'static str>,
 }
 
@@ -209,7 +209,12 @@ pub fn field_table() -> Vec<FieldInfo> {
     };
     let marks = [
         info("status", ":", Some("Whether it failed"), STATUSES.to_vec()),
-        info("has", ":", Some("Something that a trace holds"), names::<Mark>()),
+        info(
+            "has",
+            ":",
+            Some("Something that a trace contains, such as an error or a retry"),
+            names::<Mark>(),
+        ),
     ];
     let fields = Field::VARIANTS
         .iter()

@@ -9,7 +9,7 @@ pub(super) fn parse(text: &str) -> Result<Option<Expression>, FilterError> {
     let mut parser = Parser { scanner: Scanner::new(text), terms: 0 };
     let length = parser.scanner.length();
     if length > Filter::MAX_CHARACTERS {
-        let message = format!("A filter has at most {} characters. Shorten it.", Filter::MAX_CHARACTERS);
+        let message = format!("A filter can have at most {} characters. Shorten it.", Filter::MAX_CHARACTERS);
         return Err(mistake(Filter::MAX_CHARACTERS..length, message));
     }
     if text.trim().is_empty() {
@@ -17,7 +17,7 @@ pub(super) fn parse(text: &str) -> Result<Option<Expression>, FilterError> {
     }
     let expression = parser.alternatives(0)?;
     if parser.scanner.position < length {
-        return Err(parser.here("This `)` closes nothing. Remove it, or put the text in quotes."));
+        return Err(parser.here("This `)` has no matching `(`. Remove it, or put the text in quotes."));
     }
     Ok(Some(expression))
 }
@@ -64,7 +64,10 @@ impl Parser {
             return Err(self.here("A term is missing here. To search for AND, OR, NOT or `)`, use quotes."));
         }
         if depth > Filter::MAX_DEPTH {
-            return Err(self.here(format!("A filter nests at most {} deep. Simplify it.", Filter::MAX_DEPTH)));
+            return Err(self.here(format!(
+                "A filter can be nested at most {} levels deep. Simplify it.",
+                Filter::MAX_DEPTH
+            )));
         }
         // `--force` and `->` are words.
         let negates = |next: char| next.is_alphanumeric() || "\"(*/._".contains(next);
@@ -82,7 +85,7 @@ impl Parser {
         self.terms += 1;
         if self.terms > Filter::MAX_TERMS {
             return Err(
-                self.here(format!("A filter has at most {} terms. Try a wildcard.", Filter::MAX_TERMS))
+                self.here(format!("A filter can have at most {} terms. Try a wildcard.", Filter::MAX_TERMS))
             );
         }
         terms::term(&mut self.scanner)

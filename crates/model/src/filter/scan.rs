@@ -133,6 +133,6 @@ impl Scanner {
                 _ => text.push(letter),
             }
         }
-        Err(mistake(start..self.position, "This quotation has no end. Add a closing `\"`."))
+        Err(mistake(start..self.position, "This quote is never closed. Add a closing `\"`."))
     }
 }

@@ -29,7 +29,8 @@ pub(super) fn term(scanner: &mut Scanner) -> Result<Expression, FilterError> {
         scanner.position = start;
         let pattern = scanner.pattern()?;
         if pattern.pieces().iter().all(|piece| piece.trim().is_empty()) {
-            let message = "There is nothing to search for here. To find a star, put it in quotes.";
+            let message =
+                "There is nothing to search for here. To search for a literal `*`, put it in quotes.";
             return Err(mistake(start..scanner.position, message));
         }
         return Ok(Expression::Term(Term::Search(pattern)));
@@ -193,10 +194,11 @@ impl Operand {
         }
         match (field, pattern.literal()) {
             (Field::Trace, Some(id)) if id.parse::<TraceId>().is_err() => {
-                Err(self
-                    .mistake("A trace id has 32 hexadecimal digits. For the beginning of one, add a `*`."))
+                Err(self.mistake("A trace id has 32 hexadecimal digits. To match a prefix, add a `*`."))
             }
-            (Field::Response, None) => Err(self.mistake("A response id takes no wildcard. Give all of it.")),
+            (Field::Response, None) => {
+                Err(self.mistake("A response id can't contain a wildcard. Give the full id."))
+            }
             _ => Ok(pattern.clone()),
         }
     }
