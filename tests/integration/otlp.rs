@@ -204,7 +204,7 @@ async fn a_bad_span_or_value_costs_nothing_else() {
 async fn bad_requests_get_their_status_and_cause() {
     let client = project();
     let whole = protobuf_body(&[call(1)]);
-    assert_refused(post(&client, PROTOBUF, "", whole[..40].to_vec()).await, 400, "cut short").await;
+    assert_refused(post(&client, PROTOBUF, "", whole[..40].to_vec()).await, 400, "is truncated").await;
     assert_refused(post(&client, JSON, "", "{\"resourceSpans\": [}").await, 400, "at byte 19").await;
     assert_refused(post(&client, JSON, "", "[".repeat(100_000)).await, 400, "expected an object").await;
     assert_refused(post(&client, PROTOBUF, "gzip", whole.clone()).await, 400, "can't be decompressed").await;
