@@ -2,9 +2,12 @@
 //!
 //! `?` is a value that is unknown. Ids and texts are shortened.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use spanledger_model::{Block, Call, Context, Detection, Event, Money, Origin, Span, TextRef, TraceLedger};
+use spanledger_model::{
+    Block, Call, Context, Event, Finding, Money, Origin, Segment, SegmentKind, Span, TextRef, TraceLedger,
+};
 
 use super::Normalised;
 
@@ -116,11 +119,7 @@ impl<'a> Snapshot<'a> {
         self.line(2, cost);
 
         self.messages(call);
-        for segment in &call.segments {
-            let label = segment.label.as_ref().map(|label| format!(" {label:?}")).unwrap_or_default();
-            let cost = dollars(segment.cost);
-            self.line(2, format!("segment {}{label}: {} tokens {cost}", segment.kind, segment.tokens));
-        }
+        self.segments(call);
         self.cache(call);
         for notice in &call.notices {
             self.line(2, format!("notice: {notice}"));
@@ -157,6 +156,25 @@ impl<'a> Snapshot<'a> {
         format!("{line}: {}", self.excerpt(block.text))
     }
 
+    /// One line for each kind, with the tokens of each label in brackets.
+    fn segments(&mut self, call: &Call) {
+        let mut by_kind: BTreeMap<SegmentKind, Vec<&Segment>> = BTreeMap::new();
+        for segment in &call.segments {
+            by_kind.entry(segment.kind).or_default().push(segment);
+        }
+        for (kind, segments) in by_kind {
+            let tokens: u64 = segments.iter().map(|segment| segment.tokens).sum();
+            let cost: Option<Money> = segments.iter().map(|segment| segment.cost).sum();
+            let mut line = format!("segment {kind}: {tokens} tokens {}", dollars(cost));
+            for segment in segments {
+                if let Some(label) = &segment.label {
+                    line += &format!(" [{label}: {}]", segment.tokens);
+                }
+            }
+            self.line(2, line);
+        }
+    }
+
     fn cache(&mut self, call: &Call) {
         let cache = &call.cache;
         let mut line = format!("cache: {}", cache.outcome);
@@ -186,7 +204,7 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    fn finding(&mut self, finding: &Detection) {
+    fn finding(&mut self, finding: &Finding) {
         let (spans, wasted) = (short_ids(&finding.span_ids), dollars(finding.wasted));
         self.line(1, format!("finding {} {spans}: {:?} wasted={wasted}", finding.kind, finding.subject));
         self.line(2, &finding.message);
