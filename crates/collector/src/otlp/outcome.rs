@@ -15,7 +15,7 @@ pub struct Decoded {
     /// Spans or log records, in the order sent.
     pub spans: Vec<RawSpan>,
     pub rejected: u64,
-    /// Why spans were rejected or values mended: the first few distinct reasons.
+    /// Why spans were rejected or values fixed: the first few distinct reasons.
     pub reasons: Vec<String>,
 }
 
@@ -33,7 +33,7 @@ pub enum DecodeError {
     Malformed { format: &'static str, problem: &'static str, offset: usize },
     #[error("too many spans or values at once (over {limit_mib} MiB when decoded); send smaller batches")]
     TooManyValues { limit_mib: usize },
-    #[error("no memory is free to decode the request")]
+    #[error("not enough memory is free to decode the request")]
     NoMemory,
 }
 
@@ -66,7 +66,8 @@ impl<'a> Meter<'a> {
     }
 
     pub fn reserve_used(&mut self) -> Result<(), DecodeError> {
-        let missing = self.used - std::mem::replace(&mut self.reserved, self.used);
+        let missing = self.used - self.reserved;
+        self.reserved = self.used;
         if (self.reserve)(missing) { Ok(()) } else { Err(DecodeError::NoMemory) }
     }
 }

@@ -1,7 +1,7 @@
 //! The protobuf wire format.
 
 use super::DecodeError;
-use super::reader::{Fields, Number, Read, Reader};
+use super::reader::{FieldNames, Read, Reader, WireNumber};
 
 /// The value of the field being visited.
 #[derive(Clone, Copy)]
@@ -41,10 +41,10 @@ impl<'a> ProtobufReader<'a> {
     }
 }
 
-const CUT_SHORT: &str = "a field is cut short";
+const CUT_SHORT: &str = "a field is truncated";
 
 fn take_varint(rest: &mut &[u8]) -> Result<u64, &'static str> {
-    prost::encoding::decode_varint(rest).map_err(|_| "a number is cut short or too long")
+    prost::encoding::decode_varint(rest).map_err(|_| "a varint is truncated or too long")
 }
 
 fn take_array<const LENGTH: usize>(rest: &mut &[u8]) -> Result<[u8; LENGTH], &'static str> {
@@ -71,7 +71,11 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u64, Payload<'a>), &'static st
 impl Reader for ProtobufReader<'_> {
     const FORMAT: &'static str = "protobuf";
 
-    fn message(&mut self, fields: &Fields, mut visit: impl FnMut(&mut Self, &'static str) -> Read) -> Read {
+    fn message(
+        &mut self,
+        fields: &FieldNames,
+        mut visit: impl FnMut(&mut Self, &'static str) -> Read,
+    ) -> Read {
         let mut rest = self.delimited().unwrap_or_default();
         let end = self.end;
         while !rest.is_empty() {
@@ -114,11 +118,11 @@ impl Reader for ProtobufReader<'_> {
         })
     }
 
-    fn number(&mut self) -> Read<Option<Number>> {
+    fn number(&mut self) -> Read<Option<WireNumber>> {
         Ok(match self.payload {
-            Payload::Varint(bits) => Some(Number::Whole(bits.cast_signed().into())),
-            Payload::Fixed64(number) => Some(Number::Whole(number.into())),
-            Payload::Fixed32(number) => Some(Number::Whole(number.into())),
+            Payload::Varint(bits) => Some(WireNumber::Whole(bits.cast_signed().into())),
+            Payload::Fixed64(number) => Some(WireNumber::Whole(number.into())),
+            Payload::Fixed32(number) => Some(WireNumber::Whole(number.into())),
             Payload::Delimited(_) => self.mismatch(),
         })
     }
@@ -135,7 +139,7 @@ impl Reader for ProtobufReader<'_> {
     }
 
     fn enumeration(&mut self, _: fn(&str) -> Option<i32>) -> Read<i32> {
-        Ok(self.number()?.and_then(Number::to).unwrap_or(0))
+        Ok(self.number()?.and_then(WireNumber::to).unwrap_or(0))
     }
 
     fn first_mismatch(&self) -> Option<usize> {

@@ -51,13 +51,15 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     for found in tool_events.chain(attempts).chain(hits).chain(errors) {
         ledgers[forest.trace_of(found.nodes[0])].events.push(inheritance.place(found));
     }
-    ledgers.iter_mut().for_each(traces::close_ledger);
+    for ledger in &mut ledgers {
+        traces::close_ledger(ledger);
+    }
     ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
     ledgers
 }
 
 /// An event, with the spans that describe it. The first decides its trace.
-struct Found {
+struct FoundEvent {
     nodes: Vec<forest::Node>,
     event: spanledger_model::Event,
 }

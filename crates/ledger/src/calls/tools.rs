@@ -5,36 +5,36 @@ use std::time::Duration;
 use foldhash::HashMap;
 use spanledger_model::{Event, EventKind, Span, SpanKind, ToolFacts};
 
-use super::Found;
+use super::FoundEvent;
 use super::failures::cause;
 use super::forest::{Forest, Node};
 use super::pairing::{Candidate, Extent, pair};
 use super::sets::Sets;
 use super::traces::Links;
 
-pub(super) struct ToolCall {
+pub(super) struct ToolExecution {
     /// The earliest first.
     pub spans: Vec<Node>,
     pub event: Event,
 }
 
-impl ToolCall {
-    pub fn into_found(self) -> Found {
-        Found { nodes: self.spans, event: self.event }
+impl ToolExecution {
+    pub fn into_found(self) -> FoundEvent {
+        FoundEvent { nodes: self.spans, event: self.event }
     }
 }
 
 /// In order of start.
-pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolCall> {
+pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolExecution> {
     let mut tools: Vec<Node> = forest.nodes().filter(|node| forest[*node].kind == SpanKind::Tool).collect();
     if tools.is_empty() {
         return Vec::new();
     }
     let mut sets = Sets::new(forest.nodes().len());
     merge_nested(forest, &mut tools, &mut sets);
-    merge_twins(forest, &groups(forest, &tools, &sets), links, &mut sets);
+    merge_duplicates(forest, &groups(forest, &tools, &sets), links, &mut sets);
     let calls = groups(forest, &tools, &sets).into_iter();
-    calls.map(|spans| ToolCall { event: describe(forest, &spans), spans }).collect()
+    calls.map(|spans| ToolExecution { event: describe(forest, &spans), spans }).collect()
 }
 
 fn name(span: &Span) -> &str {
@@ -68,17 +68,25 @@ fn merge_nested(forest: &Forest, tools: &mut Vec<Node>, sets: &mut Sets) {
             beneath.entry(host).or_default().push(tool);
         }
     }
-    tools.retain(|tool| match beneath.get(tool).map(Vec::as_slice) {
-        Some([only]) => sets.join(*tool, *only).is_some(),
-        other => other.is_none(),
-    });
+    for tool in std::mem::take(tools) {
+        let is_call = match beneath.get(&tool).map(Vec::as_slice) {
+            None => true,
+            Some([only]) => sets.join(tool, *only).is_some(),
+            Some(_) => false,
+        };
+        if is_call {
+            tools.push(tool);
+        }
+    }
 }
 
-fn merge_twins(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
+fn merge_duplicates(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
     let candidates = groups.iter().map(|spans| {
         let extent_of = |node: Node| Extent::of(&forest[node], forest.trace_of(node));
         let mut extent = extent_of(spans[0]);
-        spans[1..].iter().for_each(|node| extent.include(&extent_of(*node)));
+        for node in &spans[1..] {
+            extent.include(&extent_of(*node));
+        }
         Candidate { key: (links.family(spans[0]), name(&forest[spans[0]])), id: spans[0], extent }
     });
     let agree = |first: Node, second: Node| is_same_tool(&forest[first], &forest[second]);
@@ -89,9 +97,13 @@ fn merge_twins(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut 
 
 fn groups(forest: &Forest, tools: &[Node], sets: &Sets) -> Vec<Vec<Node>> {
     let mut by_leader: HashMap<Node, Vec<Node>> = HashMap::default();
-    tools.iter().for_each(|tool| by_leader.entry(sets.leader(*tool)).or_default().push(*tool));
+    for tool in tools {
+        by_leader.entry(sets.leader(*tool)).or_default().push(*tool);
+    }
     let mut groups: Vec<Vec<Node>> = by_leader.into_values().collect();
-    groups.iter_mut().for_each(|spans| forest.sort_by_start(spans));
+    for spans in &mut groups {
+        forest.sort_by_start(spans);
+    }
     groups.sort_by_key(|spans| spans[0]);
     groups
 }

@@ -8,7 +8,7 @@ use spanledger_model::{Call, Finding, Money, SpanId, Timestamp, TraceLedger};
 use crate::Ledger;
 use crate::segments::overlap;
 use crate::stable_hash::StableHash;
-use crate::timeline::Entry;
+use crate::timeline::TimelineEntry;
 use crate::wording::without_secrets;
 
 /// A trace's finding names at most this many spans.
@@ -25,7 +25,7 @@ pub(super) struct Waste {
     pub(super) is_all_needless: bool,
 }
 
-pub(super) struct Report<'r> {
+pub(super) struct TraceFindings<'r> {
     rules: &'r Ledger,
     ledger: &'r TraceLedger,
     findings: Vec<Finding>,
@@ -33,7 +33,7 @@ pub(super) struct Report<'r> {
     waste: HashMap<SpanId, Waste>,
 }
 
-impl<'r> Report<'r> {
+impl<'r> TraceFindings<'r> {
     pub(super) fn new(rules: &'r Ledger, ledger: &'r TraceLedger) -> Self {
         Self { rules, ledger, findings: Vec::new(), waste: HashMap::default() }
     }
@@ -62,7 +62,7 @@ impl<'r> Report<'r> {
     }
 
     /// A token that is both needless and uncached counts once, at what was paid for it.
-    pub(super) fn avoidable(&mut self, entry: &Entry) -> Money {
+    pub(super) fn avoidable(&mut self, entry: &TimelineEntry) -> Money {
         let (Some(mut waste), Some(cost)) = (self.waste.remove(&entry.call.id), entry.call.cost) else {
             return Money::ZERO;
         };
@@ -90,7 +90,11 @@ impl<'r> Report<'r> {
         let mut findings = Finding::merge(self.findings);
         for finding in &mut findings {
             let mut seen = HashSet::default();
-            finding.span_ids.retain(|span_id| seen.insert(*span_id));
+            for span_id in std::mem::take(&mut finding.span_ids) {
+                if seen.insert(span_id) {
+                    finding.span_ids.push(span_id);
+                }
+            }
             finding.span_ids.truncate(MAX_EVIDENCE);
             finding.message = without_secrets(&finding.message);
             finding.subject = without_secrets(&finding.subject);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 use spanledger_model::{Event, EventKind, Finding, FindingKind, SpanId};
 
-use super::report::Report;
-use crate::timeline::Entry;
+use super::report::TraceFindings;
+use crate::timeline::TimelineEntry;
 use crate::wording::{rough_duration, shortened};
 
 /// Client libraries try twice more by default, so a third retry of one request is beyond the usual.
@@ -15,7 +15,7 @@ const RETRIES_IN_A_BURST: usize = 5;
 const BURST: Duration = Duration::from_secs(60);
 
 /// A tool that fails again and again is an error loop instead.
-pub(super) fn find_storms(events: &[Event], entries: &[&Entry], report: &mut Report) {
+pub(super) fn find_storms(events: &[Event], entries: &[&TimelineEntry], report: &mut TraceFindings) {
     let tool_calls = events.iter().filter(|event| event.kind == EventKind::ToolCall);
     let tool_spans: HashSet<&SpanId> = tool_calls.flat_map(|event| &event.span_ids).collect();
     let retries: Vec<&Event> = (events.iter())
@@ -32,18 +32,19 @@ pub(super) fn find_storms(events: &[Event], entries: &[&Entry], report: &mut Rep
 fn is_storm(retries: &[&Event]) -> bool {
     // A retry ends where the next attempt begins, so the retries of one request form a chain.
     let mut chain_ending_at = foldhash::HashMap::default();
-    let mut extend_chain = |retry: &&Event| {
+    for retry in retries {
         let length = chain_ending_at.remove(&retry.start).unwrap_or(0) + 1;
+        if length >= RETRIES_OF_ONE_REQUEST {
+            return true;
+        }
         chain_ending_at.insert(retry.end, length);
-        length
-    };
-    retries.iter().any(|retry| extend_chain(retry) >= RETRIES_OF_ONE_REQUEST)
-        || retries
-            .windows(RETRIES_IN_A_BURST)
-            .any(|burst| burst[burst.len() - 1].start.since(burst[0].start) <= BURST)
+    }
+    retries
+        .windows(RETRIES_IN_A_BURST)
+        .any(|burst| burst[burst.len() - 1].start.since(burst[0].start) <= BURST)
 }
 
-fn report_storm(retries: &[&Event], entries: &[&Entry], report: &mut Report) {
+fn report_storm(retries: &[&Event], entries: &[&TimelineEntry], report: &mut TraceFindings) {
     let first = retries[0];
     let end = retries.iter().map(|retry| retry.end).fold(first.start, Ord::max);
     let took = if end > first.start {
@@ -58,7 +59,7 @@ fn report_storm(retries: &[&Event], entries: &[&Entry], report: &mut Report) {
         kind: FindingKind::RetryStorm,
         subject: first.name.clone(),
         message: format!("Requests to {} were retried {} times{took}{cause}.", first.name, retries.len()),
-        fix: "Wait longer after each failure, honour `Retry-After`, and retry in one layer only.".to_owned(),
+        fix: "Use exponential backoff, honour `Retry-After`, and retry in one layer only.".to_owned(),
         wasted: Some(retries.iter().filter_map(|retry| retry.cost).sum()),
         span_ids,
         ..Finding::default()

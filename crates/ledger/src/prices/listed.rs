@@ -15,14 +15,14 @@ const TIERS_LISTED_AT: Timestamp = Timestamp(1_792_497_600_000_000_000);
 const CLAUDE_WEB_SEARCH_USD: f64 = 0.01;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Listed {
+pub(super) struct ListedModel {
     pub(super) provider: String,
     /// The spelling that the list knows.
     spelling: String,
     pub(super) id: String,
 }
 
-impl Listed {
+impl ListedModel {
     pub(super) fn find(list: &Calculator, provider: Option<&str>, spelling: &str) -> Option<Self> {
         let usage = Usage::new();
         let mut request = PriceRequest::new(spelling, &usage).with_timestamp(system_time(TIERS_LISTED_AT));
@@ -49,7 +49,8 @@ impl Listed {
         self.probe(list, family, at, input, None)
     }
 
-    /// `None` where the list has no rates for the tier. Before it has them, they keep their later proportions.
+    /// `None` where the list has no rates for the tier. For calls older than a tier's first listed price,
+    /// we apply the tier's later discount or surcharge.
     pub(super) fn tier_rates(
         &self,
         list: &Calculator,

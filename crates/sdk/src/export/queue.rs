@@ -22,19 +22,19 @@ const SMALL_ATTRIBUTE_BYTES: usize = 2 << 10;
 const BATCH_BYTES: usize = 3 << 20;
 const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
-/// What has become of the spans that ended.
+/// Export counters for the spans that have ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Waiting, or on their way.
+    /// Spans that are waiting in the queue or being sent.
     pub queued: u64,
-    /// Acknowledged by the server.
+    /// Spans that the server acknowledged.
     pub exported: u64,
-    /// Lost: the queue was full, the export failed, or time ran out at shutdown.
+    /// Spans that were lost because the queue was full, the export failed or the shutdown timed out.
     pub dropped: u64,
-    /// Queued without their large attributes, because the span or the queue was too big. They keep their usage.
+    /// Spans that lost their large attributes because the span or the queue was too big. They keep their usage.
     pub trimmed: u64,
-    /// Why the latest failed export failed.
+    /// The most recent export error.
     pub last_error: Option<String>,
 }
 
@@ -48,13 +48,13 @@ pub(super) struct Limits {
 #[derive(Debug)]
 pub(super) struct Queue {
     limits: Limits,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     due: Notify,
     progress: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct QueueState {
     waiting: VecDeque<(SpanData, usize)>,
     /// Of the waiting spans and the batch on its way.
     bytes: usize,
@@ -148,7 +148,7 @@ impl Queue {
         let state = self.lock();
         let target = state.admitted;
         self.due.notify_one();
-        let is_pending = |state: &mut State| state.admitted - state.stats.queued < target;
+        let is_pending = |state: &mut QueueState| state.admitted - state.stats.queued < target;
         let waited = self.progress.wait_timeout_while(state, timeout, is_pending);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
@@ -163,7 +163,7 @@ impl Queue {
             state
                 .stats
                 .last_error
-                .get_or_insert_with(|| "the server had not taken the spans by shutdown".into());
+                .get_or_insert_with(|| "the shutdown timed out before the server accepted the spans".into());
         }
         drop(state);
         self.due.notify_one();
@@ -182,12 +182,12 @@ impl Queue {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, QueueState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl QueueState {
     fn take_warning(&mut self) -> Option<String> {
         let Stats { dropped, trimmed, last_error, .. } = &self.stats;
         let is_too_soon =

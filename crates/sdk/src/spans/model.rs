@@ -30,7 +30,7 @@ use crate::{Api, ContextBuilder, Usage};
 pub struct ModelSpan {
     span: ActiveSpan,
     parent: Context,
-    request: Request,
+    request: ModelRequest,
     reply: Reply,
     usage: Option<Usage>,
     stream: EventStream,
@@ -41,7 +41,7 @@ pub struct ModelSpan {
 
 /// What the next attempt repeats.
 #[derive(Clone, Debug, Default)]
-struct Request {
+struct ModelRequest {
     api: Option<Api>,
     operation: &'static str,
     provider: String,
@@ -60,11 +60,11 @@ impl ModelSpan {
 
     /// Starts a call in a format that [`Api`] does not cover. Report its tokens with [`usage`](Self::usage).
     pub fn custom(provider: impl Into<String>, model: impl Into<String>) -> Self {
-        let request = Request {
+        let request = ModelRequest {
             operation: "chat",
             provider: provider.into(),
             model: model.into(),
-            ..Request::default()
+            ..ModelRequest::default()
         };
         Self::attempt(Context::current(), request)
     }
@@ -74,24 +74,24 @@ impl ModelSpan {
         let (api, provider, model) = (Some(Api::OpenAiChat), provider.into(), model.into());
         Self::attempt(
             Context::current(),
-            Request { api, operation: "embeddings", provider, model, ..Request::default() },
+            ModelRequest { api, operation: "embeddings", provider, model, ..ModelRequest::default() },
         )
     }
 
-    /// Names the provider where it is not the API's maker: `groq`, `deepseek`, `azure.ai.openai`, `gcp.vertex_ai`.
+    /// Sets the provider, if it is not the API's vendor: `groq`, `deepseek`, `azure.ai.openai`, `gcp.vertex_ai`.
     pub fn provider(mut self, name: impl Into<String>) -> Self {
         self.request.provider = name.into();
         self
     }
 
-    /// Names the model where the request's body does not, as at Gemini.
+    /// Sets the model, for APIs such as Gemini's whose request body does not name it.
     pub fn model(mut self, name: impl Into<String>) -> Self {
         self.request.model = name.into();
         self.span.rename(self.request.operation, &self.request.model);
         self
     }
 
-    /// Names the prompt's template and its version.
+    /// Sets the name and version of the prompt template.
     pub fn prompt(mut self, name: impl Into<String>, version: impl Into<String>) -> Self {
         self.label(KeyValue::new("gen_ai.prompt.name", name.into()));
         self.label(KeyValue::new("gen_ai.prompt.version", version.into()));
@@ -104,14 +104,14 @@ impl ModelSpan {
         self
     }
 
-    /// Reports the tokens yourself, in place of what a response says.
+    /// Sets the token counts, overriding those in the response.
     pub fn usage(mut self, usage: Usage) -> Self {
         self.usage = Some(usage);
         self
     }
 
     /// Records one event of a streamed response. The first that holds output sets the time to first token; in a
-    /// [`custom`](Self::custom) call, the first of all does.
+    /// [`custom`](Self::custom) call, the very first event does.
     pub fn stream_event(&mut self, event: &Value) {
         self.streamed = true;
         self.read(event);
@@ -120,14 +120,14 @@ impl ModelSpan {
         }
     }
 
-    /// Records the next bytes of a `text/event-stream` body. They may be cut anywhere.
+    /// Records the next bytes of a `text/event-stream` body. A chunk may end in the middle of an event.
     pub fn stream_bytes(&mut self, bytes: &[u8]) {
         for event in self.stream.push(bytes) {
             self.stream_event(&event);
         }
     }
 
-    /// Ends the span with the response's body. A body that holds the provider's error fails it.
+    /// Ends the span with the response's body. If the body is a provider error, the span is marked as failed.
     pub fn end_with(mut self, response: &Value) {
         match response {
             // Gemini's answer to a streaming request that did not ask for server-sent events.
@@ -137,7 +137,7 @@ impl ModelSpan {
         self.end();
     }
 
-    /// Ends this attempt as failed, like [`fail`](Self::fail), and returns the means to make the next.
+    /// Ends this attempt as failed, like [`fail`](Self::fail), and returns a handle that starts the next one.
     pub fn retry(self, error_type: &str, message: impl Display) -> Retry {
         // The session and user may have been set on this span alone.
         let baggage = self.span.context().baggage().iter().map(|(key, entry)| (key.clone(), entry.clone()));
@@ -154,13 +154,13 @@ impl ModelSpan {
         let (operation, provider) = (api.operation(), api.provider().to_owned());
         let mut call = Self::attempt(
             parent,
-            Request { api: Some(api), operation, provider, model, ..Request::default() },
+            ModelRequest { api: Some(api), operation, provider, model, ..ModelRequest::default() },
         );
         call.request.body = api.request_attributes(body, call.span.content());
         call
     }
 
-    fn attempt(parent: Context, request: Request) -> Self {
+    fn attempt(parent: Context, request: ModelRequest) -> Self {
         let span = ActiveSpan::start_under(&parent, request.operation, &request.model, SpanKind::Client);
         Self {
             reply: Reply::new(span.content().is_captured()),
@@ -215,7 +215,7 @@ impl Drop for ModelSpan {
     }
 }
 
-/// The time between a failed attempt and the next, which will be its sibling in the trace.
+/// Starts the next attempt after a failed one. The two attempts are siblings in the trace.
 ///
 /// ```
 /// use serde_json::json;
@@ -233,7 +233,7 @@ impl Drop for ModelSpan {
 #[must_use = "use `fail` where no attempt follows"]
 pub struct Retry {
     parent: Context,
-    request: Request,
+    request: ModelRequest,
 }
 
 impl Retry {

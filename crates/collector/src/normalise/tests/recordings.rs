@@ -1,4 +1,4 @@
-//! Every folder of `tests/recordings` against what its provider billed.
+//! Every folder of `tests/recordings` against what its provider billed, and against its snapshot.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use spanledger_model::{Block, BlockKind, Call, EventKind, RawSpan, Role, SpanId};
 
-use super::{Outcome, settle};
+use super::{Normalised, settle, snapshot};
 use crate::{Encoding, decode_logs, decode_traces};
+
+/// What the provider billed. No test writes it, so updating the snapshots can't make a wrong bill pass.
+const BILL_FILE: &str = "expected.json";
+const SNAPSHOT_FILE: &str = "snapshot.txt";
 
 pub(super) struct Recording {
     pub name: String,
@@ -22,8 +26,12 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn recordings_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/recordings")
+}
+
 pub(super) fn recordings() -> Vec<Recording> {
-    let folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/recordings"));
+    let folders = entries(&recordings_folder());
     let recordings: Vec<Recording> =
         folders.iter().filter(|path| path.is_dir()).map(|folder| load(folder)).collect();
     assert!(recordings.len() >= 36);
@@ -32,14 +40,14 @@ pub(super) fn recordings() -> Vec<Recording> {
 
 fn load(folder: &Path) -> Recording {
     let file_name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-    let mut recording = Recording { name: file_name(folder), requests: Vec::new(), expected: Value::Null };
+    let expected = serde_json::from_slice(&std::fs::read(folder.join(BILL_FILE)).unwrap()).unwrap();
+    let mut recording = Recording { name: file_name(folder), requests: Vec::new(), expected };
     for path in entries(folder) {
-        let (name, bytes) =
-            (file_name(&path), zstd::decode_all(std::fs::File::open(&path).unwrap()).unwrap());
-        if name == "expected.json.zst" {
-            recording.expected = serde_json::from_slice(&bytes).unwrap();
+        let name = file_name(&path);
+        if name == BILL_FILE || name == SNAPSHOT_FILE {
             continue;
         }
+        let bytes = zstd::decode_all(std::fs::File::open(&path).unwrap()).unwrap();
         let encoding = if name.contains(".json") { Encoding::Json } else { Encoding::Protobuf };
         let decode = if name.contains(".logs.") { decode_logs } else { decode_traces };
         recording.requests.push(decode(&bytes, encoding).unwrap().spans);
@@ -110,6 +118,20 @@ fn every_recording_gives_its_bill() {
     assert!(differences.found.is_empty(), "{}", differences.found.join("\n"));
 }
 
+#[test]
+fn every_recording_matches_its_snapshot() {
+    for recording in recordings() {
+        check(recording);
+    }
+}
+
+/// Compares a recording with its snapshot. With `UPDATE_EXPECT=1`, rewrites the snapshot instead.
+fn check(recording: Recording) {
+    let actual = snapshot::render(&settle(recording.requests).explained());
+    let path = recordings_folder().join(recording.name).join(SNAPSHOT_FILE);
+    expect_test::expect_file![path].assert_eq(&actual);
+}
+
 fn is_recorded(truth: &Value, field: &str) -> bool {
     !list(&truth["not_in_telemetry"]).iter().any(|missing| missing == field)
 }
@@ -133,7 +155,7 @@ fn check_bill(differences: &mut Differences, call: &Call, truth: &Value) {
     }
 }
 
-fn check_content(differences: &mut Differences, outcome: &Outcome, call: &Call, truth: &Value) {
+fn check_content(differences: &mut Differences, outcome: &Normalised, call: &Call, truth: &Value) {
     let latest = call.prompt.iter().rposition(|block| block.role == Role::User && !block.continues_message);
     let segment = |index: usize, block: &Block| match (block.kind, block.role) {
         (BlockKind::ToolDefinition, _) => "tool_definitions",
@@ -165,7 +187,7 @@ fn check_content(differences: &mut Differences, outcome: &Outcome, call: &Call, 
     }
 }
 
-fn check_events(differences: &mut Differences, outcome: &Outcome, expected: &Value) {
+fn check_events(differences: &mut Differences, outcome: &Normalised, expected: &Value) {
     let main_spans = |key: &str| {
         list(&expected[key]).iter().map(|event| span_id(&event["span_id"])).collect::<BTreeSet<_>>()
     };
