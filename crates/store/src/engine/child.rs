@@ -2,8 +2,11 @@
 
 use std::error::Error;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use libloading::os::unix::Library;
 
 use super::EngineError;
 use super::write_guard::guard_writes;
@@ -57,9 +60,12 @@ fn call_chdb(library: &Path, arguments: &[CString]) -> Result<String, Box<dyn Er
         arguments.iter().map(|argument| argument.as_ptr().cast_mut()).collect();
     // SAFETY: the signatures are those of chdb.h. The arguments outlive the call and chDB only reads them. The result
     // and the library are never freed, so the pointers into them stay valid, and each is checked for null.
+    // The guard is installed before chDB runs anything.
     unsafe {
-        let chdb = Box::leak(Box::new(libloading::Library::new(library)?));
-        guard_writes(library)?;
+        // By handle and not by path, which the loader may spell differently than we do.
+        let handle = Library::new(library)?.into_raw();
+        guard_writes(handle)?;
+        let chdb = ManuallyDrop::new(Library::from_raw(handle));
         let result = chdb.get::<Run>("chdb_query_cmdline")?(pointers.len() as c_int, pointers.as_mut_ptr());
         if result.is_null() {
             return Ok(String::new());
