@@ -136,10 +136,9 @@ impl Server {
     }
 
     pub fn engine_process_id(&self) -> u32 {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
-        let children =
-            threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok());
-        children.collect::<String>().split_whitespace().next().expect("the engine runs").parse().unwrap()
+        let found = Command::new("pgrep").args(["-P", &self.process.id().to_string()]).output();
+        let children = String::from_utf8(found.expect("pgrep is installed").stdout).unwrap();
+        children.lines().next().expect("the engine runs").parse().unwrap()
     }
 
     pub fn stop(&mut self) -> ExitStatus {
