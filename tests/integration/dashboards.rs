@@ -141,7 +141,11 @@ async fn misses_of_one_cause_are_one_line_with_a_weekly_cost() {
     assert_eq!((&clock["sessions"], nanos(&clock["wasted_usd"])), (&json!(2), lost), "{groups}");
     assert!((nanos(&clock["wasted_usd_per_week"]) - lost).abs() < lost / 1000);
     let summary = clock["summary"].as_str().unwrap();
-    assert!(summary.starts_with("A clock in the system prompt") && summary.ends_with(" a week"), "{summary}");
+    assert!(
+        summary.starts_with("A timestamp in the system prompt breaks the cache")
+            && summary.ends_with(" a week"),
+        "{summary}"
+    );
     assert_eq!(sessions_behind(&client, &clock["q"]).await, 2);
 }
 

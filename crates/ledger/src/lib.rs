@@ -21,7 +21,7 @@ mod wording;
 pub use cache::cache_miss_title;
 pub use calls::find_calls;
 pub use config::{ConfigError, FindingsConfig, LedgerConfig, ModelPrice, Mute, PriceConfig, PriceTier};
-pub use findings::{ToolFigures, unused_tools};
+pub use findings::{ToolUsage, unused_tools};
 pub use ledger::{LEDGER_RULES_VERSION, Ledger};
 pub use notices::{NoticeText, describe_notice};
 pub use secrets::{Secret, find_secrets};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
-use spanledger_ledger::{ToolFigures, unused_tools};
+use spanledger_ledger::{ToolUsage, cache_miss_title, unused_tools};
 use spanledger_model::{
     Call, Filter, Finding, FindingKind, Money, Project, SegmentKind, SpanId, Timestamp, TraceId, TraceLedger,
 };
@@ -103,7 +103,7 @@ pub async fn list_findings(
 /// The ledger judges whether enough sessions carried it, and whether it is muted.
 fn unused_finding(reader: &Reader, tool: &CarriedTool) -> Option<Finding> {
     let CarriedTool { service, agent, tool, sessions, cost, .. } = tool.clone();
-    unused_tools(&reader.ledger, &[ToolFigures { service, agent, tool, sessions, uses: 0, cost }]).pop()
+    unused_tools(&reader.ledger, &[ToolUsage { service, agent, tool, sessions, uses: 0, cost }]).pop()
 }
 
 fn unused_group(reader: &Reader, tool: &CarriedTool) -> Option<spanledger_store::FindingGroup> {
@@ -133,7 +133,7 @@ fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Du
     let owners = owners.iter().filter_map(|(field, value)| Some(Filter::term(field, value.as_ref()?)));
     let terms: Vec<String> = std::iter::once(own_terms).chain(owners).collect();
     FindingGroup {
-        summary: summary(&finding, wasted, wasted_usd_per_week),
+        summary: summary(&finding, group.service.as_deref(), wasted, wasted_usd_per_week),
         q: filter.and(&terms.join(" ")),
         example: (!is_unused_tool).then_some(FindingExample {
             session_id: group.example_session,
@@ -156,10 +156,10 @@ fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Du
     }
 }
 
-fn summary(finding: &Finding, wasted: Option<Money>, weekly: Option<Money>) -> String {
+fn summary(finding: &Finding, service: Option<&str>, wasted: Option<Money>, weekly: Option<Money>) -> String {
     let subject = &finding.subject;
     let what = match finding.kind {
-        FindingKind::CacheMiss => subject.clone(),
+        FindingKind::CacheMiss => cache_miss_title(finding, service),
         FindingKind::RepeatedToolCall => format!("Calling {subject} again for the same result"),
         FindingKind::OversizedToolResult => format!("Oversized output from {subject}"),
         FindingKind::UnusedTools => format!("The unused tool {subject}"),
@@ -172,13 +172,11 @@ fn summary(finding: &Finding, wasted: Option<Money>, weekly: Option<Money>) -> S
         FindingKind::InvalidToolCall => format!("An invalid call of {subject}"),
         FindingKind::ErrorLoop => format!("A loop of errors from {subject}"),
     };
-    // A miss's subject ends in a clause of its own: "A clock in the system prompt, in support".
-    let comma = if finding.kind == FindingKind::CacheMiss && subject.contains(", in ") { "," } else { "" };
     let about = if finding.is_guess { "about " } else { "" };
     match (wasted.filter(|wasted| *wasted > Money::ZERO), weekly) {
         (None, _) => what,
-        (Some(_), Some(weekly)) => format!("{what}{comma} costs {about}{} a week", dollars(weekly)),
-        (Some(wasted), None) => format!("{what}{comma} has cost {about}{}", dollars(wasted)),
+        (Some(_), Some(weekly)) => format!("{what}: {about}{} a week", dollars(weekly)),
+        (Some(wasted), None) => format!("{what}: {about}{} so far", dollars(wasted)),
     }
 }
 

@@ -18,7 +18,7 @@ use replies::ReplyJudge;
 use report::TraceFindings;
 use spanledger_model::{CacheDiagnosis, Finding, Money, TextSource, TraceLedger};
 use tool_results::{ToolJudge, ToolSpans};
-pub use unused_tools::{ToolFigures, unused_tools};
+pub use unused_tools::{ToolUsage, unused_tools};
 
 use crate::Ledger;
 use crate::cache::Diagnoser;

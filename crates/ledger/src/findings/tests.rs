@@ -2,7 +2,7 @@ use serde_json::json;
 use spanledger_model::{Block, Document, FindingKind, Money, SegmentKind, Span, SpanKind, Usage};
 
 use crate::scenario::*;
-use crate::{ToolFigures, unused_tools};
+use crate::{ToolUsage, unused_tools};
 
 #[track_caller]
 fn check(spans: &[Span], kinds: &str) -> Settled {
@@ -233,7 +233,7 @@ fn a_kind_is_muted_for_a_tool_or_an_agent() {
 fn a_tool_is_unused_only_over_many_sessions() {
     let figures =
         [("used", 50, 1), ("new", 9, 0), ("idle", 10, 0), ("muted", 50, 0)].map(|(tool, sessions, uses)| {
-            ToolFigures { tool: tool.into(), sessions, uses, ..ToolFigures::default() }
+            ToolUsage { tool: tool.into(), sessions, uses, ..ToolUsage::default() }
         });
     let findings = unused_tools(
         &ledger(json!({"findings": {"mute": [{"kind": "unused_tools", "tool": "muted"}]}})),

@@ -8,7 +8,7 @@ use crate::wording::grouped;
 
 /// One tool of one agent, over a period.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ToolFigures {
+pub struct ToolUsage {
     pub service: Option<String>,
     pub agent: Option<String>,
     pub tool: String,
@@ -21,8 +21,8 @@ pub struct ToolFigures {
 }
 
 /// One finding for each tool that enough sessions carried and none called, the most expensive first.
-pub fn unused_tools(ledger: &Ledger, figures: &[ToolFigures]) -> Vec<Finding> {
-    let is_unused = |tool: &&ToolFigures| {
+pub fn unused_tools(ledger: &Ledger, figures: &[ToolUsage]) -> Vec<Finding> {
+    let is_unused = |tool: &&ToolUsage| {
         tool.uses == 0
             && !tool.tool.is_empty()
             && tool.sessions >= ledger.findings.unused_tools_sessions
@@ -33,7 +33,7 @@ pub fn unused_tools(ledger: &Ledger, figures: &[ToolFigures]) -> Vec<Finding> {
     findings
 }
 
-fn describe(figures: &ToolFigures) -> Finding {
+fn describe(figures: &ToolUsage) -> Finding {
     let (service, agent) = (figures.service.as_deref(), figures.agent.as_deref());
     let sender = agent.or(service).unwrap_or("The app");
     let tool = &figures.tool;

@@ -138,7 +138,7 @@ documented_names! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
+pub enum AmountUnit {
     Nanodollars,
     Nanoseconds,
     Count,
@@ -168,11 +168,11 @@ impl Field {
 }
 
 impl Measure {
-    pub fn unit(self) -> Unit {
+    pub fn unit(self) -> AmountUnit {
         match self {
-            Self::Cost | Self::Avoidable => Unit::Nanodollars,
-            Self::Duration | Self::Ttft => Unit::Nanoseconds,
-            _ => Unit::Count,
+            Self::Cost | Self::Avoidable => AmountUnit::Nanodollars,
+            Self::Duration | Self::Ttft => AmountUnit::Nanoseconds,
+            _ => AmountUnit::Count,
         }
     }
 

@@ -14,7 +14,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use complete::{Wanted, WordAtCaret, word_at_caret};
-pub use fields::{Field, FieldInfo, Mark, Measure, Unit, field_table};
+pub use fields::{AmountUnit, Field, FieldInfo, Mark, Measure, field_table};
 use serde::{Deserialize, Serialize};
 
 /// The empty filter matches everything.
@@ -38,7 +38,7 @@ pub enum Term {
     /// A bare word or a phrase.
     Search(Pattern),
     Match(Field, Pattern),
-    /// The amount is in the smallest step of its [`Unit`].
+    /// The amount is in the smallest step of its [`AmountUnit`].
     Compare(Measure, Comparison, i64),
     Failed,
     Has(Mark),

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::fields::{STATUSES, mark_names};
 use super::scan::{Operator, Scanner, mistake};
-use super::{Comparison, Expression, Field, FilterError, Measure, Pattern, Term, Test, Unit, field_table};
+use super::{
+    AmountUnit, Comparison, Expression, Field, FilterError, Measure, Pattern, Term, Test, field_table,
+};
 use crate::TraceId;
 
 enum TermKind {
@@ -206,9 +208,9 @@ impl Operand {
     fn amount(&self, measure: Measure) -> Result<i64, FilterError> {
         let written = self.pattern.literal().unwrap_or_default().to_ascii_lowercase();
         let (written, suffixes): (&str, &[(&str, f64)]) = match measure.unit() {
-            Unit::Nanodollars => (written.trim_start_matches('$'), &[("", 1e9)]),
-            Unit::Count => (&written, &[("", 1.0), ("k", 1e3), ("m", 1e6)]),
-            Unit::Nanoseconds => {
+            AmountUnit::Nanodollars => (written.trim_start_matches('$'), &[("", 1e9)]),
+            AmountUnit::Count => (&written, &[("", 1.0), ("k", 1e3), ("m", 1e6)]),
+            AmountUnit::Nanoseconds => {
                 (&written, &[("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("d", 86400e9)])
             }
         };
@@ -217,7 +219,8 @@ impl Operand {
         if let Some((number, (_, scale))) = finite(digits).filter(|number| *number >= 0.0).zip(scale) {
             return Ok((number * scale).round() as i64);
         }
-        let units = if measure.unit() == Unit::Nanoseconds { " with a unit (ms, s, m, h or d)" } else { "" };
+        let units =
+            if measure.unit() == AmountUnit::Nanoseconds { " with a unit (ms, s, m, h or d)" } else { "" };
         Err(self.mistake(format!("`{measure}` takes an amount{units}, as in `{}`.", measure.example())))
     }
 
