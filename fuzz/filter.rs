@@ -1,6 +1,6 @@
 //! Parses and completes a filter, and checks that any text survives quoting.
 
-#![no_main]
+#![cfg_attr(feature = "link", no_main)]
 
 use spanledger_model::Filter;
 use spanledger_model::filter::{Expression, Term, word_at_caret};
@@ -19,3 +19,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Some(Expression::Term(Term::Match(_, pattern))) = quoted.expression() else { panic!("{quoted:?}") };
     assert_eq!(pattern.literal(), Some(text));
 });
+
+#[cfg(not(feature = "link"))]
+fn main() {
+    eprintln!("Run this with scripts/fuzz.");
+}

@@ -1,6 +1,6 @@
 //! Takes a request through the decoders, the dialects and the ledger, and checks that the books balance.
 
-#![no_main]
+#![cfg_attr(feature = "link", no_main)]
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -39,4 +39,9 @@ fn check_sums(call: &Call) {
     let parts: Money =
         call.segments.iter().map(|segment| segment.cost).chain([call.output_cost]).flatten().sum();
     assert_eq!(parts, call.cost.unwrap_or_default(), "{call:#?}");
+}
+
+#[cfg(not(feature = "link"))]
+fn main() {
+    eprintln!("Run this with scripts/fuzz.");
 }

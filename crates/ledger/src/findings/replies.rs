@@ -134,9 +134,10 @@ impl<'x> ReplyJudge<'x> {
 
     fn schema_problem(&mut self, definition: &Block, call: &Block) -> Option<String> {
         let validator = self.validators.entry(definition.text.hash).or_insert_with(|| {
-            let definition: Value = serde_json::from_str(&self.texts.text(definition.text.hash)?).ok()?;
-            let schema = definition.get("parameters").filter(|schema| schema.is_object())?;
-            jsonschema::options().should_validate_formats(false).build(schema).ok()
+            let mut definition: Value = serde_json::from_str(&self.texts.text(definition.text.hash)?).ok()?;
+            let schema = definition.get_mut("parameters").filter(|schema| schema.is_object())?;
+            remove_formats(schema);
+            jsonschema::validator_for(schema).ok()
         });
         let validator = validator.as_ref()?;
         // An empty text may be arguments that were not recorded, and redaction may have broken a pattern.
@@ -156,6 +157,23 @@ impl<'x> ReplyJudge<'x> {
         let subject =
             path.strip_prefix('/').map_or_else(|| "the value".to_owned(), |path| format!("`{path}`"));
         Some(error.masked_with(subject).to_string())
+    }
+}
+
+/// Providers take a format as a hint. The validator's option to ignore formats is generic, and using it would compile the
+/// whole validator into this crate again.
+fn remove_formats(schema: &mut Value) {
+    match schema {
+        Value::Object(keywords) => {
+            keywords.retain(|keyword, value| keyword != "format" || !value.is_string());
+            for (keyword, value) in keywords {
+                if keyword != "const" && keyword != "enum" {
+                    remove_formats(value);
+                }
+            }
+        }
+        Value::Array(schemas) => schemas.iter_mut().for_each(remove_formats),
+        _ => {}
     }
 }
 

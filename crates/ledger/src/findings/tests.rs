@@ -190,6 +190,18 @@ fn a_schema_that_cannot_be_used_finds_no_fault() {
 }
 
 #[test]
+fn a_format_is_a_hint_but_a_parameter_named_format_is_checked() {
+    let draft_7 = "http://json-schema.org/draft-07/schema#";
+    let properties = json!({"day": {"type": "string", "format": "date"}, "format": {"type": "string"}});
+    let schema = json!({"name": "read", "parameters": {"$schema": draft_7, "properties": properties}});
+    for (arguments, kinds) in [(r#"{"day":"today"}"#, ""), (r#"{"format":7}"#, "invalid_tool_call")] {
+        let definition = Block { text: text(&schema.to_string()), ..tool("read", "") };
+        let reply = exchange("1", "read", arguments, "")[0].clone();
+        check(&[chat(1, 0, GPT, &[definition, user("Hi")]).replying(reply)], kinds);
+    }
+}
+
+#[test]
 fn unused_passages_are_a_guess_and_stay_out_of_the_avoidable_total() {
     let passages = [prose(1, 300), prose(2, 300)];
     let answered = |answer: &str| {
