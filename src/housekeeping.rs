@@ -1,4 +1,5 @@
-//! Applies retention, finishes erasures that a crash cut short, and rolls calls up by hour.
+//! Applies retention, finishes erasures that a crash cut short, rolls calls up by hour, and empties the queue of
+//! finished changes.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
@@ -6,12 +7,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use spanledger_model::Project;
-use spanledger_store::{Leadership, Result, Retention, Store};
+use spanledger_store::{ChangeQueue, Leadership, Result, Retention, Store};
 use tokio::time::sleep;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const ROLL_UP_INTERVAL: Duration = Duration::from_secs(5);
+const PURGE_INTERVAL: Duration = Duration::from_secs(300);
 const LEADERSHIP_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -40,6 +42,12 @@ impl RetentionConfig {
         }
     }
 
+    /// `None` where some project keeps its spans for ever.
+    fn longest_days(&self) -> Option<u16> {
+        let mut all = self.projects.values().map(|project| project.days);
+        all.try_fold(self.days?, |longest, days| Some(longest.max(days?))).map(NonZeroU16::get)
+    }
+
     fn is_off(&self) -> bool {
         self.days.is_none() && self.content_days.is_none() && self.projects.is_empty()
     }
@@ -64,8 +72,10 @@ pub async fn run(store: Store, retention: RetentionConfig, leadership: Leadershi
 /// Keeps the hourly roll-ups up to date. Answers are the same without them, only slower.
 pub async fn roll_up(store: Store, leadership: Leadership) {
     loop {
-        let rolled =
-            if leadership.is_leader() { store.measures.roll_up_some_hours().await } else { Ok(false) };
+        let rolled = match leadership.tenure() {
+            Some(tenure) => store.measures.roll_up_some_hours(tenure.share).await,
+            None => Ok(false),
+        };
         match rolled {
             Ok(true) => {}
             Ok(false) => sleep(ROLL_UP_INTERVAL).await,
@@ -82,8 +92,16 @@ async fn tidy(store: &Store, retention: &RetentionConfig) -> Result<()> {
     if retention.is_off() {
         return Ok(());
     }
-    for project in store.removal.projects_with_spans().await? {
-        store.removal.apply_retention(&project, retention.of(&project)).await?;
+    store.removal.apply_retention(|project| retention.of(project), retention.longest_days()).await
+}
+
+pub async fn purge_changes(changes: ChangeQueue, leadership: Leadership) {
+    loop {
+        sleep(PURGE_INTERVAL).await;
+        if leadership.is_leader()
+            && let Err(error) = changes.purge().await
+        {
+            tracing::warn!(%error, "removing finished changes failed; trying again later");
+        }
     }
-    Ok(())
 }

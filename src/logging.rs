@@ -3,8 +3,13 @@
 use std::io::IsTerminal;
 
 use anyhow::Context;
+use prometheus::{IntCounterVec, register_int_counter_vec};
 use serde::Deserialize;
+use tracing::{Event, Subscriber};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,12 +32,29 @@ impl Default for LogConfig {
     }
 }
 
+/// Gives every warning and error a counter, also where the log's level hides it.
+struct CountProblems(IntCounterVec);
+
+impl<S: Subscriber> Layer<S> for CountProblems {
+    fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+        let level = event.metadata().level().as_str().to_lowercase();
+        self.0.with_label_values(&[&level, event.metadata().target()]).inc();
+    }
+}
+
 pub fn start(config: &LogConfig) -> anyhow::Result<()> {
     let filter = EnvFilter::try_new(&config.level).context("log.level must be a level, such as `info`")?;
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    match config.format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Json => logs.json().init(),
-    }
+    let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
+    let logs = match config.format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => logs.json().boxed(),
+    };
+    let problems = register_int_counter_vec!(
+        "spanledger_problems_total",
+        "Warnings and errors, by the module that logged them.",
+        &["level", "module"]
+    )?;
+    let problems = CountProblems(problems).with_filter(LevelFilter::WARN);
+    tracing_subscriber::registry().with(logs.with_filter(filter)).with(problems).init();
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The `spanledger` binary: commands, configuration, wiring and the settle loop.
+//! The `spanledger` binary: commands, configuration and wiring.
 
 mod allocator;
 mod cli;
@@ -10,7 +10,6 @@ mod housekeeping;
 mod import;
 mod logging;
 mod serve;
-mod settle;
 mod storage;
 
 use std::process::ExitCode;

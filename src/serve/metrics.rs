@@ -1,75 +1,97 @@
-//! `/metrics`, in Prometheus's text format. No metric has labels, so their number is fixed and none names a project.
+//! `/metrics`, in Prometheus's text format. Labels come from fixed sets, and none names a project.
 
-use std::fmt::Write;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::extract::{MatchedPath, Request};
 use axum::http::header;
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::get;
+use prometheus::{
+    Gauge, HistogramVec, IntCounterVec, Registry, TextEncoder, register_histogram_vec,
+    register_int_counter_vec,
+};
 use spanledger_collector::Collector;
 use spanledger_model::Timestamp;
 use spanledger_store::{Leadership, Store};
 
 /// A scrape must not hang on a frozen engine.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
+const VALID: &str = "the name and the labels are constants";
 
-pub fn router(collector: Collector, store: Store, leadership: Leadership) -> Router {
-    let scrape = async move || {
-        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], render(&collector, &store, &leadership).await)
-    };
-    Router::new().route("/metrics", get(scrape))
+static REQUEST_SECONDS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    register_histogram_vec!(
+        "spanledger_http_request_seconds",
+        "How long requests took until their answer began.",
+        &["route"]
+    )
+    .expect(VALID)
+});
+
+static REQUEST_ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    register_int_counter_vec!(
+        "spanledger_http_errors_total",
+        "Requests that were answered with an error.",
+        &["route", "status"]
+    )
+    .expect(VALID)
+});
+
+pub async fn observe(request: Request, next: Next) -> Response {
+    let (path, began) = (request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let response = next.run(request).await;
+    let (route, status) = (path.as_ref().map_or("other", MatchedPath::as_str), response.status());
+    REQUEST_SECONDS.with_label_values(&[route]).observe(began.elapsed().as_secs_f64());
+    if status.is_client_error() || status.is_server_error() {
+        REQUEST_ERRORS.with_label_values(&[route, status.as_str()]).inc();
+    }
+    response
 }
 
-async fn render(collector: &Collector, store: &Store, leadership: &Leadership) -> String {
-    let mut text = String::new();
-    let mut put = |name: &str, help: &str, value: f64| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(
-            text,
-            "# HELP spanledger_{name} {help}\n# TYPE spanledger_{name} {kind}\nspanledger_{name} {value}"
-        );
+pub fn router(collector: Collector, store: Store, leadership: Leadership) -> prometheus::Result<Router> {
+    for metric in collector.metrics() {
+        prometheus::register(metric)?;
+    }
+    let scrape = async move || {
+        let text = render(&collector, &store, &leadership).await.map_err(spanledger_api::ApiError::internal);
+        text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
     };
-    let counters = collector.counters();
-    for (name, help, value) in [
-        (
-            "ingest_accepted_requests_total",
-            "OTLP requests that were acknowledged.",
-            counters.accepted_requests,
-        ),
-        (
-            "ingest_deferred_requests_total",
-            "OTLP requests that were refused with a retryable status.",
-            counters.deferred_requests,
-        ),
-        (
-            "ingest_refused_requests_total",
-            "OTLP requests that were refused permanently.",
-            counters.refused_requests,
-        ),
-        ("ingest_received_bytes_total", "Bytes of OTLP, as sent.", counters.received_bytes),
-        ("ingest_stored_spans_total", "Spans that were stored.", counters.stored_spans),
-        ("ingest_stored_log_records_total", "Log records that were stored.", counters.stored_log_records),
-        (
-            "ingest_rejected_spans_total",
-            "Spans that were left out of acknowledged requests.",
-            counters.rejected_spans,
-        ),
-        ("ingest_redacted_values_total", "Values in which something was redacted.", counters.redacted_values),
-        (
-            "ingest_reserved_bytes",
-            "The part of the ingest memory budget that is in use.",
-            counters.reserved_bytes,
-        ),
-        ("leader", "Whether this server runs the background work.", leadership.is_leader().into()),
-    ] {
-        put(name, help, value as f64);
+    Ok(Router::new().route("/metrics", get(scrape)))
+}
+
+async fn render(collector: &Collector, store: &Store, leadership: &Leadership) -> prometheus::Result<String> {
+    // Made for each scrape, so that a figure which the database did not give is absent.
+    let gauges = Registry::new();
+    let put = |name: &str, help: &str, value: f64| {
+        let gauge = Gauge::new(format!("spanledger_{name}"), help)?;
+        gauge.set(value);
+        gauges.register(Box::new(gauge))
+    };
+    put(
+        "ingest_reserved_bytes",
+        "The part of the ingest memory budget that is in use.",
+        collector.counters().reserved_bytes as f64,
+    )?;
+    put(
+        "leader",
+        "Whether this server grades, alerts and applies retention.",
+        leadership.is_leader().into(),
+    )?;
+    let slots = leadership.tenure().map_or(0, |tenure| tenure.share.slots());
+    put("settle_slots", "How many of the 64 slots of projects this server settles.", slots.into())?;
+
+    let asked = async { tokio::try_join!(store.changes.state(), store.history.rework()) };
+    let answer = tokio::time::timeout(QUERY_TIMEOUT, asked).await.ok().and_then(Result::ok);
+    put("database_up", "Whether the database answered this scrape.", answer.is_some().into())?;
+    if let Some((queue, rework)) = answer {
+        let lag = queue.oldest_waiting.map_or(0.0, |queued| Timestamp::now().since(queued).as_secs_f64());
+        put("settle_lag_seconds", "How long the oldest unsettled new spans have waited.", lag)?;
+        put("settle_backlog_traces", "Traces that wait behind new traffic.", queue.backlog_traces as f64)?;
+        put("settle_set_aside_traces", "Traces that cannot be settled.", queue.set_aside_traces as f64)?;
+        let remaining: u64 = rework.iter().map(|(_, rework)| rework.total.saturating_sub(rework.done)).sum();
+        put("history_remaining_items", "Calls to settle again, and spans to read again.", remaining as f64)?;
     }
-    let oldest =
-        tokio::time::timeout(QUERY_TIMEOUT, store.changes.oldest_waiting()).await.ok().and_then(Result::ok);
-    put("database_up", "Whether the database answered this scrape.", u8::from(oldest.is_some()).into());
-    if let Some(oldest) = oldest {
-        let lag = oldest.map_or(0.0, |queued| Timestamp::now().since(queued).as_secs_f64());
-        put("settle_lag_seconds", "How long the oldest unsettled spans have waited.", lag);
-    }
-    text
+    TextEncoder::new().encode_to_string(&[prometheus::gather(), gauges.gather()].concat())
 }

@@ -1,6 +1,7 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
 mod access;
+mod dialects;
 mod evals_host;
 mod listener;
 mod metrics;
@@ -11,24 +12,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use spanledger_api::AppState;
 use spanledger_api::access::{refuse_other_sites, require_credentials};
 use spanledger_collector::{Collector, Encoding, encode_logs, encode_traces};
 use spanledger_evals::Evals;
 use spanledger_model::RawSpan;
 use spanledger_query::Reader;
+use spanledger_settle::Settler;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::access::KeyGate;
+use self::dialects::CollectorDialects;
 use self::evals_host::EvalsHost;
 use self::listener::Listener;
 use self::sink::StoreSink;
 use crate::cli::ServeArguments;
 use crate::config::Config;
-use crate::settle::Settler;
 use crate::storage::Storage;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -49,8 +51,9 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
 
     let store = storage.store.clone();
     let leadership = store.leases.leadership(stop.clone());
-    let settler = Settler::new(store.clone(), ledger.clone());
-    settler.requeue_if_rules_changed().await?;
+    let projects_without_content = config.ingest.projects_without_content.to_vec();
+    let dialects = Arc::new(CollectorDialects { projects_without_content, tokens: Default::default() });
+    let settler = Settler::new(store.clone(), ledger.clone(), dialects).await?;
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
@@ -58,11 +61,17 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
     tasks.spawn(stop.clone().run_until_cancelled_owned(crate::allocator::return_freed_memory()));
 
+    tasks.spawn(stop.clone().run_until_cancelled_owned(crate::housekeeping::purge_changes(
+        store.changes.clone(),
+        leadership.clone(),
+    )));
+    let reading = store.for_readers(u64::from(config.engine_memory_mib) << 20);
+
     let ingest = salt::with_stored_salt(config.ingest.clone(), &store.documents).await?;
     let collector =
         Collector::new(ingest, Arc::new(StoreSink(store.ingest.clone())), Arc::new(KeyGate(access.clone())));
     let host = Arc::new(EvalsHost { collector: collector.clone(), ledger: ledger.clone() });
-    let evals = Evals::new(store.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
+    let evals = Evals::new(reading.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;
     tasks.spawn(evals.clone().run(leadership.clone(), stop.clone()));
     let mut first_page = String::from("/");
@@ -71,17 +80,20 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
-    let metrics = metrics::router(collector.clone(), store.clone(), leadership);
-    let reader = Reader::new(store.clone(), ledger, dashboards_dir);
-    let state = AppState::new(store, reader, access.clone(), evals, encode_otlp);
+    let metrics = metrics::router(collector.clone(), store, leadership)?;
+    let reader = Reader::new(reading.clone(), ledger, dashboards_dir);
+    let state = AppState::new(reading, reader, access.clone(), evals, encode_otlp);
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
         .merge(collector.http_router())
         .merge(spanledger_ui::router(state));
     let same_site = from_fn_with_state(access, refuse_other_sites);
     let (http_url, grpc_url) = (http.url(), grpc.url());
-    tasks.spawn(http.serve(routes.layer(same_site.clone()), stop.clone()));
-    tasks.spawn(grpc.serve(collector.grpc_routes().into_axum_router().layer(same_site), stop.clone()));
+    tasks.spawn(http.serve(routes.layer(same_site.clone()).layer(from_fn(metrics::observe)), stop.clone()));
+    tasks.spawn(grpc.serve(
+        collector.grpc_routes().into_axum_router().layer(same_site).layer(from_fn(metrics::observe)),
+        stop.clone(),
+    ));
 
     println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
     println!("Spanledger is ready: {http_url}{first_page}");

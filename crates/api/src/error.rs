@@ -50,7 +50,7 @@ impl ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        if !matches!(error, StoreError::Unavailable(_)) {
+        if !matches!(error, StoreError::Unavailable(_) | StoreError::OutOfMemory(_)) {
             return Self::internal(error);
         }
         tracing::warn!(%error, "a request was turned away");

@@ -5,17 +5,22 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
 use spanledger_model::Timestamp;
+use spanledger_query::settling::{SettlingReport, settling_report};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::{ApiError, ApiResult, AppState};
+use crate::{ApiError, ApiResult, AppState, ProjectScope};
 
 /// Under steady traffic something always waits, so an answer given at once would always be `false`.
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
-    OpenApiRouter::new().routes(routes!(alive)).routes(routes!(ready)).routes(routes!(status))
+    OpenApiRouter::new()
+        .routes(routes!(alive))
+        .routes(routes!(ready))
+        .routes(routes!(status))
+        .routes(routes!(settling))
 }
 
 /// Whether the server is alive.
@@ -36,16 +41,30 @@ async fn ready(State(state): State<AppState>) -> ApiResult<&'static str> {
 
 #[derive(Serialize, ToSchema)]
 struct Status {
-    /// All that was acknowledged before this request shows in every answer.
+    /// All that was acknowledged before this request shows in every answer, except for the traces that
+    /// `/api/v1/settling` lists as set aside.
     settled: bool,
 }
 
 /// Whether the ledger is up to date. It waits up to two seconds for that.
 #[utoipa::path(get, path = "/api/v1/status", responses((status = OK, body = Status)))]
 async fn status(State(state): State<AppState>) -> ApiResult<Json<Status>> {
+    // First, since history work leaves its last traces in the queue.
+    if !state.store.history.rework().await?.is_empty() {
+        return Ok(Json(Status { settled: false }));
+    }
     let Some(newest) = state.store.changes.newest_waiting(Timestamp(i64::MAX)).await? else {
         return Ok(Json(Status { settled: true }));
     };
     let outcome = tokio::time::timeout(SETTLING_TIMEOUT, state.store.changes.settled_up_to(newest)).await;
     Ok(Json(Status { settled: outcome.ok().transpose()?.is_some() }))
+}
+
+/// The project's traces that cannot be settled, and how far an update of its history has come.
+#[utoipa::path(get, path = "/api/v1/settling", responses((status = OK, body = SettlingReport)))]
+async fn settling(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+) -> ApiResult<Json<SettlingReport>> {
+    Ok(Json(settling_report(&state.reader, &project).await?))
 }

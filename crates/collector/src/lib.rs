@@ -9,12 +9,12 @@ mod privacy;
 mod receive;
 
 pub use config::CollectorConfig;
-pub use dialects::{TokenCache, project_of};
-pub use normalise::normalise;
+pub use dialects::{DIALECTS_REVISION, TokenCache, project_of};
+pub use normalise::{normalise, reread};
 pub use otlp::{
     DecodeError, Decoded, Encoding, Signal, decode_logs, decode_saved, decode_traces, encode_logs,
     encode_traces,
 };
 pub use ports::{BoxFuture, Denied, Gate, OpenGate, Sink, Unavailable};
 pub use privacy::{Pattern, RedactionConfig};
-pub use receive::{Collector, Counters, PROJECT_HEADER};
+pub use receive::{Collector, Counters, MAX_DAYS_PER_REQUEST, PROJECT_HEADER};

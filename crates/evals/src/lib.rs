@@ -42,7 +42,7 @@ pub use runs::{
     CaseChangeKind, CaseComparison, CaseResult, Comparison, NewRun, NewTrial, PassRates, Run, RunReport,
     RunSummary, Thresholds, junit,
 };
-pub use scores::{NewScore, TargetRef, store_reported_scores};
+pub use scores::{NewScore, TargetRef};
 use spanledger_model::{Project, Timestamp};
 pub use spanledger_query::statistics::Estimate;
 pub use spanledger_store::DatasetVersion;

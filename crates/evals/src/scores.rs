@@ -5,19 +5,16 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use spanledger_model::{
-    Filter, Origin, Project, ReportedScore, Score, ScoreId, ScoreSource, ScoreTarget, Span, SpanId, SpanKind,
-    Timestamp, TraceId, TraceLedger,
+    Project, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, Timestamp, TraceId, TraceLedger,
 };
-use spanledger_store::{Prompts, ScoreQuery, Selection, Store, StoreError};
+use spanledger_store::{Prompts, ScoreQuery};
 use utoipa::ToSchema;
 
 use crate::error::{check_name, require};
 use crate::{EvalError, Evals, Result};
 
 const MAX_EXPLANATION_LENGTH: usize = 100_000;
-/// Sums of squares stay finite.
-const MAX_VALUE: f64 = 1e15;
-/// How long a score waits for its trace, and how far back a response id is looked for.
+/// How long a score waits for its trace.
 const MAX_GAP: Duration = Duration::from_secs(7 * 86_400);
 const PLACED_AT_ONCE: usize = 1000;
 
@@ -74,8 +71,9 @@ impl NewScore {
             "A score needs a `value`, a `label` or an `explanation`."
         );
         require!(
-            self.value.is_none_or(|value| value.abs() <= MAX_VALUE),
-            "`value` must be a number within ±{MAX_VALUE:e}."
+            self.value.is_none_or(|value| value.abs() <= Score::MAX_VALUE),
+            "`value` must be a number within ±{:e}.",
+            Score::MAX_VALUE
         );
         require!(
             self.explanation.as_ref().is_none_or(|text| text.len() <= MAX_EXPLANATION_LENGTH),
@@ -191,88 +189,4 @@ impl Evals {
         }
         Ok(())
     }
-}
-
-/// Stores the scores that these spans carry. Doing so again changes nothing but what is known of their targets.
-pub async fn store_reported_scores(
-    store: &Store,
-    project: &Project,
-    ledgers: &[TraceLedger],
-    spans: &[Span],
-) -> Result<(), StoreError> {
-    let mut scores = Vec::new();
-    for span in spans {
-        for (index, reported) in span.scores.iter().enumerate() {
-            let id = ScoreId::of(project, &["span", &format!("{}:{}:{index}", span.trace_id, span.span_id)]);
-            let target = reported_target(store, project, ledgers, span, reported).await?;
-            scores.push(Score {
-                id,
-                name: reported.name.clone(),
-                target,
-                value: reported.value.filter(|value| value.abs() <= MAX_VALUE),
-                label: reported.label.clone(),
-                explanation: reported.explanation.clone(),
-                // Only someone who is signed in can speak as a reviewer.
-                source: (reported.source.as_deref().and_then(|source| source.parse().ok())).map_or(
-                    ScoreSource::App,
-                    |source| {
-                        if source == ScoreSource::Human { ScoreSource::User } else { source }
-                    },
-                ),
-                synthetic: span
-                    .attributes
-                    .iter()
-                    .any(|(key, value)| key == "spanledger.synthetic" && value == "true"),
-                created_at: span.received_at,
-                ..Score::default()
-            });
-        }
-    }
-    store.scores.put(project, &scores).await
-}
-
-async fn reported_target(
-    store: &Store,
-    project: &Project,
-    ledgers: &[TraceLedger],
-    span: &Span,
-    reported: &ReportedScore,
-) -> Result<ScoreTarget, StoreError> {
-    if let Some(response_id) = &reported.response_id {
-        let of_response = |ledger: &TraceLedger| {
-            let call =
-                ledger.calls.iter().find(|call| call.facts.response_id.as_ref() == Some(response_id))?;
-            Some(ScoreTarget::within(ledger, Some(call.id)))
-        };
-        if let Some(target) = ledgers.iter().find_map(of_response) {
-            return Ok(target);
-        }
-        let elsewhere = trace_of_response(store, project, response_id, span.start).await?;
-        if let Some(target) = elsewhere.as_ref().and_then(of_response) {
-            return Ok(target);
-        }
-    }
-    let only_carries_it =
-        span.origin != Origin::Span || (span.kind == SpanKind::Other && span.start == span.end);
-    let judged = span.parent_span_id.filter(|_| only_carries_it).unwrap_or(span.span_id);
-    let unplaced = ScoreTarget {
-        trace_id: span.trace_id,
-        span_id: Some(judged),
-        start_time: span.start,
-        ..ScoreTarget::default()
-    };
-    let ledger = ledgers.iter().find(|ledger| ledger.trace.trace_id == span.trace_id);
-    Ok(ledger.map_or(unplaced, |ledger| ScoreTarget::within(ledger, Some(judged))))
-}
-
-async fn trace_of_response(
-    store: &Store,
-    project: &Project,
-    response_id: &str,
-    scored_at: Timestamp,
-) -> Result<Option<TraceLedger>, StoreError> {
-    let Ok(filter) = Filter::term("response", response_id).parse() else { return Ok(None) };
-    let selection = Selection { project: project.clone(), from: Some(scored_at - MAX_GAP), to: None, filter };
-    let Some(trace_id) = store.targets.trace_of_call(&selection).await? else { return Ok(None) };
-    store.ledgers.trace(project, trace_id, Prompts::Skip).await
 }

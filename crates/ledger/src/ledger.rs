@@ -2,12 +2,16 @@
 //!
 //! Each step is deterministic, ignores the order of its input, and overwrites its own earlier results.
 
+use foldhash::HashMap;
 use spanledger_model::{Call, FindingKind, Span, TextSource, TraceLedger};
 
+use crate::LedgerRules;
 use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
+use crate::findings::unchanged_calls;
 use crate::findings::{Explainer, Explanation};
 use crate::prices::{BUILT_IN_LIST, Catalog, Pricer};
 use crate::segments::PromptSplitter;
+use crate::segments::keep_segments;
 use crate::stable_hash::StableHash;
 use crate::timeline::CallTimeline;
 
@@ -18,6 +22,7 @@ pub const LEDGER_RULES_VERSION: u32 = 1;
 pub struct Ledger {
     pub(crate) catalog: Catalog,
     pub(crate) findings: FindingsConfig,
+    pub(crate) rules: LedgerRules,
     fingerprint: u64,
 }
 
@@ -34,7 +39,10 @@ impl Ledger {
             .and(price_list_json.unwrap_or(BUILT_IN_LIST))
             .and_number(LEDGER_RULES_VERSION.into())
             .finish();
-        Ok(Self { catalog, findings: config.findings, fingerprint })
+        let price_list = price_list_json.unwrap_or(BUILT_IN_LIST).to_owned();
+        let findings = config.findings.clone();
+        let rules = LedgerRules { version: LEDGER_RULES_VERSION, config, price_list };
+        Ok(Self { catalog, findings, rules, fingerprint })
     }
 
     /// Changes whenever history must be settled again.
@@ -63,10 +71,36 @@ impl Ledger {
     /// `earlier` are settled calls of other traces, with their prompts: the last [`SESSION_LOOKBACK`](crate::SESSION_LOOKBACK)
     /// of each session, and the latest that share a family key.
     pub fn explain(&self, ledgers: &mut [TraceLedger], earlier: &[Call], texts: &dyn TextSource) {
+        self.explain_keeping(ledgers, &HashMap::default(), earlier, texts);
+    }
+
+    /// Like [`Self::explain`], where some ledgers' texts have expired. `stored` has those as they were last settled, by
+    /// index. What came of their texts stays, and only the money follows the prices.
+    pub fn explain_keeping(
+        &self,
+        ledgers: &mut [TraceLedger],
+        stored: &HashMap<usize, TraceLedger>,
+        earlier: &[Call],
+        texts: &dyn TextSource,
+    ) {
+        let mut pricer = Pricer::new(&self.catalog);
+        for (index, stored) in stored {
+            let unchanged = unchanged_calls(&ledgers[*index], stored);
+            for (call, stored) in ledgers[*index].calls.iter_mut().zip(unchanged) {
+                if let Some(stored) = stored {
+                    let charge = pricer.charge(call);
+                    keep_segments(call, stored, charge);
+                }
+            }
+        }
         let explanations: Vec<Explanation> = {
-            let timeline = CallTimeline::new(ledgers, earlier, Pricer::new(&self.catalog));
+            let timeline = CallTimeline::new(ledgers, earlier, pricer);
             let mut explainer = Explainer::new(self, &timeline, texts);
-            ledgers.iter().map(|ledger| explainer.explain(ledger)).collect()
+            ledgers
+                .iter()
+                .enumerate()
+                .map(|(index, ledger)| explainer.explain(ledger, stored.get(&index)))
+                .collect()
         };
         for (ledger, explanation) in ledgers.iter_mut().zip(explanations) {
             explanation.write_to(ledger);

@@ -7,7 +7,9 @@ mod findings;
 mod ledger;
 mod models;
 mod notices;
+mod parts;
 mod prices;
+mod rules;
 #[cfg(test)]
 mod scenario;
 mod secrets;
@@ -24,6 +26,8 @@ pub use config::{ConfigError, FindingsConfig, LedgerConfig, ModelPrice, Mute, Pr
 pub use findings::{ToolUsage, unused_tools};
 pub use ledger::{LEDGER_RULES_VERSION, Ledger};
 pub use notices::{NoticeText, describe_notice};
+pub use parts::{Division, MAX_WHOLE_SPANS, MAX_WHOLE_WEIGHT, take_part};
+pub use rules::{LedgerRules, RulesChange};
 pub use secrets::{Secret, find_secrets};
 pub use timeline::{FAMILY_LOOKBACK, SESSION_LOOKBACK};
 pub use tokens::count_tokens;

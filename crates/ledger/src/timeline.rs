@@ -45,11 +45,9 @@ pub(crate) struct CallTimeline<'a> {
 
 impl<'a> CallTimeline<'a> {
     pub(crate) fn new(ledgers: &'a [TraceLedger], earlier: &'a [Call], mut pricer: Pricer<'a>) -> Self {
-        let in_pass: foldhash::HashSet<TraceId> =
-            ledgers.iter().map(|ledger| ledger.trace.trace_id).collect();
-        let earlier = earlier.iter().filter(|call| !in_pass.contains(&call.trace_id));
         let mut calls: Vec<&Call> = ledgers.iter().flat_map(|ledger| &ledger.calls).chain(earlier).collect();
-        calls.sort_unstable_by_key(|call| call.reference());
+        // Stable, so that a call of the pass wins over its stored form.
+        calls.sort_by_key(|call| call.reference());
         calls.dedup_by_key(|call| call.reference());
         let mut timeline = Self { entries: Vec::with_capacity(calls.len()), groups: HashMap::default() };
         for (index, call) in calls.into_iter().enumerate() {

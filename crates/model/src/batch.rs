@@ -11,6 +11,8 @@ pub struct Batch {
     pub records: Vec<Record>,
     /// Every text that the records' spans refer to, and the project of them all.
     pub texts: TextSet,
+    /// The version of the dialects that read the records.
+    pub revision: u16,
 }
 
 /// A span as we understand it, and as it came.
@@ -50,6 +52,10 @@ impl TextSet {
 
     pub fn get(&self, text: &str) -> Option<TextRef> {
         self.texts.get(text).copied()
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.texts.extend(other.texts);
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(ContentHash) -> bool) {

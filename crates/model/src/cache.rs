@@ -36,7 +36,7 @@ named_enum! {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct CacheDiagnosis {
     pub outcome: CacheOutcome,
     /// The earlier call whose prompt this one could have reused.
@@ -51,7 +51,7 @@ pub struct CacheDiagnosis {
 /// The first place where a prompt differs from the one that it could have reused.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct PrefixChange {
     pub segment: SegmentKind,
     pub label: Option<String>,

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Block, CacheDiagnosis, Context, ModelFacts, Money, Segment, SpanId, Timestamp, TraceId, Usage, is_default,
+    Block, CacheDiagnosis, Context, ModelFacts, Money, Position, Segment, SpanId, Timestamp, TraceId, Usage,
+    is_default,
 };
 
 named_enum! {
@@ -40,7 +41,7 @@ named_enum! {
 /// One billed request to a provider, whatever number of spans describe it.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Call {
     // The skipped fields are stored in columns of their own.
     #[serde(skip)]
@@ -104,6 +105,10 @@ impl Call {
 
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    pub fn position(&self) -> Position {
+        Position { start: self.start, span_id: self.id }
     }
 
     pub fn reference(&self) -> CallRef {

@@ -29,6 +29,7 @@ impl ContentHash {
 
 /// A stored text, with the measures that accounting needs even where the text is not kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TextRef {
     #[serde(rename = "h")]
     pub hash: ContentHash,
@@ -80,7 +81,7 @@ named_enum! {
 /// One part of a message, or one tool definition. A prompt lists tool definitions, then system text, then messages.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Block {
     #[serde(rename = "r")]
     pub role: Role,

@@ -20,7 +20,7 @@ named_enum! {
 /// Something besides a call that happened in a trace, listed once however many spans describe it.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Event {
     #[serde(skip)]
     pub trace_id: TraceId,

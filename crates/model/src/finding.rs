@@ -25,7 +25,7 @@ named_enum! {
 /// added, so that settling a trace never needs the whole session.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Finding {
     #[serde(skip)]
     pub trace_id: TraceId,

@@ -1,7 +1,7 @@
 //! The vocabulary that every other crate shares. No I/O.
 //!
-//! [`Span`], [`Call`], [`Event`] and [`Trace`] are stored as MessagePack with their field names, so a field may be
-//! added with a default but never renamed or given another meaning.
+//! [`Span`], [`Call`], [`Event`], [`Finding`] and [`Trace`] are stored as MessagePack with their field names. A field may be
+//! added with a default. An unknown field is an error, so one that is renamed needs `#[serde(alias)]`.
 
 mod batch;
 mod cache;
@@ -14,6 +14,7 @@ mod finding;
 mod ids;
 mod money;
 mod names;
+mod outline;
 mod raw;
 mod score;
 mod segment;
@@ -32,6 +33,7 @@ pub use filter::{Filter, FilterError};
 pub use finding::{Finding, FindingKind};
 pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
 pub use money::Money;
+pub use outline::{Position, SpanOutline, TracePart, Traits};
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
 pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, TargetKind};
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};

@@ -122,6 +122,8 @@ pub struct Score {
 }
 
 impl Score {
+    /// A larger value is refused, so that sums and variances stay finite.
+    pub const MAX_VALUE: f64 = 1e15;
     pub const PASS: &str = "pass";
     pub const FAIL: &str = "fail";
     /// The name of a score that holds only a person's words.

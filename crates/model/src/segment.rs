@@ -23,7 +23,7 @@ named_enum! {
 /// All of a call's input that has one kind and one label. A call's segments add up to its billed input.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Segment {
     pub kind: SegmentKind,
     /// For tool definitions and results, the tool's name.
@@ -42,7 +42,7 @@ pub struct Segment {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct SegmentPart {
     /// An index into the call's prompt.
     #[serde(rename = "b")]
@@ -55,7 +55,7 @@ pub struct SegmentPart {
 /// An app's own name for a part of its prompt, which it points at in one of three ways.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct SegmentLabel {
     pub kind: SegmentKind,
     pub label: Option<String>,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Billing, Block, ContentHash, SegmentLabel, SpanId, TextRef, Timestamp, TraceId, Usage, is_default,
+    Billing, Block, ContentHash, Position, SegmentLabel, SpanId, TextRef, Timestamp, TraceId, Usage,
+    is_default,
 };
 
 named_enum! {
@@ -48,7 +49,7 @@ named_enum! {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Span {
     // The skipped fields are stored in columns of their own.
     #[serde(skip)]
@@ -101,8 +102,19 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn position(&self) -> Position {
+        Position { start: self.start, span_id: self.span_id }
+    }
+
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut TextRef> {
+        let blocks = self.prompt.iter_mut().chain(&mut self.reply).map(|block| &mut block.text);
+        let documents = self.documents.iter_mut().filter_map(|document| document.text.as_mut());
+        let labels = self.segment_labels.iter_mut().filter_map(|label| label.text.as_mut());
+        blocks.chain(&mut self.input).chain(&mut self.output).chain(documents).chain(labels)
     }
 
     /// Every text that the span names. The store keeps each for as long as the span.
@@ -117,7 +129,7 @@ impl Span {
 /// Who and what a span or call belongs to.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Context {
     pub service: Option<String>,
     pub release: Option<String>,
@@ -131,7 +143,7 @@ pub struct Context {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Failure {
     /// An exception's class or an error code.
     pub error_type: Option<String>,
@@ -141,7 +153,7 @@ pub struct Failure {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct ModelFacts {
     pub provider: Option<String>,
     pub request_model: Option<String>,
@@ -173,7 +185,7 @@ pub struct ModelFacts {
 /// How the provider changed the context, so that the text sent is not what the model saw.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct ContextEdit {
     pub previous_response_id: Option<String>,
     pub cleared_tokens: Option<u64>,
@@ -183,7 +195,7 @@ pub struct ContextEdit {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct ToolFacts {
     pub name: String,
     pub call_id: Option<String>,
@@ -192,7 +204,7 @@ pub struct ToolFacts {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Document {
     pub id: Option<String>,
     pub score: Option<f64>,
@@ -201,7 +213,7 @@ pub struct Document {
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct GuardrailCheck {
     pub name: String,
     pub verdict: Option<String>,
@@ -213,7 +225,7 @@ pub struct GuardrailCheck {
 /// A score that came with the telemetry.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct ReportedScore {
     pub name: String,
     pub value: Option<f64>,

@@ -15,6 +15,17 @@ impl Timestamp {
     /// The year 2100. Later instants overflow ClickHouse's dates.
     pub const MAX: Self = Self(4_102_444_800_000_000_000);
 
+    pub const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
+
+    /// In UTC, counted from the epoch.
+    pub fn day(self) -> u16 {
+        (self.0 / Self::NANOSECONDS_PER_DAY) as u16
+    }
+
+    pub fn start_of_day(day: u16) -> Self {
+        Self(i64::from(day) * Self::NANOSECONDS_PER_DAY)
+    }
+
     pub fn now() -> Self {
         jiff::Timestamp::now().into()
     }

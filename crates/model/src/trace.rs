@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Context, Event, EventKind, Finding, TextRef, Timestamp, Totals, TraceId};
+use crate::{
+    Call, Context, Event, EventKind, Finding, Position, TextRef, Timestamp, Totals, TraceId, TracePart,
+};
 
 const QUIET_WITH_ROOT: Duration = Duration::from_secs(10);
 const QUIET_WITHOUT_ROOT: Duration = Duration::from_secs(600);
@@ -10,7 +12,7 @@ const QUIET_WITHOUT_ROOT: Duration = Duration::from_secs(600);
 /// What lists show of a trace.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Trace {
     // The skipped fields are stored in columns of their own.
     #[serde(skip)]
@@ -58,12 +60,19 @@ impl Trace {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TraceLedger {
     pub trace: Trace,
+    /// Set while a large trace is being settled: everything here is then of this part alone.
+    pub part: Option<TracePart>,
     pub calls: Vec<Call>,
     pub events: Vec<Event>,
     pub findings: Vec<Finding>,
 }
 
 impl TraceLedger {
+    /// Whether a span or a row of this trace belongs to this ledger.
+    pub fn holds(&self, position: Position) -> bool {
+        self.part.as_ref().is_none_or(|part| part.positions.contains(&position))
+    }
+
     /// Brings the totals in line with the calls and events. The count of spans stays.
     pub fn add_up(&mut self) {
         let mut totals: Totals = self.calls.iter().map(Totals::of_call).sum();
@@ -74,6 +83,10 @@ impl TraceLedger {
 }
 
 impl Event {
+    pub fn position(&self) -> Position {
+        Position { start: self.start, span_id: self.span_ids.first().copied().unwrap_or_default() }
+    }
+
     pub fn totals(&self) -> Totals {
         let mut totals = Totals::default();
         match self.kind {

@@ -9,7 +9,7 @@ use crate::{Call, Money};
 
 /// Input includes cache reads and writes, and output includes reasoning. `None` is unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub cache_read_tokens: Option<u64>,
@@ -39,7 +39,7 @@ impl Usage {
 /// What a price depends on, besides the model, the date and [`Usage`].
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Billing {
     /// The part of the cache writes with the long lifetime: an hour at Anthropic, 12 hours at OpenAI.
     pub long_cache_write_tokens: Option<u64>,
@@ -58,7 +58,7 @@ pub struct Billing {
 
 /// Sums of the known values. `unpriced_calls` and `calls_without_usage` say what is missing from them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Totals {
     pub spans: u64,
     pub model_calls: u64,

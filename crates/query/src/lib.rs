@@ -15,6 +15,7 @@ pub mod replay;
 pub mod scores;
 mod selection;
 mod sessions;
+pub mod settling;
 pub mod statistics;
 mod traces;
 pub mod usage;
@@ -40,10 +41,11 @@ pub struct Reader {
     ledger: Arc<Ledger>,
     /// The folder of the user's own dashboard files.
     dashboards_dir: Option<Arc<Path>>,
+    settling: Arc<tokio::sync::Mutex<Option<settling::Snapshot>>>,
 }
 
 impl Reader {
     pub fn new(store: Store, ledger: Arc<Ledger>, dashboards_dir: Option<Arc<Path>>) -> Self {
-        Self { store, ledger, dashboards_dir }
+        Self { store, ledger, dashboards_dir, settling: Arc::default() }
     }
 }

@@ -1,10 +1,13 @@
 //! When each trace and session took place, so that finding one by id reads only that stretch of the other tables.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use serde::Deserialize;
 use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
 
 use crate::Result;
+use crate::TraceKey;
 use crate::columns::Columns;
 use crate::connection::Database;
 use crate::ingest::hash_prefix;
@@ -32,6 +35,14 @@ impl TimeRange {
         Self { first: self.first.min(other.first), last: self.last.max(other.last) }
     }
 
+    pub fn widened(self, before: Duration, after: Duration) -> Self {
+        Self { first: self.first - before, last: self.last + after }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
     /// `project = … AND start BETWEEN … AND …`
     pub(crate) fn of_project(self, project: &Project) -> Sql {
         Sql::new("project = ? AND start BETWEEN ? AND ?").bind(project).bind(self.first).bind(self.last)
@@ -45,6 +56,11 @@ pub(crate) fn stable_key(project: &Project, parts: &[&[u8]]) -> u64 {
 
 pub(crate) fn trace_key(project: &Project, trace_id: TraceId) -> u64 {
     stable_key(project, &[b"trace", &trace_id.0])
+}
+
+/// Present for a trace that was ever settled in parts.
+pub(crate) fn divided_key(project: &Project, trace_id: TraceId) -> u64 {
+    stable_key(project, &[b"divided", &trace_id.0])
 }
 
 pub(crate) fn session_key(project: &Project, session_id: &str) -> u64 {
@@ -64,6 +80,13 @@ struct KeyedBoundsRow {
     latest: i64,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct SettledBefore {
+    pub starts: TimeRange,
+    /// Such a trace stays divided, even if it shrinks.
+    pub is_divided: bool,
+}
+
 /// When traces and sessions took place.
 #[derive(Clone)]
 pub struct Bounds {
@@ -71,26 +94,35 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// The bounds of each of these traces that was ever settled.
-    pub async fn by_trace(
-        &self,
-        project: &Project,
-        trace_ids: &[TraceId],
-    ) -> Result<HashMap<TraceId, TimeRange>> {
-        let keys: Vec<u64> = trace_ids.iter().map(|trace_id| trace_key(project, *trace_id)).collect();
+    /// For each of these traces that was ever settled.
+    pub async fn by_trace(&self, traces: &[&TraceKey]) -> Result<HashMap<TraceKey, SettledBefore>> {
+        let keys_of = |key: &&TraceKey| {
+            [trace_key(&key.project, key.trace_id), divided_key(&key.project, key.trace_id)]
+        };
+        let keys: Vec<[u64; 2]> = traces.iter().map(keys_of).collect();
+        let ranges = self.by_key(keys.as_flattened()).await?;
+        let found = |(trace, [whole, divided]): (&&TraceKey, [u64; 2])| {
+            Some((
+                (*trace).clone(),
+                SettledBefore { starts: *ranges.get(&whole)?, is_divided: ranges.contains_key(&divided) },
+            ))
+        };
+        Ok(traces.iter().zip(keys).filter_map(found).collect())
+    }
+
+    pub(crate) async fn by_key(&self, keys: &[u64]) -> Result<HashMap<u64, TimeRange>> {
+        if keys.is_empty() {
+            return Ok(HashMap::default());
+        }
         let sql = Sql::new(
-            "SELECT key, toInt64(min(first)) AS earliest, toInt64(max(last)) AS latest FROM bounds WHERE key IN ? GROUP BY key",
+            "SELECT key, toInt64(min(first)) AS earliest, toInt64(max(last)) AS latest FROM bounds WHERE",
         );
-        let rows: Vec<KeyedBoundsRow> = self.database.fetch_all(sql.bind_all(keys.iter().copied())).await?;
+        let rows: Vec<KeyedBoundsRow> =
+            self.database.fetch_all(sql.append(Sql::number_in("key", keys)).then("GROUP BY key")).await?;
         let range = |row: KeyedBoundsRow| {
             (row.key, TimeRange { first: Timestamp(row.earliest), last: Timestamp(row.latest) })
         };
-        let ranges: HashMap<u64, TimeRange> = rows.into_iter().map(range).collect();
-        Ok(trace_ids
-            .iter()
-            .zip(keys)
-            .filter_map(|(trace_id, key)| Some((*trace_id, *ranges.get(&key)?)))
-            .collect())
+        Ok(rows.into_iter().map(range).collect())
     }
 
     /// Holds the start of every settled span of these traces. `None` when none of them was ever settled.

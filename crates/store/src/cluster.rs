@@ -8,6 +8,9 @@ pub(crate) const LOCAL_SUFFIX: &str = "_local";
 /// FINAL does not merge across shards, so a table is sharded by the first of these in its key.
 const SHARD_COLUMNS: [&str; 5] = ["trace_id", "hash", "nonce", "key", "project"];
 
+/// A statement holds either only these commands, or none of them.
+const COLUMN_COMMANDS: [&str; 4] = ["ADD COLUMN", "DROP COLUMN", "MODIFY COLUMN", "RENAME COLUMN"];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Cluster {
     /// As in ClickHouse's `remote_servers`.
@@ -32,7 +35,25 @@ impl Cluster {
         )))
     }
 
+    /// The statements that do on one node what `statement` does on a single server.
     pub fn spread(&self, statement: &str, database: &str) -> Result<Vec<String>> {
+        if let Some((table, commands)) = table_and_rest(statement, "ALTER TABLE ") {
+            let mut statements = vec![format!("ALTER TABLE {table}{LOCAL_SUFFIX} {commands}")];
+            // The table that spreads has the same columns, and nothing else.
+            if COLUMN_COMMANDS.iter().any(|command| commands.starts_with(command)) {
+                statements.push(statement.to_owned());
+            }
+            return Ok(statements);
+        }
+        // Each node fills its own share, so both tables must be sharded by the same column.
+        if let Some((table, select)) = table_and_rest(statement, "INSERT INTO ")
+            && let Some((columns, from)) = select.split_once(" FROM ")
+        {
+            let (source, rest) = from.split_once(' ').unwrap_or((from, ""));
+            return Ok(vec![format!(
+                "INSERT INTO {table}{LOCAL_SUFFIX} {columns} FROM {source}{LOCAL_SUFFIX} {rest}"
+            )]);
+        }
         let unsupported =
             || StoreError::Internal(format!("this statement has no form for a cluster: {statement}"));
         let definition = statement.strip_prefix("CREATE TABLE IF NOT EXISTS ").ok_or_else(unsupported)?;
@@ -52,6 +73,11 @@ impl Cluster {
             ),
         ])
     }
+}
+
+fn table_and_rest<'s>(statement: &'s str, verb: &str) -> Option<(&'s str, &'s str)> {
+    let (table, rest) = statement.strip_prefix(verb)?.split_once(char::is_whitespace)?;
+    Some((table, rest.trim_start()))
 }
 
 fn replicated(engine: &str, database: &str, table: &str) -> String {

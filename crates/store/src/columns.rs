@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::builder::{FixedSizeBinaryBuilder, ListBuilder, PrimitiveBuilder, StringBuilder};
-use arrow_array::types::{Float32Type, Float64Type, Int64Type, UInt8Type, UInt16Type, UInt64Type};
+use arrow_array::types::{
+    Float32Type, Float64Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, PrimitiveArray, RecordBatch, StringArray};
 
 use crate::{Result, StoreError};
@@ -20,7 +22,7 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(u8 => UInt8Type, u16 => UInt16Type, u64 => UInt64Type, i64 => Int64Type, f32 => Float32Type, f64 => Float64Type);
+numbers!(u8 => UInt8Type, u16 => UInt16Type, u32 => UInt32Type, u64 => UInt64Type, i64 => Int64Type, f32 => Float32Type, f64 => Float64Type);
 
 pub(crate) struct Columns<'a, Row> {
     rows: &'a [Row],
@@ -53,6 +55,11 @@ impl<'a, Row> Columns<'a, Row> {
     }
 
     pub fn text(self, name: &'static str, value: impl Fn(&'a Row) -> &'a str) -> Self {
+        let array = StringArray::from_iter_values(self.rows.iter().map(value));
+        self.with(name, array)
+    }
+
+    pub fn text_owned(self, name: &'static str, value: impl Fn(&'a Row) -> String) -> Self {
         let array = StringArray::from_iter_values(self.rows.iter().map(value));
         self.with(name, array)
     }

@@ -5,13 +5,18 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
+use clickhouse::query::Query;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use clickhouse_ext_arrow::ArrowClientExt;
 use futures_util::{Stream, stream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use spanledger_model::Timestamp;
 
 use crate::endpoint::{Endpoint, Login};
+use crate::fence::fenced_insert;
+use crate::metrics;
+use crate::read_queue::{Need, ReadQueue};
 use crate::sql::Sql;
 use crate::{Result, StoreError};
 
@@ -47,6 +52,10 @@ const SETTINGS: [(&str, &str); 16] = [
 pub(crate) struct Database {
     client: Arc<Client>,
     pub endpoint: Arc<Endpoint>,
+    /// Where reads wait for their turn.
+    read_queue: Option<ReadQueue>,
+    /// When the database begins to refuse inserts.
+    lease_ends: Option<Timestamp>,
 }
 
 impl Database {
@@ -59,7 +68,15 @@ impl Database {
             Login::Password { user, password } => client.with_user(user).with_password(password),
         };
         let client = SETTINGS.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value));
-        Ok(Self { client: client.into(), endpoint: endpoint.into() })
+        Ok(Self { client: client.into(), endpoint: endpoint.into(), read_queue: None, lease_ends: None })
+    }
+
+    pub fn queued_in(&self, queue: ReadQueue) -> Self {
+        Self { read_queue: Some(queue), ..self.clone() }
+    }
+
+    pub fn fenced(&self, lease_ends: Timestamp) -> Self {
+        Self { lease_ends: Some(lease_ends), ..self.clone() }
     }
 
     pub fn name(&self) -> &str {
@@ -69,46 +86,69 @@ impl Database {
     /// Every server that holds tables: the nodes of a cluster, or just this one.
     pub fn nodes(&self) -> Vec<Self> {
         let Some(cluster) = &self.endpoint.cluster else { return vec![self.clone()] };
-        let node = |url| Self {
-            client: Client::clone(&self.client).with_url(url).into(),
-            endpoint: self.endpoint.clone(),
-        };
+        let node = |url| Self { client: Client::clone(&self.client).with_url(url).into(), ..self.clone() };
         cluster.node_urls.iter().map(node).collect()
     }
 
-    /// Runs `ALTER TABLE … command` wherever the table's rows are, and returns once their files are rewritten.
-    pub async fn mutate(&self, table: &str, command: Sql) -> Result<()> {
+    /// The name under which each node holds its own rows of a table.
+    pub fn local(&self, table: &str) -> String {
         let suffix = if self.endpoint.cluster.is_some() { crate::cluster::LOCAL_SUFFIX } else { "" };
-        let sql = Sql::new(format!("ALTER TABLE {table}{suffix}")).append(command);
+        format!("{table}{suffix}")
+    }
+
+    pub async fn execute_on_each_node(&self, sql: Sql) -> Result<()> {
         for node in self.nodes() {
             node.execute_without_timeout(sql.clone()).await?;
         }
         Ok(())
     }
 
+    /// Runs `ALTER TABLE … command` wherever the table's rows are, and returns once their files are rewritten.
+    pub async fn mutate(&self, table: &str, command: Sql) -> Result<()> {
+        self.execute_on_each_node(Sql::new(format!("ALTER TABLE {}", self.local(table))).append(command))
+            .await
+    }
+
+    /// Touches no file unless a row matches.
+    pub async fn delete_where(&self, table: &str, condition: Sql) -> Result<()> {
+        let any = Sql::new(format!("SELECT 1 FROM {table} WHERE")).append(condition.clone()).then("LIMIT 1");
+        if observed("maintenance", any.into_query(&self.client).fetch_all::<u8>()).await?.is_empty() {
+            return Ok(());
+        }
+        self.mutate(table, Sql::new("DELETE WHERE").append(condition)).await
+    }
+
     /// The same server, for statements that must work before our database exists.
     pub fn outside(&self) -> Self {
-        Self {
-            client: Client::clone(&self.client).with_database("system").into(),
-            endpoint: self.endpoint.clone(),
-        }
+        Self { client: Client::clone(&self.client).with_database("system").into(), ..self.clone() }
     }
 
     pub async fn ping(&self) -> Result<()> {
-        within(PING_TIMEOUT, self.client.query("SELECT 1").fetch_all::<u8>()).await.map(drop)
+        within("ping", PING_TIMEOUT, self.client.query("SELECT 1").fetch_all::<u8>()).await.map(drop)
     }
 
     pub async fn execute(&self, sql: Sql) -> Result<()> {
-        within(STATEMENT_TIMEOUT, sql.into_query(&self.client).execute()).await
+        within("execute", STATEMENT_TIMEOUT, sql.into_query(&self.client).execute()).await
     }
 
     /// For deletions and the like, whose time grows with the store.
     pub async fn execute_without_timeout(&self, sql: Sql) -> Result<()> {
-        Ok(sql.into_query(&self.client).execute().await?)
+        observed("maintenance", sql.into_query(&self.client).execute()).await
     }
 
     pub async fn fetch_all<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Vec<Row>> {
-        within(STATEMENT_TIMEOUT, sql.into_query(&self.client).fetch_all()).await
+        let (mut query, mut need) = (sql.into_query(&self.client), Need::OneShare);
+        loop {
+            let Some(queue) = &self.read_queue else {
+                break within("select", STATEMENT_TIMEOUT, query.fetch_all()).await;
+            };
+            let admission = queue.admit(need).await;
+            query = within_memory(query, admission.bytes);
+            match within("select", STATEMENT_TIMEOUT, query.clone().fetch_all()).await {
+                Err(StoreError::OutOfMemory(_)) if need == Need::OneShare => need = Need::AllShares,
+                outcome => break outcome,
+            }
+        }
     }
 
     pub async fn fetch_one<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Row> {
@@ -118,7 +158,12 @@ impl Database {
 
     /// The result in one of ClickHouse's formats, with no limit in time or size.
     pub fn stream(&self, sql: Sql, format: &str) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
-        let cursor = sql.into_query(&self.client).fetch_bytes(format)?;
+        let mut query = sql.into_query(&self.client);
+        // It takes no place in the queue, where a slow download would hold up every page.
+        if let Some(queue) = &self.read_queue {
+            query = within_memory(query, queue.all_bytes());
+        }
+        let cursor = query.fetch_bytes(format)?;
         Ok(stream::try_unfold(cursor, async |mut cursor| {
             Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
         }))
@@ -146,11 +191,12 @@ impl Database {
 
     /// Batches with the same columns, in one insert.
     pub async fn insert_all(&self, table: &str, batches: &[RecordBatch]) -> Result<()> {
-        if batches.iter().all(|batch| batch.num_rows() == 0) {
-            return Ok(());
-        }
-        let mut insert = self.client.insert_arrow(table)?;
-        within(STATEMENT_TIMEOUT, async move {
+        let Some(first) = batches.iter().find(|batch| batch.num_rows() > 0) else { return Ok(()) };
+        let mut insert = match self.lease_ends {
+            Some(lease_ends) => self.client.insert_arrow_with(&fenced_insert(table, first, lease_ends)),
+            None => self.client.insert_arrow(table)?,
+        };
+        within("insert", STATEMENT_TIMEOUT, async move {
             for batch in batches {
                 insert.write(batch).await?;
             }
@@ -160,12 +206,36 @@ impl Database {
     }
 }
 
+/// Large groupings and sorts go to disk before they reach the limit.
+fn within_memory(query: Query, bytes: u64) -> Query {
+    query
+        .with_setting("max_memory_usage", bytes.to_string())
+        .with_setting("max_bytes_before_external_group_by", (bytes / 2).to_string())
+        .with_setting("max_bytes_before_external_sort", (bytes / 2).to_string())
+}
+
 async fn within<T>(
+    operation: &str,
     limit: Duration,
     statement: impl Future<Output = clickhouse::error::Result<T>>,
 ) -> Result<T> {
     let late = |_| StoreError::Unavailable(format!("no answer in {} s", limit.as_secs()));
-    Ok(tokio::time::timeout(limit, statement).await.map_err(late)??)
+    observed(operation, async {
+        Ok::<_, StoreError>(tokio::time::timeout(limit, statement).await.map_err(late)??)
+    })
+    .await
+}
+
+async fn observed<T, E: Into<StoreError>>(
+    operation: &str,
+    statement: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    let _timer = metrics::STATEMENT_SECONDS.with_label_values(&[operation]).start_timer();
+    let outcome = statement.await.map_err(Into::into);
+    if let Err(error) = &outcome {
+        metrics::ERRORS.with_label_values(&[operation, error.into()]).inc();
+    }
+    outcome
 }
 
 fn http_client(url: &str) -> Result<Client> {

@@ -69,8 +69,8 @@ impl Pages {
         prompt::read(stored, |hash| self.0.get(&hash).map(Content::bytes))
     }
 
-    pub fn hashes(&self) -> impl Iterator<Item = ContentHash> {
-        self.0.keys().copied()
+    pub fn has(&self, hash: ContentHash) -> bool {
+        self.0.contains_key(&hash)
     }
 }
 
@@ -105,11 +105,10 @@ impl Contents {
         hashes: impl IntoIterator<Item = ContentHash>,
         characters: Option<usize>,
     ) -> Result<Texts> {
-        let rows = self.content_rows(project, &hashes.into_iter().collect(), characters).await?;
-        let texts = rows
-            .into_iter()
-            .filter_map(|row| Some((ContentHash(row.hash), str::from_utf8(&row.body).ok()?.into())));
-        Ok(texts.collect())
+        let rows = self
+            .content_rows(std::slice::from_ref(project), &hashes.into_iter().collect(), characters)
+            .await?;
+        Ok(texts_of(rows))
     }
 
     /// From memory. For hashes that come from stored spans, never for those that a request supplied.
@@ -118,17 +117,27 @@ impl Contents {
     }
 
     /// Like [`Self::texts`], and keeps them at hand for [`Self::recent_text`].
-    pub async fn recall_texts(
-        &self,
-        project: &Project,
-        hashes: impl IntoIterator<Item = ContentHash>,
-    ) -> Result<Texts> {
-        let texts = self.texts(project, hashes).await?;
-        texts.iter().for_each(|(hash, text)| self.recent.0.insert(*hash, Content::Text(text.clone())));
+    pub async fn recall_texts(&self, projects: &[Project], hashes: &HashSet<ContentHash>) -> Result<Texts> {
+        let texts = texts_of(self.content_rows(projects, hashes, None).await?);
+        for (hash, text) in &texts {
+            self.recent.0.insert(*hash, Content::Text(text.clone()));
+        }
         Ok(texts)
     }
 
-    pub(crate) async fn pages(&self, project: &Project, wanted: HashSet<ContentHash>) -> Result<Pages> {
+    /// Those of the hashes whose content is on disk.
+    pub async fn present(
+        &self,
+        project: &Project,
+        hashes: &HashSet<ContentHash>,
+    ) -> Result<HashSet<ContentHash>> {
+        let sql =
+            Sql::new("SELECT DISTINCT hash, '' AS body FROM contents WHERE project = ? AND").bind(project);
+        let rows: Vec<ContentRow> = self.database.fetch_all(sql.append(Sql::hash_in(hashes))).await?;
+        Ok(rows.iter().map(|row| ContentHash(row.hash)).collect())
+    }
+
+    pub(crate) async fn pages(&self, projects: &[Project], wanted: HashSet<ContentHash>) -> Result<Pages> {
         let mut pages = Pages::default();
         let mut missing = HashSet::default();
         for hash in wanted {
@@ -138,7 +147,7 @@ impl Contents {
                 missing.insert(hash);
             }
         }
-        for row in self.content_rows(project, &missing, None).await? {
+        for row in self.content_rows(projects, &missing, None).await? {
             let page = Content::Page(row.body.into());
             self.recent.0.insert(ContentHash(row.hash), page.clone());
             pages.0.insert(ContentHash(row.hash), page);
@@ -148,7 +157,7 @@ impl Contents {
 
     async fn content_rows(
         &self,
-        project: &Project,
+        projects: &[Project],
         hashes: &HashSet<ContentHash>,
         characters: Option<usize>,
     ) -> Result<Vec<ContentRow>> {
@@ -158,10 +167,17 @@ impl Contents {
         let whole = "if(empty(exact), text, exact)";
         let body = characters
             .map_or_else(|| whole.to_owned(), |characters| format!("leftUTF8({whole}, {characters})"));
-        let sql = Sql::new(format!("SELECT hash, {body} AS body FROM contents PREWHERE project = ? AND"))
-            .bind(project)
+        let sql = Sql::new(format!("SELECT hash, {body} AS body FROM contents PREWHERE"))
+            .append(Sql::project_in(projects))
+            .then("AND")
             .append(Sql::hash_in(hashes))
             .then("LIMIT 1 BY hash");
         self.database.fetch_all(sql).await
     }
+}
+
+fn texts_of(rows: Vec<ContentRow>) -> Texts {
+    rows.into_iter()
+        .filter_map(|row| Some((ContentHash(row.hash), str::from_utf8(&row.body).ok()?.into())))
+        .collect()
 }

@@ -4,10 +4,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spanledger_model::Project;
 
+use crate::Result;
+use crate::codec::blob;
 use crate::columns::Columns;
 use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, StoreError};
+
+/// Above the stored version, so that a clock that is behind cannot undo a write.
+const NEXT_VERSION: &str =
+    "SELECT greatest(max(version) + 1, toUnixTimestamp64Nano(now64(9))) FROM documents";
 
 #[derive(Clone, Debug)]
 pub struct StoredDocument<T> {
@@ -74,8 +79,30 @@ impl Documents {
         key: &str,
         value: &impl Serialize,
     ) -> Result<()> {
-        let body = serde_json::to_string(value).map_err(|error| StoreError::Internal(error.to_string()))?;
+        let body = blob::to_json(value)?;
         self.write_document(collection, project, key, Some(&body)).await
+    }
+
+    /// One document for each project, in one insert.
+    pub(crate) async fn put_for_each<T: Serialize>(
+        &self,
+        collection: &str,
+        key: &str,
+        values: &[(&Project, T)],
+    ) -> Result<()> {
+        let next_version = Sql::new(format!("{NEXT_VERSION} WHERE collection = ? AND key = ?"));
+        let version: i64 = self.database.fetch_one(next_version.bind(collection).bind(key)).await?;
+        let rows: Vec<_> = values
+            .iter()
+            .map(|(project, value)| Ok((project, blob::to_json(value)?)))
+            .collect::<Result<_>>()?;
+        let columns = Columns::new(&rows)
+            .text("collection", |_| collection)
+            .text("project", |(project, _)| project.as_str())
+            .text("key", |_| key)
+            .number("version", |_| version)
+            .text("body", |(_, body)| body);
+        self.database.insert("documents", &columns.finish()?).await
     }
 
     pub async fn delete(&self, collection: &str, project: Option<&Project>, key: &str) -> Result<()> {
@@ -92,8 +119,7 @@ impl Documents {
         let rows: Vec<DocumentRow> =
             self.database.fetch_all(sql.append(condition).then("ORDER BY project, key")).await?;
         let read = |row: DocumentRow| {
-            let value = serde_json::from_str(&row.body)
-                .map_err(|error| StoreError::Corrupt(format!("{collection}: {error}")))?;
+            let value = blob::from_json(&row.body)?;
             Ok(StoredDocument { project: row.project.parse().ok(), key: row.key, value })
         };
         rows.into_iter().map(read).collect()
@@ -106,11 +132,8 @@ impl Documents {
         key: &str,
         body: Option<&str>,
     ) -> Result<()> {
-        // Above the stored version, so that a clock that is behind cannot undo a write.
-        let next_version = Sql::new(
-            "SELECT greatest(max(version) + 1, toUnixTimestamp64Nano(now64(9))) FROM documents
-             WHERE collection = ? AND project = ? AND key = ?",
-        );
+        let next_version =
+            Sql::new(format!("{NEXT_VERSION} WHERE collection = ? AND project = ? AND key = ?"));
         let version: i64 =
             self.database.fetch_one(next_version.bind(collection).bind(owner(project)).bind(key)).await?;
         let row = Columns::new(&[()])

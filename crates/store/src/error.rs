@@ -17,6 +17,7 @@ impl ErrorCode {
     const TOO_MANY_PARTS: Self = Self(252);
     const ALL_CONNECTION_TRIES_FAILED: Self = Self(279);
     const QUERY_WAS_CANCELLED: Self = Self(394);
+    const FUNCTION_THROW_IF_VALUE_IS_NON_ZERO: Self = Self(395);
     /// How a full disk is reported when a folder cannot be made.
     const STD_EXCEPTION: Self = Self(1001);
 
@@ -35,7 +36,6 @@ impl ErrorCode {
                 | Self::TIMEOUT_EXCEEDED
                 | Self::TOO_MANY_SIMULTANEOUS_QUERIES
                 | Self::NETWORK_ERROR
-                | Self::MEMORY_LIMIT_EXCEEDED
                 | Self::TABLE_IS_READ_ONLY
                 | Self::NOT_ENOUGH_SPACE
                 | Self::TOO_MANY_PARTS
@@ -47,11 +47,17 @@ impl ErrorCode {
 }
 
 /// The messages are for the log: they may quote SQL.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum StoreError {
     /// Worth trying again.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
+    /// It may pass when less else is running.
+    #[error("the database ran out of memory: {0}")]
+    OutOfMemory(String),
+    #[error("another server has taken over this work")]
+    LeaseLost,
     /// The operator must change something. The message says what.
     #[error("{0}")]
     Incompatible(String),
@@ -73,9 +79,13 @@ impl From<clickhouse::error::Error> for StoreError {
                 Self::Unavailable(causes.last().map_or(message, ToString::to_string))
             }
             TimedOut => Self::Unavailable(message),
-            BadResponse(exception) if ErrorCode::of(&exception).is_some_and(ErrorCode::is_transient) => {
-                Self::Unavailable(message)
-            }
+            BadResponse(exception) => match ErrorCode::of(&exception) {
+                Some(ErrorCode::MEMORY_LIMIT_EXCEEDED) => Self::OutOfMemory(message),
+                // Only a fenced insert throws.
+                Some(ErrorCode::FUNCTION_THROW_IF_VALUE_IS_NON_ZERO) => Self::LeaseLost,
+                Some(code) if code.is_transient() => Self::Unavailable(message),
+                _ => Self::Internal(message),
+            },
             _ => Self::Internal(message),
         }
     }

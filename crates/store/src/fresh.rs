@@ -2,13 +2,15 @@
 //!
 //! This only saves work. Whatever is not here, after a restart or on another server, is read from the database.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use spanledger_model::TraceId;
+use spanledger_model::{Project, TraceId};
 use tokio::sync::Notify;
 
+use crate::Share;
 use crate::changes::{Change, ChangeId};
 use crate::{LoadedSpans, Settling};
 
@@ -25,7 +27,8 @@ pub(crate) struct FreshSpans {
 
 #[derive(Default)]
 struct Held {
-    is_wanted: bool,
+    /// The projects that this server settles.
+    share: Share,
     weight: u64,
     changes: HashMap<ChangeId, (u64, LoadedSpans)>,
 }
@@ -45,12 +48,14 @@ impl FreshSpans {
     /// Before the changes are queued, so that none is settled first and leaves its spans here for good.
     pub fn hold(&self, changes: &[Change], spans: Vec<LoadedSpans>) {
         let mut held = self.held();
-        if !held.is_wanted || held.weight >= MAX_WEIGHT {
+        if held.weight >= MAX_WEIGHT {
             return;
         }
         for (change, spans) in changes.iter().zip(spans) {
-            held.weight += change.weight;
-            held.changes.insert(change.id, (change.weight, spans));
+            if held.share.holds(&change.project) {
+                held.weight += change.weight;
+                held.changes.insert(change.id, (change.weight, spans));
+            }
         }
     }
 
@@ -63,25 +68,27 @@ impl FreshSpans {
 }
 
 impl Settling {
-    /// Spans are held only while this server is the one that settles.
-    pub fn hold_fresh_spans(&self, is_wanted: bool) {
-        let mut held = self.fresh.held();
-        if held.is_wanted != is_wanted {
-            *held = Held { is_wanted, ..Held::default() };
-        }
+    /// Drops what is held, and from now on holds the spans of these projects.
+    pub fn hold_fresh_spans(&self, share: Share) {
+        *self.fresh.held() = Held { share, ..Held::default() };
     }
 
-    /// What these changes of one project brought, for each trace of which it is all at hand.
-    pub fn take_fresh_spans(&self, changes: &[&Change]) -> LoadedSpans {
-        let (mut fresh, mut partial) = (LoadedSpans::default(), HashSet::<TraceId>::default());
+    /// What these changes brought, for each trace of which it is all at hand.
+    pub fn take_fresh_spans(&self, changes: &[Change]) -> BTreeMap<Project, LoadedSpans> {
+        let mut fresh: BTreeMap<Project, LoadedSpans> = BTreeMap::new();
+        let mut partial: HashMap<&Project, HashSet<TraceId>> = HashMap::default();
         for change in changes {
             match self.fresh.take(change.id) {
-                Some(spans) => fresh.extend(spans),
-                None => partial.extend(&change.trace_ids),
+                Some(spans) => fresh.entry(change.project.clone()).or_default().extend(spans),
+                None => partial.entry(&change.project).or_default().extend(&change.trace_ids),
             }
         }
         self.fresh.taken.notify_waiters();
-        fresh.spans.retain(|span| !partial.contains(&span.trace_id));
+        for (project, trace_ids) in partial {
+            if let Some(loaded) = fresh.get_mut(project) {
+                loaded.spans.retain(|span| !trace_ids.contains(&span.trace_id));
+            }
+        }
         fresh
     }
 }

@@ -1,47 +1,152 @@
-//! Picks one of the servers that share a database to run the background work.
+//! Divides the background work among the servers that share a database.
 //!
-//! ClickHouse has no locks, so this is a lease by the database's clock in which the last write wins. A leader stands
-//! down well before others see its lease end. One that is frozen in the middle of a task can still overlap with the
-//! next, so such tasks must be safe to repeat.
+//! Projects fall into slots, and one more slot stands for the leader's work. ClickHouse has no locks, so each server
+//! writes which slots it claims until when, by the database's clock, and then reads the others' claims. It uses a slot
+//! only if nobody else claims it. Of two that claim at once, at least one sees the other.
 
+use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use spanledger_model::{Project, Timestamp};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::codec::blob;
 use crate::connection::Database;
 use crate::sql::Sql;
 use crate::{Documents, Result};
 
-const COLLECTION: &str = "leases";
-const KEY: &str = "leader";
+const COLLECTION: &str = "claims";
+const PROJECT_SLOTS: usize = u64::BITS as usize;
+const LEADER_SLOT: usize = PROJECT_SLOTS;
 const RENEWAL: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_secs(6);
+/// A server stands down well before its lease ends.
 const TRUSTED_FOR: Duration = Duration::from_secs(4);
-const FREE_AFTER: Duration = Duration::from_secs(6);
-/// Long enough for a rival's claim to land.
-const CLAIM_PAUSE: Duration = Duration::from_millis(300);
+/// Lets an insert that passed the fence at the last moment land before the next server reads.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A set of project slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Share(u64);
+
+impl Share {
+    pub const ALL: Self = Self(u64::MAX);
+
+    pub fn slots(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    pub fn holds(self, project: &Project) -> bool {
+        let mut checksum = flate2::Crc::new();
+        checksum.update(project.as_str().as_bytes());
+        self.0 >> (checksum.sum() as usize % PROJECT_SLOTS) & 1 == 1
+    }
+
+    /// [`Self::holds`], on the column `project`.
+    pub(crate) fn condition(self) -> Sql {
+        match self {
+            Self::ALL => Sql::new("1"),
+            Self(slots) => {
+                Sql::new(format!("bitTest(toUInt64(?), CRC32(project) % {PROJECT_SLOTS})")).bind(slots)
+            }
+        }
+    }
+}
+
+/// A share, held without a break. The epoch changes whenever a slot may have been somebody else's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tenure {
+    pub epoch: u64,
+    pub share: Share,
+}
+
+/// How long writes may go on.
+#[derive(Clone, Copy, Debug)]
+pub enum Lease {
+    /// No other server can reach the embedded engine.
+    Unlimited,
+    Until(Timestamp),
+}
+
+#[derive(Clone, Copy)]
+struct Grant {
+    tenure: Tenure,
+    is_leader: bool,
+    ends: Timestamp,
+    asked_at: Instant,
+}
 
 #[derive(Clone)]
 pub struct Leadership {
-    /// When the lease was last confirmed. `None` with the embedded engine, which no other server can reach.
-    confirmed: Option<watch::Receiver<Option<Instant>>>,
+    /// `None` with the embedded engine.
+    grants: Option<watch::Receiver<Option<Grant>>>,
 }
 
 impl Leadership {
+    fn grant(grants: &watch::Receiver<Option<Grant>>) -> Option<Grant> {
+        grants.borrow().filter(|grant| grant.asked_at.elapsed() < TRUSTED_FOR)
+    }
+
+    /// Whether this server grades, alerts and applies retention.
     pub fn is_leader(&self) -> bool {
-        let Some(confirmed) = &self.confirmed else { return true };
-        confirmed.borrow().is_some_and(|confirmed| confirmed.elapsed() < TRUSTED_FOR)
+        self.grants.as_ref().is_none_or(|grants| Self::grant(grants).is_some_and(|grant| grant.is_leader))
+    }
+
+    /// The projects that this server settles. `None` while it cannot be sure.
+    pub fn tenure(&self) -> Option<Tenure> {
+        match &self.grants {
+            Some(grants) => Self::grant(grants).map(|grant| grant.tenure),
+            None => Some(Tenure { epoch: 0, share: Share::ALL }),
+        }
+    }
+
+    /// `None` where the tenure may have ended.
+    pub fn lease(&self, tenure: Tenure) -> Option<Lease> {
+        let Some(grants) = &self.grants else { return Some(Lease::Unlimited) };
+        Self::grant(grants)
+            .filter(|grant| grant.tenure.epoch == tenure.epoch)
+            .map(|grant| Lease::Until(grant.ends))
+    }
+}
+
+/// For each slot, until when a server claims it.
+type Claims = Vec<Timestamp>;
+
+/// What the other servers have written, at one time of the database.
+struct Rivals {
+    now: Timestamp,
+    servers: Vec<Rival>,
+}
+
+struct Rival {
+    id: u64,
+    written_at: Timestamp,
+    claims: Claims,
+}
+
+impl Rivals {
+    fn claim(&self, slot: usize) -> bool {
+        self.servers.iter().any(|rival| rival.claims.get(slot).is_some_and(|until| *until + GRACE > self.now))
+    }
+
+    /// Rendezvous hashing, so that a server that comes or goes moves only its own slots.
+    fn prefer(&self, server: u64, slot: usize) -> bool {
+        let score = |id: u64| foldhash::quality::FixedState::with_seed(id).hash_one(slot);
+        let mut alive = self.servers.iter().filter(|rival| rival.written_at + LEASE > self.now);
+        alive.all(|rival| score(rival.id) < score(server))
     }
 }
 
 #[derive(clickhouse::Row, Deserialize)]
-struct LeaseRow {
-    holder: String,
+struct ClaimsRow {
+    now: i64,
+    servers: Vec<(String, i64, String)>,
 }
 
-/// Decides which server does the background work.
+/// Decides which server does which background work.
 #[derive(Clone)]
 pub struct Leases {
     pub(crate) database: Database,
@@ -53,46 +158,72 @@ impl Leases {
         !self.database.endpoint.is_embedded()
     }
 
-    /// Competes for the lease until `stop`.
+    /// Claims this server's share until `stop`.
     pub fn leadership(&self, stop: CancellationToken) -> Leadership {
         if !self.is_shared() {
-            return Leadership { confirmed: None };
+            return Leadership { grants: None };
         }
-        let (confirm, confirmed) = watch::channel(None);
-        let (store, candidate) = (self.clone(), fastrand::u64(..));
+        let (publish, grants) = watch::channel(None);
+        let (leases, server) = (self.clone(), fastrand::u64(..));
         tokio::spawn(stop.run_until_cancelled_owned(async move {
+            let (mut claims, mut grant) = (vec![Timestamp::MIN; PROJECT_SLOTS + 1], None);
             loop {
-                let began = Instant::now();
-                match store.hold_lease(candidate).await {
-                    Ok(held) => drop(confirm.send_replace(held.then_some(began))),
+                match leases.renew(server, &mut claims, grant).await {
+                    Ok(renewed) => {
+                        grant = Some(renewed);
+                        publish.send_replace(grant);
+                    }
                     Err(error) => tracing::debug!(%error, "cannot renew the lease"),
                 }
                 sleep(RENEWAL).await;
             }
         }));
-        Leadership { confirmed: Some(confirmed) }
+        Leadership { grants: Some(grants) }
     }
 
-    async fn hold_lease(&self, candidate: u64) -> Result<bool> {
-        let holder = self.lease_holder().await?;
-        if holder.is_some_and(|holder| holder != candidate) {
-            return Ok(false);
+    async fn renew(&self, server: u64, claims: &mut Claims, previous: Option<Grant>) -> Result<Grant> {
+        let asked_at = Instant::now();
+        let before = self.rivals(server).await?;
+        let ends = before.now + LEASE;
+        // A slot that is given up stays claimed until its last lease has ended.
+        for (slot, until) in claims.iter_mut().enumerate() {
+            let stays_leader = slot == LEADER_SLOT && previous.is_some_and(|grant| grant.is_leader);
+            if (stays_leader || before.prefer(server, slot)) && !before.claim(slot) {
+                *until = ends;
+            }
         }
-        self.documents.put(COLLECTION, None, KEY, &candidate).await?;
-        if holder.is_none() {
-            sleep(CLAIM_PAUSE).await;
-        }
-        Ok(self.lease_holder().await? == Some(candidate))
+        self.documents.put(COLLECTION, None, &server.to_string(), claims).await?;
+        let after = self.rivals(server).await?;
+        let holds = |slot: usize| claims[slot] == ends && !after.claim(slot);
+        let share = Share((0..PROJECT_SLOTS).filter(|slot| holds(*slot)).map(|slot| 1 << slot).sum());
+        let epoch = match previous {
+            Some(Grant { tenure, ends, .. }) if ends > after.now && tenure.share.0 & !share.0 == 0 => {
+                tenure.epoch
+            }
+            Some(broken) => broken.tenure.epoch + 1,
+            None => 0,
+        };
+        Ok(Grant { tenure: Tenure { epoch, share }, is_leader: holds(LEADER_SLOT), ends, asked_at })
     }
 
     /// A document's version is the database's time when it was written.
-    async fn lease_holder(&self) -> Result<Option<u64>> {
+    async fn rivals(&self, server: u64) -> Result<Rivals> {
         let sql = Sql::new(
-            "SELECT body AS holder FROM documents FINAL
-             WHERE collection = ? AND key = ? AND version > toUnixTimestamp64Nano(now64(9)) - ?",
+            "SELECT toUnixTimestamp64Nano(now64(9)) AS now, groupArray((key, version, body)) AS servers FROM documents FINAL
+             WHERE collection = ? AND key != ? AND version > toUnixTimestamp64Nano(now64(9)) - ?",
         );
-        let sql = sql.bind(COLLECTION).bind(KEY).bind(FREE_AFTER.as_nanos() as i64);
-        let rows: Vec<LeaseRow> = self.database.fetch_all(sql).await?;
-        Ok(rows.first().and_then(|row| row.holder.parse().ok()))
+        let sql = sql.bind(COLLECTION).bind(server.to_string()).bind((2 * LEASE).as_nanos() as i64);
+        let row: ClaimsRow = self.database.fetch_one(sql).await?;
+        let rival = |(key, version, body): (String, i64, String)| {
+            Ok(Rival {
+                id: key.parse().unwrap_or_default(),
+                written_at: Timestamp(version),
+                claims: blob::from_json(&body)?,
+            })
+        };
+        Ok(Rivals {
+            now: Timestamp(row.now),
+            servers: row.servers.into_iter().map(rival).collect::<Result<_>>()?,
+        })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Every query names its project, and users' text reaches SQL only through [`sql::Sql::bind`].
 
+mod area;
 mod bounds;
 mod changes;
 mod cluster;
@@ -14,6 +15,7 @@ mod endpoint;
 mod engine;
 mod error;
 mod evals;
+mod fence;
 mod filter;
 mod fresh;
 mod ingest;
@@ -21,8 +23,10 @@ mod leadership;
 mod ledger;
 mod lists;
 mod measure;
+mod metrics;
 mod migrate;
 mod projects;
+mod read_queue;
 mod removal;
 mod spans;
 mod sql;
@@ -31,8 +35,9 @@ mod transfer;
 
 use std::sync::Arc;
 
-pub use bounds::{Bounds, TimeRange};
-pub use changes::{Change, ChangeId, ChangeQueue};
+pub use area::TraceKey;
+pub use bounds::{Bounds, SettledBefore, TimeRange};
+pub use changes::{Change, ChangeId, ChangeQueue, FailureCause, QueueState, Setback};
 pub use contents::{Contents, Texts};
 pub use documents::{Documents, StoredDocument};
 pub use endpoint::Endpoint;
@@ -46,8 +51,11 @@ pub use evals::{
 };
 pub use filter::Selection;
 pub use ingest::Ingest;
-pub use leadership::{Leadership, Leases};
-pub use ledger::{Ledgers, Neighbours, Prompts, SessionTrace, Settlement, Settling, StoredRows};
+pub use leadership::{Leadership, Lease, Leases, Share, Tenure};
+pub use ledger::{
+    DividedTrace, History, Ledgers, Neighbours, PriceNames, Prompts, RelatedTrace, Resettling, Rework,
+    RowsOf, SessionKey, SessionTrace, Settlement, Settling, StoredPart, StoredRows,
+};
 pub use lists::{
     Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, Lists, PageRequest, Sort,
     Summary, ValueSource,
@@ -57,9 +65,12 @@ pub use measure::{
     MeasuredGroup, Measures, NoticeCount, Source, Unit, UsageKey, UsageReport, Version,
 };
 pub use removal::{ErasureTarget, Removal, Retention};
-pub use spans::{LoadedSpans, Spans};
+pub use spans::{LoadedSpans, SpanCursor, Spans, StaleSpans, TraceSize};
 pub use text_search::Occurrence;
 pub use transfer::{ExportTable, TableFormat, Transfer};
+
+use self::connection::Database;
+use self::read_queue::ReadQueue;
 
 /// The handles on one database, one for each job. Clones share their connections and caches.
 #[derive(Clone)]
@@ -69,6 +80,7 @@ pub struct Store {
     pub contents: Contents,
     pub datasets: Datasets,
     pub documents: Documents,
+    pub history: History,
     pub ingest: Ingest,
     pub leases: Leases,
     pub ledgers: Ledgers,
@@ -81,34 +93,70 @@ pub struct Store {
     pub spans: Spans,
     pub targets: Targets,
     pub transfer: Transfer,
+    shared: Shared,
+}
+
+/// What all handles on one database share.
+#[derive(Clone)]
+struct Shared {
+    database: Database,
+    sinks: ingest::Sinks,
+    live: ingest::Writer,
+    backfill: ingest::Writer,
+    settling: Arc<tokio::sync::RwLock<()>>,
 }
 
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(endpoint: Endpoint) -> Result<Self> {
-        let connection = connection::Database::connect(endpoint)?;
-        migrate::run(&connection).await?;
-        let database = || connection.clone();
-        let generation = ingest::Generation::load(database()).await?;
-        let fresh = Arc::new(fresh::FreshSpans::default());
+        let database = Database::connect(endpoint)?;
+        migrate::run(&database).await?;
+        let sinks = ingest::Sinks {
+            recent: Arc::new(contents::RecentContents::new()),
+            fresh: Arc::default(),
+            changed: Arc::default(),
+            generation: ingest::Generation::load(database.clone()).await?,
+        };
+        let writer = || ingest::Writer::start(database.clone(), sinks.clone());
+        let shared = Shared { live: writer(), backfill: writer(), settling: Arc::default(), database, sinks };
+        Ok(Self::assemble(&shared, &shared.database, &shared.database))
+    }
 
+    /// Handles whose reads queue for half of this much memory. Call it once, and clone the result.
+    pub fn for_readers(&self, engine_bytes: u64) -> Self {
+        let (queue, database) = (ReadQueue::new(engine_bytes), &self.shared.database);
+        Self::assemble(
+            &self.shared,
+            &database.queued_in(queue.clone()),
+            &database.queued_in(queue.for_scans()),
+        )
+    }
+
+    /// Handles whose inserts the database refuses after the lease.
+    pub fn fenced(&self, lease: Lease) -> Self {
+        let Lease::Until(ends) = lease else { return self.clone() };
+        let database = self.shared.database.fenced(ends);
+        Self::assemble(&self.shared, &database, &database)
+    }
+
+    /// `scanning` serves the handles whose reads grow with the store.
+    fn assemble(shared: &Shared, usual: &Database, scanning: &Database) -> Self {
+        let Shared { sinks, live, backfill, settling, .. } = shared.clone();
+        let (database, scanning) = (|| usual.clone(), || scanning.clone());
         let bounds = Bounds { database: database() };
-        let documents = Documents { database: database() };
-        let contents = Contents { database: database(), recent: Arc::new(contents::RecentContents::new()) };
-        let changes = ChangeQueue { database: database(), bounds: bounds.clone(), changed: Arc::default() };
+        let documents = Documents { database: shared.database.clone() };
+        let contents = Contents { database: database(), recent: sinks.recent.clone() };
+        let changes = ChangeQueue {
+            database: shared.database.clone(),
+            bounds: bounds.clone(),
+            changed: sinks.changed.clone(),
+        };
         let spans = Spans { database: database(), bounds: bounds.clone(), contents: contents.clone() };
         let ledgers = Ledgers { database: database(), bounds: bounds.clone(), contents: contents.clone() };
-        let measures = Measures { database: database(), ledgers: ledgers.clone(), settling: Arc::default() };
-        let writer = ingest::Writer::start(
-            database(),
-            contents.recent.clone(),
-            fresh.clone(),
-            changes.changed.clone(),
-            generation.clone(),
-        );
-        Ok(Self {
+        let measures = Measures { database: scanning(), ledgers: ledgers.clone(), settling };
+        Self {
             datasets: Datasets { database: database() },
-            ingest: Ingest { database: database(), writer },
+            history: History { database: database(), documents: documents.clone() },
             leases: Leases { database: database(), documents: documents.clone() },
             lists: Lists {
                 database: database(),
@@ -118,22 +166,26 @@ impl Store {
             },
             neighbours: Neighbours { database: database(), bounds: bounds.clone(), ledgers: ledgers.clone() },
             removal: Removal {
-                database: database(),
+                database: shared.database.clone(),
                 contents: contents.clone(),
+                spans: spans.clone(),
+                measures: measures.clone(),
                 ledgers: ledgers.clone(),
                 changes: changes.clone(),
                 documents: documents.clone(),
-                generation,
+                generation: sinks.generation.clone(),
             },
             scores: Scores { database: database() },
             settling: Settling {
                 database: database(),
                 bounds: bounds.clone(),
                 measures: measures.clone(),
-                fresh,
+                fresh: sinks.fresh.clone(),
             },
-            targets: Targets { database: database() },
-            transfer: Transfer { database: database(), spans: spans.clone(), changes: changes.clone() },
+            targets: Targets { database: scanning(), ledgers: ledgers.clone() },
+            transfer: Transfer { database: scanning(), spans: spans.clone(), changes: changes.clone() },
+            ingest: Ingest { database: database(), sinks, live, backfill },
+            shared: shared.clone(),
             bounds,
             changes,
             contents,
@@ -141,7 +193,7 @@ impl Store {
             ledgers,
             measures,
             spans,
-        })
+        }
     }
 }
 

@@ -7,7 +7,10 @@ use crate::connection::Database;
 use crate::sql::Sql;
 use crate::{Result, StoreError};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_initial.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../../migrations/0001_initial.sql"),
+    include_str!("../../../migrations/0002_settling.sql"),
+];
 pub(crate) const FORMAT_VERSION: u64 = MIGRATIONS.len() as u64;
 /// The first with text indexes as we use them.
 const MIN_CLICKHOUSE_VERSION: (u32, u32) = (26, 2);
@@ -68,6 +71,16 @@ async fn migrate(node: &Database) -> Result<()> {
     Ok(())
 }
 
+/// Fills the tables that are newer than a restored backup, as their migrations did.
+pub(crate) async fn fill_tables_since(database: &Database, format: u64) -> Result<()> {
+    for statement in MIGRATIONS.into_iter().skip(format as usize).flat_map(statements) {
+        if statement.starts_with("INSERT") {
+            database.execute_without_timeout(Sql::new(statement)).await?;
+        }
+    }
+    Ok(())
+}
+
 pub(crate) fn newer_format_message(found: u64) -> String {
     format!(
         "this data was written by a newer Spanledger (format {found}; this one reads up to {FORMAT_VERSION}). \
@@ -117,7 +130,20 @@ mod tests {
     #[test]
     fn every_statement_can_be_repeated() {
         for statement in MIGRATIONS.into_iter().flat_map(statements) {
-            assert!(statement.contains("IF NOT EXISTS") || statement.contains("IF EXISTS"), "{statement}");
+            let count =
+                |words: &[&str]| words.iter().map(|word| statement.matches(word).count()).sum::<usize>();
+            assert_eq!(
+                count(&["CREATE ", "ADD ", "DROP ", "RENAME "]),
+                count(&["IF NOT EXISTS", "IF EXISTS"]),
+                "{statement}"
+            );
+            if let Some(insert) = statement.strip_prefix("INSERT INTO ") {
+                let table =
+                    format!("CREATE TABLE IF NOT EXISTS {} ", insert.split_whitespace().next().unwrap());
+                let definition =
+                    MIGRATIONS.into_iter().flat_map(statements).find(|other| other.starts_with(&table));
+                assert!(definition.unwrap().contains("ReplacingMergeTree"), "{statement}");
+            }
         }
     }
 }

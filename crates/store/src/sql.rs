@@ -80,6 +80,14 @@ impl Sql {
         parts.into_iter().reduce(|joined, part| joined.then(separator).append(part)).unwrap_or_default()
     }
 
+    pub fn project_in(projects: &[Project]) -> Self {
+        match projects {
+            // Only this form lets the engine read in the order of a table's key.
+            [only] => Self::new("project = ?").bind(only),
+            _ => Self::new("project IN ?").bind_all(projects),
+        }
+    }
+
     /// `trace_id IN (…)`
     pub fn trace_in<'a>(trace_ids: impl IntoIterator<Item = &'a TraceId>) -> Self {
         Self::hex_set("trace_id", trace_ids)
@@ -88,6 +96,12 @@ impl Sql {
     /// `hash IN (…)`
     pub fn hash_in<'a>(hashes: impl IntoIterator<Item = &'a ContentHash>) -> Self {
         Self::hex_set("hash", hashes)
+    }
+
+    pub fn number_in<'a>(column: &str, numbers: impl IntoIterator<Item = &'a u64>) -> Self {
+        let list: Vec<String> = numbers.into_iter().map(u64::to_string).collect();
+        Self::new(format!("{column} IN (SELECT toUInt64(arrayJoin(splitByWhitespace(?))))"))
+            .bind(list.join(" "))
     }
 
     /// One string parses far faster than thousands of literals.

@@ -51,6 +51,7 @@ mod lists;
 mod prompts;
 mod replay;
 mod settings;
+mod settling;
 mod shell;
 pub mod time_picker;
 mod trace;

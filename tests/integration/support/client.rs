@@ -77,6 +77,24 @@ impl Client {
         .await;
     }
 
+    /// After a change of prices or dialects.
+    pub async fn history_updated(&self) {
+        let is_done = async || {
+            self.metric("spanledger_history_remaining_items").await
+                + self.metric("spanledger_settle_backlog_traces").await
+                == 0.0
+        };
+        eventually("history to be updated", async || is_done().await.then_some(())).await;
+        self.settled().await;
+    }
+
+    /// `series` is the name with its labels.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let text = self.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
+    }
+
     /// Waits for the ledger to settle, and expects 200.
     pub async fn get(&self, path: &str) -> Value {
         self.settled().await;

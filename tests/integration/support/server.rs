@@ -39,6 +39,12 @@ pub fn refusal(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
+/// A server that has not started yet.
+pub struct Start {
+    pub command: Command,
+    pub data_dir: PathBuf,
+}
+
 /// Stopped when dropped.
 pub struct Server {
     process: Child,
@@ -66,20 +72,30 @@ impl Server {
         });
         let url = EXTERNAL.as_ref().map(ClickHouse::new_database);
         let database = url.as_deref().map(|url| ("SPANLEDGER_CLICKHOUSE_URL", url));
-        Self::launched(config, arguments, &[database.as_slice(), environment].concat())
+        Self::launched(config, arguments, &[database.as_slice(), environment].concat(), |_| {})
     }
 
     /// For tests of the embedded engine itself.
     pub fn embedded() -> Self {
-        Self::launched("", &[], &[])
+        Self::embedded_after(|_| {})
     }
 
-    fn launched(config: &str, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
+    pub fn embedded_after(prepare: impl FnOnce(&mut Start)) -> Self {
+        Self::launched("", &[], &[], prepare)
+    }
+
+    fn launched(
+        config: &str,
+        arguments: &[&str],
+        environment: &[(&str, &str)],
+        prepare: impl FnOnce(&mut Start),
+    ) -> Self {
         let folder = TempDir::with_prefix("spanledger-test-").unwrap();
         std::fs::write(folder.path().join("config.toml"), config).unwrap();
         let arguments: Vec<String> = arguments.iter().map(ToString::to_string).collect();
         let environment: Vec<_> =
             environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        prepare(&mut Start { command: serve_command(folder.path()), data_dir: folder.path().join("data") });
         let (process, url, grpc_url) =
             launch(serve_command(folder.path()).args(&arguments).envs(environment.clone()));
         Self { process, url, grpc_url, folder, arguments, environment }
@@ -119,6 +135,12 @@ impl Server {
 
     pub fn set_config(&self, config: &str) {
         std::fs::write(self.folder.path().join("config.toml"), config).unwrap();
+    }
+
+    pub fn restart_with(&mut self, config: &str) {
+        self.stop();
+        self.set_config(config);
+        self.start_again();
     }
 
     /// The command that starts a server on this one's folder.

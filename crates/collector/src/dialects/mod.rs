@@ -15,6 +15,7 @@ mod litellm;
 mod logfire;
 mod logs;
 mod mastra;
+mod mlflow;
 mod openinference;
 mod openlit;
 mod openllmetry;
@@ -33,6 +34,9 @@ pub(crate) use self::logs::{LogPlacement, read_log};
 pub(crate) use self::reading::Reading;
 pub(crate) use self::shared::TextReader;
 pub use self::shared::TokenCache;
+
+/// Raise this when the same raw span would read differently. Stored spans are then read again in the background.
+pub const DIALECTS_REVISION: u16 = 1;
 
 struct Dialect {
     recognises: fn(&Reading) -> bool,
@@ -53,6 +57,7 @@ const DIALECTS: &[Dialect] = &[
     langfuse::DIALECT,
     langsmith::DIALECT,
     logfire::DIALECT,
+    mlflow::DIALECT,
     openlit::DIALECT,
     openllmetry::DIALECT,
     openinference::DIALECT,

@@ -1,15 +1,18 @@
 //! From spans and log records as they were received to spans in our own terms.
 
 mod log_ids;
+mod reread;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 use foldhash::HashSet;
+pub use reread::reread;
 use spanledger_model::{Batch, ContentHash, Context, Project, RawSource, RawSpan, Record, Span};
 
 use self::log_ids::LogIds;
+use crate::DIALECTS_REVISION;
 use crate::dialects::{self, Reading, TextReader, TokenCache, add_labels, context_of_resource, sort_labels};
 
 /// Reads one request's spans or log records. Log records that are not about LLMs are left out.
@@ -29,7 +32,7 @@ pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> B
     let used: HashSet<ContentHash> = records.iter().flat_map(|record| record.span.text_hashes()).collect();
     let mut texts = texts.into_set();
     texts.retain(|hash| used.contains(&hash));
-    Batch { records, texts }
+    Batch { records, texts, revision: DIALECTS_REVISION }
 }
 
 fn read(raw: &RawSpan, texts: &mut TextReader, log_ids: &mut LogIds) -> Option<Span> {

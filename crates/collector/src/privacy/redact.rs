@@ -73,10 +73,7 @@ impl Redactions {
         let lost: HashMap<ContentHash, i64> =
             batch.texts.iter().map(|(hash, text)| (hash, lost_in(text))).collect();
         for span in batch.records.iter_mut().map(|record| &mut record.span) {
-            let blocks = span.prompt.iter_mut().chain(&mut span.reply).map(|block| &mut block.text);
-            let documents = span.documents.iter_mut().filter_map(|document| document.text.as_mut());
-            let labels = span.segment_labels.iter_mut().filter_map(|label| label.text.as_mut());
-            for text in blocks.chain(&mut span.input).chain(&mut span.output).chain(documents).chain(labels) {
+            for text in span.texts_mut() {
                 let tokens = i64::from(text.tokens) + lost.get(&text.hash).unwrap_or(&0);
                 text.tokens = u32::try_from(tokens).unwrap_or(text.tokens);
             }

@@ -6,15 +6,15 @@
 
 mod body;
 mod budget;
-mod counters;
 mod grpc;
 mod http;
+mod metrics;
 mod refusal;
 mod reply;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,8 +27,8 @@ use tokio::time::timeout;
 
 use self::body::{Compression, Received};
 use self::budget::{Budget, Reservation};
-pub use self::counters::Counters;
-use self::counters::Tally;
+pub use self::metrics::Counters;
+use self::metrics::Tally;
 use self::refusal::ExportError;
 use crate::otlp::decode;
 use crate::privacy::{Redactor, strip_content};
@@ -37,6 +37,8 @@ use crate::{
 };
 
 pub const PROJECT_HEADER: &str = "x-spanledger-project";
+/// The database writes and syncs a set of files for each day.
+pub const MAX_DAYS_PER_REQUEST: usize = 400;
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -89,6 +91,11 @@ impl Collector {
         grpc::routes(self)
     }
 
+    /// To be registered once.
+    pub fn metrics(&self) -> Vec<Box<dyn prometheus::core::Collector>> {
+        self.0.tally.metrics()
+    }
+
     pub fn counters(&self) -> Counters {
         self.0.tally.read(self.0.body_memory.held() + self.0.work_memory.held())
     }
@@ -127,7 +134,8 @@ impl Collector {
         let project = self.0.admit(headers).await?;
         let envelope = envelope?;
         let received = body::read(body, envelope, &self.0.config, &self.0.body_memory).await?;
-        self.0.tally.count_bytes(received.bytes.len());
+        self.0.tally.received_bytes.inc_by(received.bytes.len() as u64);
+        self.0.tally.count_dropped("metrics_request", (envelope.signal == Signal::Metrics).into());
         let work = tokio::spawn(Arc::clone(&self.0).process(project, envelope, received));
         let finished = timeout(STORE_TIMEOUT, work).await;
         let outcome =
@@ -159,6 +167,10 @@ impl CollectorState {
         let (decoded, batches, _memory) = spanledger_cpu::compute(move || {
             let mut memory = shared.work_memory.reservation();
             let mut decoded = shared.unpack(envelope, received, &mut memory)?;
+            let days: BTreeSet<u16> = decoded.spans.iter().map(|span| span.start.day()).collect();
+            if days.len() > MAX_DAYS_PER_REQUEST {
+                return Err(ExportError::TooManyDays(days.len()));
+            }
             let batches: Vec<Batch> = take_by_project(project, &mut decoded)
                 .into_iter()
                 .map(|(project, spans)| shared.prepare(project, spans))
@@ -190,9 +202,11 @@ impl CollectorState {
     fn prepare(&self, project: Project, mut spans: Vec<RawSpan>) -> Batch {
         let keeps_content = !self.config.projects_without_content.contains(&project);
         let redactions = self.redactor.redact(&project, &mut spans);
+        let received = spans.len();
         let mut batch = normalise(project, spans, &self.tokens);
         redactions.restore_token_counts(&mut batch);
-        self.tally.count_redactions(redactions.distinct_values());
+        self.tally.redacted_values.inc_by(redactions.distinct_values() as u64);
+        self.tally.count_dropped("log_record_not_about_llms", (received - batch.records.len()) as u64);
         if !keeps_content {
             strip_content(&mut batch);
         }
@@ -205,7 +219,8 @@ impl CollectorState {
         if !batch.records.is_empty() {
             self.sink.store(batch).await?;
         }
-        self.tally.count_stored(spans, log_records);
+        self.tally.stored_spans.inc_by(spans as u64);
+        self.tally.stored_log_records.inc_by(log_records as u64);
         Ok(())
     }
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use tonic::Code;
 
-use crate::{CollectorConfig, DecodeError, Denied, Unavailable};
+use crate::{CollectorConfig, DecodeError, Denied, MAX_DAYS_PER_REQUEST, Unavailable};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum ExportError {
     #[error("{0}")]
     Invalid(String),
@@ -17,6 +18,11 @@ pub(super) enum ExportError {
     Unsupported(&'static str),
     #[error("{0}")]
     TooLarge(String),
+    #[error(
+        "the request's spans start on {0} different days, and the limit is {MAX_DAYS_PER_REQUEST}; send them in order of time, \
+         in smaller batches"
+    )]
+    TooManyDays(usize),
     #[error("the request's body arrived too slowly")]
     TooSlow,
     #[error("a valid API key is needed: set OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20<key>")]
@@ -45,7 +51,9 @@ impl ExportError {
         match self {
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
             Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::TooLarge(_) | Self::TooManyDays(_) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted)
+            }
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::Forbidden => (StatusCode::FORBIDDEN, Code::PermissionDenied),

@@ -6,6 +6,7 @@ use spanledger_model::{Filter, FindingKind, Timestamp};
 use super::{Alert, AlertMetric, Delivery, Firing, Notification, State};
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredAlert {
     name: String,
     metric: AlertMetric,
@@ -63,6 +64,7 @@ impl From<StoredAlert> for Alert {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredState {
     firing: Vec<StoredFiring>,
     notifications: Vec<StoredNotification>,
@@ -87,6 +89,7 @@ impl From<StoredState> for State {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredFiring {
     subject: Option<String>,
     since: Timestamp,
@@ -107,6 +110,7 @@ impl From<StoredFiring> for Firing {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredNotification {
     id: String,
     time: Timestamp,
@@ -149,6 +153,7 @@ impl From<StoredNotification> for Notification {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredDelivery {
     webhook: String,
     attempts: u32,

@@ -6,6 +6,7 @@ use super::Dataset;
 use crate::GraderSpec;
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredDataset {
     name: String,
     description: String,

@@ -8,6 +8,7 @@ use super::{Backfill, Rule};
 use crate::GraderSpec;
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredRule {
     name: String,
     filter: Filter,
@@ -50,6 +51,7 @@ impl From<StoredRule> for Rule {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredBackfill {
     from: Option<Timestamp>,
     to: Timestamp,

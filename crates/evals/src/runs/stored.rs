@@ -7,6 +7,7 @@ use super::{PassRates, Run, RunSummary};
 use crate::{Estimate, GraderSpec};
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredRun {
     id: String,
     name: String,
@@ -52,6 +53,7 @@ impl From<StoredRun> for Run {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredRunSummary {
     cases: u64,
     trials: u64,
@@ -103,6 +105,7 @@ impl From<StoredRunSummary> for RunSummary {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredPassRates {
     k: u32,
     cases: u64,
@@ -123,6 +126,7 @@ impl From<StoredPassRates> for PassRates {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredEstimate {
     samples: u64,
     mean: Option<f64>,

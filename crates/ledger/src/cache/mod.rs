@@ -208,11 +208,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             return miss.verdict(CacheOutcome::Unknown, explain_unknown(entry, comparison, policy));
         }
         let change = change::locate(entry, comparison, &self.comparer);
-        // These trade a miss for a shorter prompt, which may well pay.
-        let is_trade = matches!(
-            change.culprit,
-            Culprit::Compaction | Culprit::ToolResultsCleared | Culprit::HistoryDropped
-        );
+        let is_trade = is_trade(change.culprit);
         let mut verdict = miss.verdict(CacheOutcome::PrefixChanged, words::explain_change(&change));
         verdict.diagnosis.change = Some(change);
         verdict.reported(miss, !is_trade)
@@ -238,6 +234,37 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
             surely
         }))
     }
+}
+
+/// These trade a miss for a shorter prompt, which may well pay.
+fn is_trade(culprit: Culprit) -> bool {
+    matches!(culprit, Culprit::Compaction | Culprit::ToolResultsCleared | Culprit::HistoryDropped)
+}
+
+/// A stored diagnosis at today's prices. `is_reported` says whether it was a finding.
+pub(crate) fn reprice(entry: &TimelineEntry, stored: &CacheDiagnosis, is_reported: bool) -> CacheVerdict {
+    let read = entry.buckets().read;
+    let lost = read..read + stored.lost_tokens.unwrap_or(0);
+    let cost = match stored.lost_tokens {
+        None => None,
+        Some(0) => entry.call.cost.map(|_| Money::ZERO),
+        Some(_) => entry.bill().map(|bill| bill.premium_of(lost.clone())),
+    };
+    let diagnosis = CacheDiagnosis { lost: cost, ..stored.clone() };
+    if !is_reported || lost.is_empty() || stored.outcome == CacheOutcome::Unknown {
+        return CacheVerdict { diagnosis, ..CacheVerdict::default() };
+    }
+    let is_avoidable = match (&stored.change, stored.outcome) {
+        (Some(change), _) => !is_trade(change.culprit),
+        (None, CacheOutcome::Expired) => {
+            let pause = stored.compared_with.map(|earlier| entry.call.start.since(earlier.start));
+            let long_lifetime = entry.model.family.cache_policy().long_lifetime;
+            pause.zip(long_lifetime).is_some_and(|(pause, long)| pause <= long)
+        }
+        (None, _) => true,
+    };
+    let finding = Some(words::finding(entry.call, &diagnosis));
+    CacheVerdict { diagnosis, finding, avoidable: if is_avoidable { lost } else { 0..0 } }
 }
 
 const NO_BREAKPOINT: &str = "The request set no cache breakpoint.";

@@ -23,6 +23,7 @@ use spanledger_model::{Span, TraceLedger};
 use self::context::Inheritance;
 use self::forest::Forest;
 use self::traces::Links;
+pub(crate) use self::traces::only_carries_scores;
 
 /// Finds the calls and events among distinct spans of one project, from any number of traces.
 ///

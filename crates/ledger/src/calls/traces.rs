@@ -85,7 +85,7 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
     trace
 }
 
-fn only_carries_scores(span: &Span) -> bool {
+pub(crate) fn only_carries_scores(span: &Span) -> bool {
     !span.scores.is_empty() && span.kind == SpanKind::Other && span.model.is_none()
 }
 

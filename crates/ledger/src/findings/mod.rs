@@ -4,6 +4,7 @@
 //! trace, so a session's findings join to the same result in whatever groups its traces are settled.
 
 mod context;
+mod kept;
 mod replies;
 mod report;
 mod retries;
@@ -14,6 +15,7 @@ mod tool_results;
 mod unused_tools;
 
 use context::SecretScanner;
+pub(crate) use kept::unchanged_calls;
 use replies::ReplyJudge;
 use report::TraceFindings;
 use spanledger_model::{CacheDiagnosis, Finding, Money, TextSource, TraceLedger};
@@ -21,7 +23,7 @@ use tool_results::{ToolJudge, ToolSpans};
 pub use unused_tools::{ToolUsage, unused_tools};
 
 use crate::Ledger;
-use crate::cache::Diagnoser;
+use crate::cache::{Diagnoser, reprice};
 use crate::timeline::{CallTimeline, TimelineEntry};
 
 pub(crate) struct Explanation {
@@ -63,16 +65,18 @@ impl<'t, 'a> Explainer<'t, 'a> {
         }
     }
 
-    pub(crate) fn explain(&mut self, ledger: &TraceLedger) -> Explanation {
+    /// `stored` is the same ledger as it was last settled, where its texts have expired since.
+    pub(crate) fn explain(&mut self, ledger: &TraceLedger, stored: Option<&TraceLedger>) -> Explanation {
         let entries: Vec<&TimelineEntry> =
             ledger.calls.iter().map(|call| self.timeline.entry(call.reference())).collect();
         let tool_spans = ToolSpans::of(&ledger.events);
-        let mut report = TraceFindings::new(self.rules, ledger);
+        let mut report = TraceFindings::new(self.rules, ledger, stored);
         let diagnoses: Vec<_> =
             entries.iter().map(|entry| self.explain_call(entry, &tool_spans, &mut report)).collect();
         self.tools.judge(&entries, &tool_spans, &mut report);
         retries::find_storms(&ledger.events, &entries, &mut report);
         retrieval::find_unused(&entries, self.texts, &mut report);
+        report.restore_lost();
         let calls = diagnoses.into_iter().zip(entries.iter().map(|entry| report.avoidable(entry))).collect();
         Explanation { calls, findings: report.into_findings() }
     }
@@ -83,7 +87,11 @@ impl<'t, 'a> Explainer<'t, 'a> {
         tool_spans: &ToolSpans,
         report: &mut TraceFindings,
     ) -> CacheDiagnosis {
-        let verdict = self.diagnoser.diagnose(entry);
+        let verdict = match report.kept.as_ref().and_then(|kept| Some((kept, kept.stored_call(entry.call)?)))
+        {
+            Some((kept, stored)) => reprice(entry, &stored.cache, kept.has_reported_miss(entry.call)),
+            None => self.diagnoser.diagnose(entry),
+        };
         if let Some(waste) = verdict.finding.and_then(|finding| report.add_on(entry.call, finding)) {
             waste.uncached = verdict.avoidable;
         }

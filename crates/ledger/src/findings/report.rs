@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use spanledger_model::{Call, Finding, Money, SpanId, Timestamp, TraceLedger};
+use spanledger_model::{Call, Finding, FindingKind, Money, SpanId, Timestamp, TraceLedger};
 
+use super::kept::{Kept, tool_calls};
 use crate::Ledger;
 use crate::segments::overlap;
 use crate::stable_hash::StableHash;
@@ -12,7 +13,7 @@ use crate::timeline::TimelineEntry;
 use crate::wording::without_secrets;
 
 /// A trace's finding names at most this many spans.
-const MAX_EVIDENCE: usize = 100;
+pub(super) const MAX_EVIDENCE: usize = 100;
 
 /// What one call need not have paid.
 #[derive(Clone, Default)]
@@ -28,14 +29,17 @@ pub(super) struct Waste {
 pub(super) struct TraceFindings<'r> {
     rules: &'r Ledger,
     ledger: &'r TraceLedger,
+    /// Where the trace's texts have expired.
+    pub(super) kept: Option<Kept<'r>>,
     findings: Vec<Finding>,
     /// By the id of the call.
     waste: HashMap<SpanId, Waste>,
 }
 
 impl<'r> TraceFindings<'r> {
-    pub(super) fn new(rules: &'r Ledger, ledger: &'r TraceLedger) -> Self {
-        Self { rules, ledger, findings: Vec::new(), waste: HashMap::default() }
+    pub(super) fn new(rules: &'r Ledger, ledger: &'r TraceLedger, stored: Option<&'r TraceLedger>) -> Self {
+        let kept = stored.map(|stored| Kept::new(ledger, stored));
+        Self { rules, ledger, kept, findings: Vec::new(), waste: HashMap::default() }
     }
 
     /// Whether the finding stands, and is not muted. Without an instance of its own, its subject tells it apart.
@@ -46,6 +50,15 @@ impl<'r> TraceFindings<'r> {
         if finding.instance == 0 {
             finding.instance = StableHash::of(&finding.subject).finish();
         }
+        if let Some(kept) = &self.kept {
+            if kept.rules_out(&finding) {
+                return false;
+            }
+            // The stored words may quote a text that is gone.
+            if let Some(stored) = kept.stored_finding(&finding) {
+                (finding.message, finding.fix) = (stored.message.clone(), stored.fix.clone());
+            }
+        }
         let agent = agent.map(str::to_owned);
         self.findings.push(Finding { trace_id: self.ledger.trace.trace_id, start, agent, ..finding });
         true
@@ -55,6 +68,19 @@ impl<'r> TraceFindings<'r> {
     pub(super) fn add_on(&mut self, call: &Call, mut finding: Finding) -> Option<&mut Waste> {
         finding.span_ids.push(call.id);
         self.add(call.start, call.context.agent.as_deref(), finding).then(|| self.waste_of(call))
+    }
+
+    /// Adds the stored findings that cannot be found again.
+    pub(super) fn restore_lost(&mut self) {
+        let Some(kept) = self.kept.take() else { return };
+        for finding in kept.lost(&self.findings) {
+            let (kind, agent, evidence) = (finding.kind, finding.agent.clone(), kept.evidence(&finding));
+            if self.add(finding.start, agent.as_deref(), finding) && kind == FindingKind::InvalidToolCall {
+                for (call, _) in evidence {
+                    self.waste_of(call).is_output_needless |= tool_calls(call) == 1;
+                }
+            }
+        }
     }
 
     pub(super) fn waste_of(&mut self, call: &Call) -> &mut Waste {

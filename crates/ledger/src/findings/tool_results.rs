@@ -134,7 +134,8 @@ impl<'x> ToolJudge<'x> {
             }
             let events: Vec<&Event> =
                 alike.iter().filter_map(|exchange| spans.of_exchange(exchange)).collect();
-            let failed = events.iter().any(|event| event.failed) || self.reads_as_error(alike[0].result);
+            let failed = events.iter().any(|event| event.failed)
+                || self.reads_as_error(alike[0].tool, alike[0].result, report);
             let Some(mut finding) = repetition(alike[0].tool, alike.len(), failed, None) else {
                 continue;
             };
@@ -172,7 +173,8 @@ impl<'x> ToolJudge<'x> {
         };
         for alike in self.repeats(known, key, |event| event.input) {
             let (first, last) = (alike[0], alike[alike.len() - 1]);
-            let failed = first.failed || first.output.is_some_and(|output| self.reads_as_error(output));
+            let failed = first.failed
+                || first.output.is_some_and(|output| self.reads_as_error(&first.name, output, report));
             let Some(mut finding) = repetition(&first.name, alike.len(), failed, first.message.as_deref())
             else {
                 continue;
@@ -229,7 +231,10 @@ impl<'x> ToolJudge<'x> {
         text.is_some_and(|text| PLACEHOLDER_WORDS.iter().any(|word| text.contains(word)))
     }
 
-    fn reads_as_error(&mut self, result: TextRef) -> bool {
+    fn reads_as_error(&mut self, tool: &str, result: TextRef, report: &TraceFindings) -> bool {
+        if let Some(kept) = report.kept.as_ref().filter(|_| self.texts.text(result.hash).is_none()) {
+            return kept.has_finding(FindingKind::ErrorLoop, tool);
+        }
         *self.errors.entry(result.hash).or_insert_with(|| {
             let text = self.texts.text(result.hash).unwrap_or_default();
             ERROR_TEXT.is_match(&text[..text.floor_char_boundary(200)].to_lowercase())

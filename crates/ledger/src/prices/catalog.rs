@@ -27,7 +27,7 @@ pub(crate) struct Catalog {
 }
 
 /// What is known of the model behind a call.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Model<'a> {
     pub(crate) provider: Option<String>,
     pub(crate) family: Family,
@@ -41,6 +41,11 @@ pub(crate) struct Model<'a> {
 }
 
 impl Model<'_> {
+    /// Under every provider, since one may fall back on another's.
+    pub(crate) fn list_entry<'e, T>(&self, by_model_id: &'e foldhash::HashMap<String, T>) -> Option<&'e T> {
+        by_model_id.get(&self.listed.as_ref()?.id)
+    }
+
     pub(crate) fn is_priced(&self) -> bool {
         self.listed.is_some() || !self.configured.is_empty()
     }

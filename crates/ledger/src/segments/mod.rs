@@ -7,6 +7,7 @@
 mod accuracy;
 mod estimate;
 mod identity;
+mod kept;
 mod layout;
 mod provider_edits;
 mod reconcile;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use estimate::Estimator;
 use foldhash::HashMap;
 use identity::Identifier;
+pub(crate) use kept::keep_segments;
 use layout::{BlockPiece, Cutter};
 pub(crate) use provider_edits::is_instruction;
 pub(crate) use reconcile::Gap;

@@ -1,5 +1,6 @@
 //! The stored formats. `docs/architecture.md` gives the reasons for them.
 
+pub(crate) mod blob;
 mod json_text;
 pub(crate) mod paged;
 pub(crate) mod prompt;

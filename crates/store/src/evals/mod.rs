@@ -13,9 +13,10 @@ use serde::de::DeserializeOwned;
 pub use statistics::{Moments, RuleUsage, ScoreGroup, ScoreGrouping};
 pub use targets::{AlreadyGraded, TargetSearch, Targets};
 
+use crate::codec::blob;
 use crate::connection::Database;
 use crate::sql::Sql;
-use crate::{Result, StoreError, compute};
+use crate::{Result, compute};
 
 #[derive(clickhouse::Row, serde::Deserialize)]
 struct JsonRow {
@@ -23,13 +24,11 @@ struct JsonRow {
 }
 
 fn to_json<Stored: Serialize>(value: impl Into<Stored>) -> Result<String> {
-    serde_json::to_string(&value.into()).map_err(|error| StoreError::Internal(error.to_string()))
+    blob::to_json(&value.into())
 }
 
 fn from_json<Stored: DeserializeOwned + Into<T>, T>(json: &str) -> Result<T> {
-    let stored: Stored =
-        serde_json::from_str(json).map_err(|error| StoreError::Corrupt(error.to_string()))?;
-    Ok(stored.into())
+    blob::from_json::<Stored>(json).map(Into::into)
 }
 
 /// `sql` selects one column of JSON, named `detail`.

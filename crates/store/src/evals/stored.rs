@@ -9,6 +9,7 @@ use spanledger_model::{
 };
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredScore {
     id: ScoreId,
     name: String,
@@ -66,6 +67,7 @@ impl From<StoredScore> for Score {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredScoreTarget {
     kind: TargetKind,
     trace_id: TraceId,
@@ -108,6 +110,7 @@ impl From<StoredScoreTarget> for ScoreTarget {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredCase {
     id: String,
     input: Value,
@@ -141,6 +144,7 @@ impl From<StoredCase> for Case {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredTrial {
     case_id: String,
     number: u32,
@@ -186,6 +190,7 @@ impl From<StoredTrial> for Trial {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct StoredGrade {
     name: String,
     passed: Option<bool>,

@@ -5,12 +5,14 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use spanledger_model::TraceLedger;
 use spanledger_model::{Filter, Project, ScoreTarget, TargetKind, Timestamp, TraceId};
 
 use crate::connection::Database;
 use crate::filter::Table;
 use crate::spans::span_id_of;
 use crate::sql::Sql;
+use crate::{Ledgers, Prompts};
 use crate::{Result, Selection, TimeRange};
 
 const SAMPLING_STEPS: u64 = 1_000_000;
@@ -141,10 +143,14 @@ impl TargetSearch {
     }
 }
 
+/// How long before a score its call is looked for.
+const MAX_FEEDBACK_DELAY: Duration = Duration::from_secs(7 * 86_400);
+
 /// Finds what rules and alerts look at.
 #[derive(Clone)]
 pub struct Targets {
     pub(crate) database: Database,
+    pub(crate) ledgers: Ledgers,
 }
 
 impl Targets {
@@ -195,8 +201,25 @@ impl Targets {
         Ok(self.database.fetch_one::<u64>(sql.append(selection.condition(Table::Traces))).await? > 0)
     }
 
-    /// The trace of the latest call that matches, complete or not.
-    pub async fn trace_of_call(&self, selection: &Selection) -> Result<Option<TraceId>> {
+    /// The trace with the call that a score names by its response id.
+    pub async fn trace_of_response(
+        &self,
+        project: &Project,
+        response_id: &str,
+        scored_at: Timestamp,
+    ) -> Result<Option<TraceLedger>> {
+        let Ok(filter) = Filter::term("response", response_id).parse() else { return Ok(None) };
+        let selection = Selection {
+            project: project.clone(),
+            from: Some(scored_at - MAX_FEEDBACK_DELAY),
+            to: None,
+            filter,
+        };
+        let Some(trace_id) = self.trace_of_call(&selection).await? else { return Ok(None) };
+        self.ledgers.trace(project, trace_id, Prompts::Skip).await
+    }
+
+    async fn trace_of_call(&self, selection: &Selection) -> Result<Option<TraceId>> {
         let sql =
             Sql::new("SELECT trace_id FROM calls FINAL WHERE").append(selection.condition(Table::Calls));
         let rows: Vec<crate::ledger::read::TraceIdRow> =

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
+use spanledger_model::Timestamp;
 use spanledger_model::filter::{Field, Pattern, Term};
 
 use super::patterns::{all, any, contains};
 use super::{FilterScope, Table};
-use crate::ingest::{NANOSECONDS_PER_DAY, TRUST_IN_STORED};
+use crate::ingest::TRUST_IN_STORED;
 use crate::sql::Sql;
 
-/// How MessagePack writes a `TextRef` up to its hash: the field `h`, and 16 bytes to come.
-const BEFORE_TEXT_HASH: &str = "unhex('a168c410')";
-/// A paged value begins with the tag of a page. See `codec::paged`.
-const PROMPT_IS_PAGED: &str = "startsWith(prompt, char(1))";
 /// Up to this width, it pays to look up when the spans of a window were received.
 const NARROW_WINDOW: Duration = Duration::from_secs(2 * 86_400);
 
@@ -55,11 +52,9 @@ impl FilterScope<'_> {
 
     /// A long prompt is stored in pages, so its span counts as holding whatever its trace does.
     pub(super) fn span_holds(self, pattern: &Pattern) -> Sql {
-        let in_own_text = Sql::new(format!(
-            "({PROMPT_IS_PAGED} OR arrayExists(after -> reinterpretAsUInt64(substring(after, 1, 8)) IN"
-        ))
-        .append(self.texts_with(pattern))
-        .then(format!(", splitByString({BEFORE_TEXT_HASH}, concat(detail, prompt))))"));
+        let in_own_text = Sql::new("(has_paged_prompt OR arrayExists(key -> key IN")
+            .append(self.texts_with(pattern))
+            .then(", text_keys))");
         let in_error = Sql::new("(trace_id, span_id) IN (SELECT trace_id, span_id")
             .append(self.errors_with(pattern))
             .then(")");
@@ -77,7 +72,9 @@ impl FilterScope<'_> {
 
     /// `FROM content_links WHERE …`: the links to texts that hold the pattern.
     pub(crate) fn links_to(self, pattern: &Pattern) -> Sql {
-        let day_of = |time: Sql| Sql::new("intDiv(").append(time).then(format!(", {NANOSECONDS_PER_DAY})"));
+        let day_of = |time: Sql| {
+            Sql::new("intDiv(").append(time).then(format!(", {})", Timestamp::NANOSECONDS_PER_DAY))
+        };
         Sql::new("FROM content_links WHERE project = ? AND day BETWEEN")
             .bind(self.project)
             .append(day_of(self.first_of_traces()))

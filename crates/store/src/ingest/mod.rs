@@ -6,9 +6,9 @@ mod search_text;
 mod writer;
 
 pub(crate) use generation::Generation;
-use spanledger_model::Batch;
+use spanledger_model::{Batch, Timestamp};
 
-pub(crate) use writer::{TRUST_IN_STORED, Writer};
+pub(crate) use writer::{Sinks, TRUST_IN_STORED, Writer};
 
 use crate::connection::Database;
 use crate::{Result, compute};
@@ -17,7 +17,10 @@ use crate::{Result, compute};
 #[derive(Clone)]
 pub struct Ingest {
     pub(crate) database: Database,
-    pub(crate) writer: Writer,
+    pub(crate) sinks: Sinks,
+    pub(crate) live: Writer,
+    /// Old spans touch many partitions, which takes long. So they have a queue of their own.
+    pub(crate) backfill: Writer,
 }
 
 impl Ingest {
@@ -26,23 +29,28 @@ impl Ingest {
         if batch.records.is_empty() {
             return Ok(());
         }
-        self.writer.commit(compute(move || prepare::prepare(batch)).await?).await
+        let prepared = compute(move || prepare::prepare(batch)).await?;
+        let today = Timestamp::now().day();
+        let is_live = prepared.days.iter().all(|day| day.abs_diff(today) <= 1);
+        if is_live { &self.live } else { &self.backfill }.commit(prepared).await
+    }
+
+    /// Replaces stored spans with a newer reading of them. Their traces are settled behind new traffic.
+    pub async fn rewrite(&self, batch: Batch) -> Result<()> {
+        if batch.records.is_empty() {
+            return Ok(());
+        }
+        let prepared = compute(move || prepare::prepare(batch)).await?;
+        writer::rewrite(self.database.clone(), self.sinks.clone(), prepared).await
     }
 
     /// Whether the engine answers and the last write, if it was recent, went through.
     pub async fn is_ready(&self) -> bool {
-        !self.writer.failed_recently() && self.database.ping().await.is_ok()
+        !self.live.failed_recently() && self.database.ping().await.is_ok()
     }
 }
 
 /// The key of a content in `content_links`: ClickHouse's `reinterpretAsUInt64(hash)`.
 pub(crate) fn hash_prefix(hash: spanledger_model::ContentHash) -> u64 {
     u128::from_le_bytes(hash.0) as u64
-}
-
-pub(crate) const NANOSECONDS_PER_DAY: i64 = 86_400_000_000_000;
-
-/// The day of a link in `content_links`.
-pub(crate) fn day_of(time: spanledger_model::Timestamp) -> u16 {
-    (time.0 / NANOSECONDS_PER_DAY) as u16
 }

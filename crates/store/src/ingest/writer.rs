@@ -30,6 +30,8 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_BATCH_DELAY: Duration = Duration::from_millis(100);
 const QUEUED_REQUESTS: usize = 256;
 const GROUP_BYTES: usize = 24 << 20;
+/// A group stops growing at so many days, since each is a part to write and sync.
+const GROUP_DAYS: usize = 64;
 
 struct Request {
     prepared: Prepared,
@@ -43,30 +45,35 @@ pub(crate) struct Writer {
     failed_at: Arc<AtomicI64>,
 }
 
+/// What hears of a commit, besides the database.
+#[derive(Clone)]
+pub(crate) struct Sinks {
+    pub recent: Arc<RecentContents>,
+    pub fresh: Arc<FreshSpans>,
+    pub changed: Arc<Notify>,
+    pub generation: Generation,
+}
+
 struct Committer {
     database: Database,
-    recent: Arc<RecentContents>,
-    fresh: Arc<FreshSpans>,
-    changed: Arc<Notify>,
-    generation: Generation,
+    sinks: Sinks,
     stored: quick_cache::unsync::Cache<ContentHash, Timestamp>,
     /// The generation in which `stored` was written.
     stored_in: u64,
 }
 
+pub(super) async fn rewrite(database: Database, sinks: Sinks, prepared: Prepared) -> Result<()> {
+    let change = change_of(&prepared).in_backlog();
+    let mut committer = Committer::new(database, sinks);
+    committer.store(Arc::new(vec![prepared])).await?;
+    committer.database.insert("changes", &changes::columns(&[change])?).await
+}
+
 impl Writer {
-    pub fn start(
-        database: Database,
-        recent: Arc<RecentContents>,
-        fresh: Arc<FreshSpans>,
-        changed: Arc<Notify>,
-        generation: Generation,
-    ) -> Self {
-        let stored = quick_cache::unsync::Cache::new(REMEMBERED_HASHES);
-        let committer = Committer { database, recent, fresh, changed, generation, stored, stored_in: 0 };
+    pub fn start(database: Database, sinks: Sinks) -> Self {
         let (requests, queue) = mpsc::channel(QUEUED_REQUESTS);
         let failed_at = Arc::new(AtomicI64::new(0));
-        tokio::spawn(committer.run(queue, failed_at.clone()));
+        tokio::spawn(Committer::new(database, sinks).run(queue, failed_at.clone()));
         Self { requests, failed_at }
     }
 
@@ -87,10 +94,14 @@ impl Writer {
 }
 
 impl Committer {
+    fn new(database: Database, sinks: Sinks) -> Self {
+        Self { database, sinks, stored: quick_cache::unsync::Cache::new(REMEMBERED_HASHES), stored_in: 0 }
+    }
+
     async fn run(mut self, mut queue: mpsc::Receiver<Request>, failed_at: Arc<AtomicI64>) {
         let (mut senders, mut deadline) = (1, Instant::now());
         while let Some(first) = queue.recv().await {
-            self.fresh.wait_for_room().await;
+            self.sinks.fresh.wait_for_room().await;
             let requests = gather(first, &mut queue, senders, deadline).await;
             let (group, waiting): (Vec<_>, Vec<_>) =
                 requests.into_iter().map(|request| (request.prepared, request.done)).unzip();
@@ -109,6 +120,22 @@ impl Committer {
     async fn commit(&mut self, mut group: Vec<Prepared>) -> Result<()> {
         let loaded = group.iter_mut().map(|prepared| std::mem::take(&mut prepared.loaded)).collect();
         let group = Arc::new(group);
+        self.store(group.clone()).await?;
+        // Last, so that whoever settles this change finds all of it.
+        let changes: Vec<Change> = group.iter().map(change_of).collect();
+        let columns = changes::columns(&changes)?;
+        self.sinks.fresh.hold(&changes, loaded);
+        let queued = self.database.insert("changes", &columns).await;
+        if queued.is_err() {
+            for change in &changes {
+                self.sinks.fresh.take(change.id);
+            }
+        }
+        self.sinks.changed.notify_one();
+        queued
+    }
+
+    async fn store(&mut self, group: Arc<Vec<Prepared>>) -> Result<()> {
         let spans: Vec<RecordBatch> = group.iter().map(|prepared| prepared.spans.clone()).collect();
         let (database, shared) = (self.database.clone(), group.clone());
         let links =
@@ -116,7 +143,7 @@ impl Committer {
         tokio::try_join!(self.store_contents(&group), links, database.insert_all("spans", &spans))?;
         // A sweep that began before our links were on disk may take content that we counted on.
         while group.iter().any(|prepared| !prepared.contents.is_empty()) {
-            let current = self.generation.current().await?;
+            let current = self.sinks.generation.current().await?;
             if current == self.stored_in {
                 break;
             }
@@ -124,26 +151,15 @@ impl Committer {
             self.stored.clear();
             self.store_contents(&group).await?;
         }
-        // Last, so that whoever settles this change finds all of it.
-        let changes: Vec<Change> = group.iter().map(change_of).collect();
-        let columns = changes::columns(&changes)?;
-        self.fresh.hold(&changes, loaded);
-        let queued = database.insert("changes", &columns).await;
-        if queued.is_err() {
-            for change in &changes {
-                self.fresh.take(change.id);
-            }
-        }
-        self.changed.notify_one();
-        queued
+        Ok(())
     }
 
     async fn store_contents(&mut self, group: &[Prepared]) -> Result<()> {
         let (mut fresh, now) = (HashMap::default(), Timestamp::now());
         for prepared in group {
             for (hash, content) in &prepared.contents {
-                if self.recent.0.get(hash).is_none() {
-                    self.recent.0.insert(*hash, content.clone());
+                if self.sinks.recent.0.get(hash).is_none() {
+                    self.sinks.recent.0.insert(*hash, content.clone());
                 }
                 if self.stored.get(hash).is_none_or(|written| now.since(*written) >= TRUST_IN_STORED) {
                     fresh.insert(*hash, (prepared.project.clone(), content.clone()));
@@ -168,12 +184,14 @@ async fn gather(
     deadline: Instant,
 ) -> Vec<Request> {
     let (mut group, mut bytes, mut next) = (Vec::new(), 0, Some(first));
+    let mut days = foldhash::HashSet::<u16>::default();
     while let Some(request) = next {
         if !request.done.is_closed() {
             bytes += request.prepared.bytes();
+            days.extend(&request.prepared.days);
             group.push(request);
         }
-        next = match bytes < GROUP_BYTES {
+        next = match bytes < GROUP_BYTES && days.len() < GROUP_DAYS {
             true if group.len() < senders * 3 / 4 => timeout_at(deadline, queue.recv()).await.ok().flatten(),
             true => queue.try_recv().ok(),
             false => None,

@@ -1,12 +1,22 @@
-//! The four ledger tables: reading them by trace or session, and what settling needs of them.
+//! The ledger tables: reading them by trace or session, and what settling needs of them.
 
 mod attempts;
+mod duplicates;
+mod families;
+mod history;
 mod neighbours;
+mod parts;
 pub(crate) mod read;
 mod rows;
+mod settlement;
+mod stored;
 mod write;
 
-pub(crate) use neighbours::DuplicateKeys;
-pub use neighbours::{Neighbours, SessionTrace};
+pub(crate) use duplicates::DuplicateKeys;
+pub use history::{History, PriceNames, Resettling, Rework};
+pub use neighbours::{Neighbours, RelatedTrace, SessionKey, SessionTrace};
+pub use parts::StoredPart;
 pub use read::{Ledgers, Prompts};
-pub use write::{Settlement, Settling, StoredRows};
+pub use settlement::{DividedTrace, Settlement};
+pub use stored::{RowsOf, StoredRows};
+pub use write::Settling;

@@ -7,6 +7,8 @@ use spanledger_model::{
     Call, CallRef, Event, Finding, Money, Project, Segment, Timestamp, Trace, TraceId, TraceLedger,
 };
 
+use crate::area::read_project;
+use crate::codec::blob;
 use crate::codec::{paged, segment_parts};
 use crate::connection::Database;
 use crate::spans::{span_id_of, span_number};
@@ -18,6 +20,8 @@ use crate::{Bounds, Contents, Result, TimeRange, bounds, compute};
 pub enum Prompts {
     /// With each call's prompt and attributes.
     Load,
+    /// With the prompts alone.
+    WithoutAttributes,
     Skip,
 }
 
@@ -42,6 +46,7 @@ struct TraceRow {
 
 #[derive(clickhouse::Row, Deserialize)]
 struct CallRow {
+    project: String,
     trace_id: [u8; 16],
     row_id: u64,
     start: i64,
@@ -126,6 +131,29 @@ impl Ledgers {
         self.read_calls(project, keys, IN_ORDER, Prompts::Load).await
     }
 
+    /// The stored calls, with their prompts, and the findings of these traces that start within `starts`.
+    pub async fn calls_and_findings(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        starts: TimeRange,
+    ) -> Result<(Vec<Call>, Vec<Finding>)> {
+        let keys = starts.of_project(project).then("AND").append(Sql::trace_in(trace_ids));
+        tokio::try_join!(
+            self.read_calls(project, keys.clone(), IN_ORDER, Prompts::WithoutAttributes),
+            self.read_findings(keys)
+        )
+    }
+
+    async fn read_findings(&self, keys: Sql) -> Result<Vec<Finding>> {
+        let complete = |row: &DetailRow, finding| Finding {
+            trace_id: TraceId(row.trace_id),
+            start: Timestamp(row.start),
+            ..finding
+        };
+        self.read_details("findings", keys, complete).await
+    }
+
     async fn ledgers_within(
         &self,
         project: &Project,
@@ -146,11 +174,7 @@ impl Ledgers {
                 end: Timestamp(row.end),
                 ..event
             }),
-            self.read_details("findings", keys.clone(), |row, finding| Finding {
-                trace_id: TraceId(row.trace_id),
-                start: Timestamp(row.start),
-                ..finding
-            }),
+            self.read_findings(keys.clone()),
         )?;
         let mut ledgers: HashMap<TraceId, TraceLedger> = traces
             .into_iter()
@@ -180,13 +204,12 @@ impl Ledgers {
                 start: Timestamp(row.start),
                 end: Timestamp(row.end),
                 received_at: Timestamp(row.received_at),
-                ..rmp_serde::from_slice(&row.detail)?
+                ..blob::unpack(&row.detail)?
             })
         };
         self.database.fetch_all(sql).await?.into_iter().map(read).collect()
     }
 
-    /// `keys` may name only columns of the table's key: it applies before a row's versions are merged.
     pub(crate) async fn read_calls(
         &self,
         project: &Project,
@@ -194,14 +217,29 @@ impl Ledgers {
         order: &str,
         prompts: Prompts,
     ) -> Result<Vec<Call>> {
+        let calls = self.read_calls_of(std::slice::from_ref(project), keys, order, prompts).await?;
+        Ok(calls.into_iter().map(|(_, call)| call).collect())
+    }
+
+    /// `keys` may name only columns of the table's key: it applies before a row's versions are merged.
+    pub(crate) async fn read_calls_of(
+        &self,
+        projects: &[Project],
+        keys: Sql,
+        order: &str,
+        prompts: Prompts,
+    ) -> Result<Vec<(Project, Call)>> {
         let large_columns = match prompts {
             Prompts::Load => "attribute_keys, attribute_values, prompt",
+            Prompts::WithoutAttributes => {
+                "emptyArrayString() AS attribute_keys, emptyArrayString() AS attribute_values, prompt"
+            }
             Prompts::Skip => {
                 "emptyArrayString() AS attribute_keys, emptyArrayString() AS attribute_values, '' AS prompt"
             }
         };
         let sql = Sql::new(format!(
-            "SELECT trace_id, row_id, start, end, detail, {large_columns}, {SEGMENTS} FROM calls FINAL PREWHERE"
+            "SELECT project, trace_id, row_id, start, end, detail, {large_columns}, {SEGMENTS} FROM calls FINAL PREWHERE"
         ))
         .append(keys)
         .then("WHERE model_calls = 1")
@@ -209,11 +247,11 @@ impl Ledgers {
         let rows: Vec<CallRow> = self.database.fetch_all(sql).await?;
         let pages = self
             .contents
-            .pages(project, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
+            .pages(projects, rows.iter().flat_map(|row| paged::page_hashes(&row.prompt)).collect())
             .await?;
         let read = move |row: CallRow| {
-            let call: Call = rmp_serde::from_slice(&row.detail)?;
-            Ok(Call {
+            let call: Call = blob::unpack(&row.detail)?;
+            let call = Call {
                 segments: read_segments(row.segments, &row.segment_parts, call.cost.is_some())?,
                 trace_id: TraceId(row.trace_id),
                 id: span_id_of(row.row_id),
@@ -222,7 +260,8 @@ impl Ledgers {
                 attributes: row.attribute_keys.into_iter().zip(row.attribute_values).collect(),
                 prompt: pages.prompt(&row.prompt)?,
                 ..call
-            })
+            };
+            Ok((read_project(&row.project)?, call))
         };
         compute(move || rows.into_iter().map(read).collect()).await
     }
@@ -235,7 +274,7 @@ impl Ledgers {
     ) -> Result<Vec<T>> {
         let sql = Sql::new(format!("SELECT trace_id, start, end, detail FROM {table} FINAL PREWHERE"));
         let rows: Vec<DetailRow> = self.database.fetch_all(sql.append(keys).then(IN_ORDER)).await?;
-        rows.iter().map(|row| Ok(complete(row, rmp_serde::from_slice(&row.detail)?))).collect()
+        rows.iter().map(|row| Ok(complete(row, blob::unpack(&row.detail)?))).collect()
     }
 }
 

@@ -1,14 +1,16 @@
-//! How a ledger maps to the rows and columns of its four tables.
+//! How a ledger maps to the rows and columns of its tables.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use spanledger_model::{
-    BlockKind, Call, Context, Event, EventKind, Finding, Money, Project, Timestamp, Totals, TraceId,
-    TraceLedger, Usage,
+    BlockKind, Call, Context, Event, Finding, Money, Project, Timestamp, Totals, Trace, TraceId, Usage,
 };
 
-use super::neighbours::DuplicateKeys;
+use super::parts::Facets;
+use super::{DuplicateKeys, PriceNames};
 use crate::Result;
 use crate::columns::Columns;
 
@@ -19,19 +21,40 @@ pub(super) struct RowKey {
     pub row_id: u64,
 }
 
-/// What the rows of all four tables have, and in `item` what is particular to one.
+/// One value for each ledger table.
+#[derive(Default)]
+pub(super) struct ByTable<T> {
+    pub traces: T,
+    pub calls: T,
+    pub events: T,
+    pub findings: T,
+}
+
+/// What the rows of all tables have, and in `item` what is particular to one.
 pub(super) struct Row<'a, Item> {
+    pub project: &'a Project,
     pub key: RowKey,
     pub end: Timestamp,
     pub digest: u64,
-    pub session_key: &'a str,
-    pub context: &'a Context,
+    pub session_key: Rc<str>,
     pub detail: Vec<u8>,
     pub item: Item,
 }
 
+impl<'a> Row<'a, ()> {
+    pub fn with<Item>(self, item: Item) -> Row<'a, Item> {
+        let Self { project, key, end, digest, session_key, detail, item: () } = self;
+        Row { project, key, end, digest, session_key, detail, item }
+    }
+}
+
+pub(super) struct TraceItem<'a> {
+    pub trace: Cow<'a, Trace>,
+    pub facets: Facets,
+}
+
 pub(super) struct CallItem<'a> {
-    pub call: &'a Call,
+    pub call: Cow<'a, Call>,
     /// Its own, and the counts of the spans and events up to the next call.
     pub totals: Totals,
     /// The tool calls that `totals` counts.
@@ -42,89 +65,111 @@ pub(super) struct CallItem<'a> {
     pub segment_parts: Vec<u8>,
 }
 
+pub(super) struct EventItem<'a> {
+    pub context: &'a Context,
+    pub event: &'a Event,
+}
+
+pub(super) struct FindingItem<'a> {
+    pub context: &'a Context,
+    pub finding: &'a Finding,
+    pub span_id: u64,
+}
+
+/// The rows to write, and the keys of those to delete.
+#[derive(Default)]
+pub(super) struct Rows<'a> {
+    pub traces: Vec<Row<'a, TraceItem<'a>>>,
+    pub calls: Vec<Row<'a, CallItem<'a>>>,
+    pub events: Vec<Row<'a, EventItem<'a>>>,
+    pub findings: Vec<Row<'a, FindingItem<'a>>>,
+    pub gone: ByTable<Vec<(&'a Project, RowKey)>>,
+    pub parts: Vec<Row<'a, ()>>,
+    pub gone_parts: Vec<(&'a Project, RowKey)>,
+}
+
 /// The same for every row of one write.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp<'a> {
-    pub project: &'a Project,
+pub(super) struct Stamp {
     pub version: i64,
 }
 
-impl<'a> Stamp<'a> {
-    fn keys<T>(self, rows: &'a [T], key: impl Fn(&T) -> RowKey) -> Columns<'a, T> {
+impl<'a> Stamp {
+    fn keys<T>(self, rows: &'a [T], key: impl Fn(&'a T) -> (&'a Project, RowKey)) -> Columns<'a, T> {
         Columns::new(rows)
-            .text("project", |_| self.project.as_str())
-            .number("start", |row| key(row).start.0)
-            .id("trace_id", |row| key(row).trace_id.0)
-            .number("row_id", |row| key(row).row_id)
+            .text("project", |row| key(row).0.as_str())
+            .number("start", |row| key(row).1.start.0)
+            .id("trace_id", |row| key(row).1.trace_id.0)
+            .number("row_id", |row| key(row).1.row_id)
             .number("version", |_| self.version)
     }
 
-    fn common<Item>(self, rows: &'a [Row<'a, Item>]) -> Columns<'a, Row<'a, Item>> {
-        self.keys(rows, |row| row.key)
+    fn with_detail<Item>(self, rows: &'a [Row<'a, Item>]) -> Columns<'a, Row<'a, Item>> {
+        self.keys(rows, |row| (row.project, row.key))
             .number("digest", |row| row.digest)
-            .number("end", |row| row.end.0)
-            .text("session_key", |row| row.session_key)
-            .text_or_empty("user_id", |row| &row.context.user_id)
-            .text_or_empty("service", |row| &row.context.service)
-            .text_or_empty("release", |row| &row.context.release)
-            .text_or_empty("environment", |row| &row.context.environment)
             .bytes("detail", |row| &row.detail)
     }
 
-    pub fn tombstones(self, keys: &'a [RowKey]) -> Result<RecordBatch> {
+    fn common<Item>(
+        self,
+        rows: &'a [Row<'a, Item>],
+        context: impl Fn(&'a Item) -> &'a Context,
+    ) -> Columns<'a, Row<'a, Item>> {
+        self.with_detail(rows)
+            .number("end", |row| row.end.0)
+            .text("session_key", |row| &row.session_key)
+            .text_or_empty("user_id", |row| &context(&row.item).user_id)
+            .text_or_empty("service", |row| &context(&row.item).service)
+            .text_or_empty("release", |row| &context(&row.item).release)
+            .text_or_empty("environment", |row| &context(&row.item).environment)
+    }
+
+    pub fn tombstones(self, keys: &'a [(&'a Project, RowKey)]) -> Result<RecordBatch> {
         self.keys(keys, |key| *key).flag("deleted", |_| true).finish()
     }
 
-    pub fn traces(self, rows: &'a [Row<'a, &'a TraceLedger>]) -> Result<RecordBatch> {
-        let of_calls = |value: fn(&'a Call) -> &'a Option<String>| {
-            move |row: &'a Row<'a, &'a TraceLedger>| {
-                distinct(row.item.calls.iter().filter_map(|call| value(call).as_deref()))
-            }
-        };
-        let names_of = |kind: EventKind| {
-            move |row: &'a Row<'a, &'a TraceLedger>| {
-                distinct(
-                    row.item
-                        .events
-                        .iter()
-                        .filter(|event| event.kind == kind)
-                        .map(|event| event.name.as_str()),
-                )
-            }
-        };
-        with_totals(self.common(rows), |row| &row.item.trace.totals)
+    pub fn parts(self, rows: &'a [Row<'a, ()>]) -> Result<RecordBatch> {
+        self.with_detail(rows).finish()
+    }
+
+    pub fn families(self, calls: &[Row<'_, CallItem<'_>>]) -> Result<RecordBatch> {
+        let entries: Vec<_> = calls
+            .iter()
+            .flat_map(|row| row.item.call.family_keys.iter().map(move |family| (*family, row)))
+            .collect();
+        self.keys(&entries, |(_, row)| (row.project, row.key))
+            .number("family", |(family, _)| *family)
+            .number("open_since", |(_, row)| row.item.open_since.0)
+            .finish()
+    }
+
+    pub fn traces(self, rows: &'a [Row<'a, TraceItem<'a>>]) -> Result<RecordBatch> {
+        with_totals(self.common(rows, |item| &item.trace.context), |row| &row.item.trace.totals)
             .text("name", |row| &row.item.trace.name)
             .number("received_at", |row| row.item.trace.received_at.0)
             .number("complete_at", |row| row.item.trace.complete_at().0)
             .number("running_until", |row| row.item.trace.running_until().0)
-            .texts("models", of_calls(|call| &call.model))
-            .texts("providers", of_calls(|call| &call.provider))
-            .texts("agents", of_calls(|call| &call.context.agent))
-            .texts("prompt_versions", of_calls(|call| &call.context.prompt_version))
-            .texts("tools", names_of(EventKind::ToolCall))
-            .texts("guardrails", names_of(EventKind::GuardrailHit))
-            .texts("mcp_servers", |row| {
-                distinct(row.item.events.iter().filter_map(|event| event.mcp_server.as_deref()))
-            })
-            .texts("event_kinds", |row| distinct(row.item.events.iter().map(|event| event.kind.into())))
-            .texts("finding_kinds", |row| {
-                distinct(row.item.findings.iter().map(|finding| finding.kind.into()))
-            })
-            .texts("cache_outcomes", |row| {
-                distinct(row.item.calls.iter().map(|call| call.cache.outcome.into()))
-            })
-            .texts("notices", |row| {
-                distinct(row.item.calls.iter().flat_map(|call| &call.notices).map(<&str>::from))
-            })
+            .texts("models", |row| &row.item.facets.models)
+            .texts("providers", |row| &row.item.facets.providers)
+            .texts("agents", |row| &row.item.facets.agents)
+            .texts("prompt_versions", |row| &row.item.facets.prompt_versions)
+            .texts("tools", |row| &row.item.facets.tools)
+            .texts("guardrails", |row| &row.item.facets.guardrails)
+            .texts("mcp_servers", |row| &row.item.facets.mcp_servers)
+            .texts("event_kinds", |row| &row.item.facets.event_kinds)
+            .texts("finding_kinds", |row| &row.item.facets.finding_kinds)
+            .texts("cache_outcomes", |row| &row.item.facets.cache_outcomes)
+            .texts("notices", |row| &row.item.facets.notices)
             .finish()
     }
 
     pub fn calls(self, rows: &'a [Row<'a, CallItem<'a>>]) -> Result<RecordBatch> {
         let segments = |row: &'a Row<'a, CallItem<'a>>| row.item.call.segments.iter();
-        with_totals(self.common(rows), |row| &row.item.totals)
-            .text_or_empty("agent", |row| &row.context.agent)
-            .text_or_empty("prompt_name", |row| &row.context.prompt_name)
-            .text_or_empty("prompt_version", |row| &row.context.prompt_version)
+        with_totals(self.common(rows, |item| &item.call.context), |row| &row.item.totals)
+            .text_owned("price_names", |row| PriceNames::stored_form(&row.item.call))
+            .text_or_empty("agent", |row| &row.item.call.context.agent)
+            .text_or_empty("prompt_name", |row| &row.item.call.context.prompt_name)
+            .text_or_empty("prompt_version", |row| &row.item.call.context.prompt_version)
             .text_or_empty("provider", |row| &row.item.call.provider)
             .text_or_empty("model", |row| &row.item.call.model)
             .number("unknown_counts", |row| unknown_counts(row.item.call.usage))
@@ -174,29 +219,32 @@ impl<'a> Stamp<'a> {
             .finish()
     }
 
-    pub fn events(self, rows: &'a [Row<'a, &'a Event>]) -> Result<RecordBatch> {
-        self.common(rows)
-            .text_or_empty("agent", |row| &row.item.agent)
-            .text("kind", |row| row.item.kind.into())
-            .number("span_id", |row| row.item.span_ids.first().copied().map_or(0, crate::spans::span_number))
-            .text("name", |row| &row.item.name)
-            .text_or_empty("message", |row| &row.item.message)
-            .text_or_empty("verdict", |row| &row.item.verdict)
-            .text_or_empty("mcp_server", |row| &row.item.mcp_server)
-            .flag("failed", |row| row.item.failed)
-            .number("cost", |row| nanos(row.item.cost))
+    pub fn events(self, rows: &'a [Row<'a, EventItem<'a>>]) -> Result<RecordBatch> {
+        self.common(rows, |item| item.context)
+            .text_or_empty("agent", |row| &row.item.event.agent)
+            .text("kind", |row| row.item.event.kind.into())
+            .number("span_id", |row| {
+                row.item.event.span_ids.first().copied().map_or(0, crate::spans::span_number)
+            })
+            .text("name", |row| &row.item.event.name)
+            .text_or_empty("message", |row| &row.item.event.message)
+            .text_or_empty("verdict", |row| &row.item.event.verdict)
+            .text_or_empty("mcp_server", |row| &row.item.event.mcp_server)
+            .flag("failed", |row| row.item.event.failed)
+            .number("cost", |row| nanos(row.item.event.cost))
             .finish()
     }
 
-    pub fn findings(self, rows: &'a [Row<'a, &'a Finding>]) -> Result<RecordBatch> {
-        self.common(rows)
-            .text_or_empty("agent", |row| &row.item.agent)
-            .text("kind", |row| row.item.kind.into())
-            .text("subject", |row| &row.item.subject)
-            .number("instance", |row| row.item.instance)
-            .text_or_empty("tool", |row| &row.item.tool)
-            .number("wasted", |row| nanos(row.item.wasted))
-            .flag("is_guess", |row| row.item.is_guess)
+    pub fn findings(self, rows: &'a [Row<'a, FindingItem<'a>>]) -> Result<RecordBatch> {
+        self.common(rows, |item| item.context)
+            .text_or_empty("agent", |row| &row.item.finding.agent)
+            .text("kind", |row| row.item.finding.kind.into())
+            .text("subject", |row| &row.item.finding.subject)
+            .number("instance", |row| row.item.finding.instance)
+            .text_or_empty("tool", |row| &row.item.finding.tool)
+            .number("wasted", |row| nanos(row.item.finding.wasted))
+            .flag("is_guess", |row| row.item.finding.is_guess)
+            .number("span_id", |row| row.item.span_id)
             .finish()
     }
 }

@@ -8,6 +8,7 @@ use spanledger_model::{BlockKind, Call, Span, SpanId, TextRef, Timestamp, TraceI
 
 use super::summaries::PREVIEW_CHARACTERS;
 use super::{List, ListPage, PageRequest};
+use crate::codec::blob;
 use crate::spans::{span_id_of, span_number};
 use crate::sql::Sql;
 use crate::{Lists, Prompts, Result, Selection};
@@ -85,10 +86,7 @@ impl Lists {
         let read = |row: ThinSpanRow| {
             let (trace_id, span_id) = (TraceId(row.trace_id), span_id_of(row.span_id));
             let (start, end) = (Timestamp(row.start), Timestamp(row.end));
-            Ok((
-                (trace_id, span_id),
-                Span { trace_id, span_id, start, end, ..rmp_serde::from_slice(&row.detail)? },
-            ))
+            Ok(((trace_id, span_id), Span { trace_id, span_id, start, end, ..blob::unpack(&row.detail)? }))
         };
         self.database.fetch_all(sql.then("ORDER BY end")).await?.into_iter().map(read).collect()
     }

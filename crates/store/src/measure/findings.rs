@@ -5,6 +5,7 @@ use serde::Deserialize;
 use spanledger_model::{Finding, FindingKind, Money, Timestamp, TraceId};
 
 use super::present;
+use crate::codec::blob;
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection, TimeRange};
@@ -71,7 +72,7 @@ impl Measures {
             let Some(row) = examples.remove(&group.example) else { continue };
             let (trace_id, start) = (TraceId(row.trace_id), Timestamp(row.start));
             found.push(FindingGroup {
-                example: Finding { trace_id, start, ..rmp_serde::from_slice(&row.detail)? },
+                example: Finding { trace_id, start, ..blob::unpack(&row.detail)? },
                 example_session: row.session_key,
                 service: present(group.owner),
                 sessions: group.sessions,

@@ -7,13 +7,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
 use serde::Deserialize;
 use spanledger_model::{Project, Timestamp};
 
 use super::{Bucket, rollup};
+use crate::Share;
 use crate::columns::Columns;
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection, StoreError, TimeRange};
@@ -53,40 +51,45 @@ pub(super) struct Coverage {
 const SELECT_HOURS: &str = "SELECT start, toUInt64(sum(writes)) AS all_writes, toBool(max(rolled_writes) = all_writes) AS is_rolled FROM hours WHERE";
 
 impl Measures {
-    /// For these rows of `calls`, which are about to be written.
-    pub(crate) async fn count_writes(&self, project: &Project, batches: [&RecordBatch; 2]) -> Result<()> {
-        let mut writes: BTreeMap<Timestamp, u64> = BTreeMap::new();
-        for batch in batches {
-            let starts =
-                batch.column_by_name("start").and_then(|column| column.as_primitive_opt::<Int64Type>());
-            for start in starts.ok_or_else(|| StoreError::Internal("calls have no start".into()))?.values() {
-                *writes.entry(Bucket::Hour.start_of(Timestamp(*start))).or_default() += 1;
-            }
-        }
+    /// `writes` counts, by project and hour, the rows of `calls` that are about to be written.
+    pub(crate) async fn count_writes(&self, writes: &BTreeMap<(Project, Timestamp), u64>) -> Result<()> {
         let (writes, now) = (Vec::from_iter(writes), Timestamp::now());
         let columns = Columns::new(&writes)
-            .text("project", |_| project.as_str())
-            .number("start", |(start, _)| start.0)
-            .number("writes", |(_, count)| *count)
+            .text("project", |((project, _), _)| project.as_str())
+            .number("start", |((_, hour), _)| hour.0)
+            .number("writes", |(_, count)| **count)
             .number("written_at", |_| now.0);
         self.database.insert("hours", &columns.finish()?).await
     }
 
-    /// Rolls up one batch of hours that have ended, the latest first. False when none waits. Only the server that
-    /// settles may call it.
-    pub async fn roll_up_some_hours(&self) -> Result<bool> {
+    /// The hours of these rows of `calls`, each as one write. Counting them makes their roll-ups stale.
+    pub(crate) async fn hours_of_calls(
+        &self,
+        project: &Project,
+        rows: Sql,
+    ) -> Result<BTreeMap<(Project, Timestamp), u64>> {
+        let sql = Sql::new("SELECT DISTINCT toInt64(start - start % ?) FROM calls WHERE")
+            .bind(Bucket::Hour.length().as_nanos() as i64);
+        let hours: Vec<i64> = self.database.fetch_all(sql.append(rows)).await?;
+        Ok(hours.into_iter().map(|hour| ((project.clone(), Timestamp(hour)), 1)).collect())
+    }
+
+    /// Rolls up one batch of hours that have ended, the latest first. False when none waits. `share` is what this
+    /// server settles.
+    pub async fn roll_up_some_hours(&self, share: Share) -> Result<bool> {
         let now = Timestamp::now();
         let waiting = Sql::new(
             "HAVING max(rolled_writes) != sum(writes) AND start < ? AND max(written_at) + toInt64(sum(writes)) * 1000000 < ?",
         )
         .bind(Bucket::Hour.start_of(now))
         .bind(now - QUIET);
-        let of_any_project = Sql::new(
-            "SELECT toString(project) FROM hours WHERE project IN (SELECT project FROM hours GROUP BY project HAVING sum(writes) >= ?)
-             GROUP BY project, start",
-        );
         let of_any_project =
-            of_any_project.bind(MIN_WRITES).append(waiting.clone()).then("ORDER BY start DESC LIMIT 1");
+            Sql::new("SELECT toString(project) FROM hours WHERE project IN (SELECT project FROM hours WHERE")
+                .append(share.condition())
+                .then("GROUP BY project HAVING sum(writes) >= ?) GROUP BY project, start")
+                .bind(MIN_WRITES)
+                .append(waiting.clone())
+                .then("ORDER BY start DESC LIMIT 1");
         let Some(project) = self.database.fetch_all::<String>(of_any_project).await?.pop() else {
             return Ok(false);
         };

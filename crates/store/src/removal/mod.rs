@@ -7,6 +7,8 @@ mod sweep;
 pub use erasure::ErasureTarget;
 pub use retention::Retention;
 
+use crate::Measures;
+use crate::Spans;
 use crate::connection::Database;
 use crate::ingest::Generation;
 use crate::{ChangeQueue, Contents, Documents, Ledgers};
@@ -16,6 +18,8 @@ use crate::{ChangeQueue, Contents, Documents, Ledgers};
 pub struct Removal {
     pub(crate) database: Database,
     pub(crate) contents: Contents,
+    pub(crate) spans: Spans,
+    pub(crate) measures: Measures,
     pub(crate) ledgers: Ledgers,
     pub(crate) changes: ChangeQueue,
     pub(crate) documents: Documents,
@@ -23,6 +27,6 @@ pub struct Removal {
 }
 
 /// Derived from spans, and keyed by `project`, `start` and `trace_id`.
-const LEDGER_TABLES: [&str; 4] = ["traces", "calls", "events", "findings"];
+const LEDGER_TABLES: [&str; 6] = ["trace_parts", "traces", "calls", "events", "findings", "family_calls"];
 /// The other tables with those three columns, whose rows go with their trace.
 const FACT_TABLES: [&str; 3] = ["spans", "scores", "trials"];

@@ -16,11 +16,18 @@ struct HashRow {
 }
 
 impl Removal {
-    pub(super) async fn sweep(&self, project: &Project) -> Result<()> {
+    /// Each batch only marks its rows as deleted. The table's files are rewritten once, at the end.
+    pub(super) async fn sweep(&self, projects: &[&Project]) -> Result<()> {
         let generation = self.generation.begin_next().await?;
+        for project in projects {
+            self.mark_unnamed(project, generation).await?;
+        }
+        self.database.mutate("contents", Sql::new("APPLY DELETED MASK")).await
+    }
+
+    async fn mark_unnamed(&self, project: &Project, generation: u64) -> Result<()> {
         let links = Sql::new("SELECT count() FROM content_links WHERE project = ?").bind(project);
         let ranges = self.database.fetch_one::<u64>(links).await? / LINKS_PER_RANGE + 1;
-        let mut unnamed = Vec::new();
         for range in 0..ranges {
             let width = u64::MAX / ranges;
             let (first, last) =
@@ -31,17 +38,25 @@ impl Removal {
                      (SELECT hash_prefix FROM content_links WHERE project = ? AND hash_prefix BETWEEN ? AND ?)",
             );
             let sql = sql.bind(project).bind(first).bind(last).bind(project).bind(first).bind(last);
-            unnamed.extend(
-                self.database.fetch_all::<HashRow>(sql).await?.iter().map(|row| ContentHash(row.hash)),
-            );
-        }
-        for hashes in unnamed.chunks(HASHES_PER_DELETION) {
-            let delete =
-                Sql::new("DELETE WHERE project = ? AND generation < ? AND").bind(project).bind(generation);
-            self.database.mutate("contents", delete.append(Sql::hash_in(hashes))).await?;
-        }
-        for hash in &unnamed {
-            self.contents.recent.0.remove(hash);
+            let unnamed: Vec<ContentHash> = self
+                .database
+                .fetch_all::<HashRow>(sql)
+                .await?
+                .iter()
+                .map(|row| ContentHash(row.hash))
+                .collect();
+            for hashes in unnamed.chunks(HASHES_PER_DELETION) {
+                let delete = Sql::new(format!(
+                    "DELETE FROM {} WHERE project = ? AND generation < ? AND",
+                    self.database.local("contents")
+                ));
+                self.database
+                    .execute_on_each_node(delete.bind(project).bind(generation).append(Sql::hash_in(hashes)))
+                    .await?;
+            }
+            for hash in &unnamed {
+                self.contents.recent.0.remove(hash);
+            }
         }
         Ok(())
     }

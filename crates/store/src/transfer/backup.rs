@@ -13,15 +13,17 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use spanledger_model::Timestamp;
 
-use crate::migrate::{FORMAT_VERSION, newer_format_message};
+use crate::migrate::{FORMAT_VERSION, fill_tables_since, newer_format_message};
 use crate::sql::Sql;
 use crate::{Result, StoreError, Transfer};
 
 const MANIFEST: &str = "manifest.json";
 /// In the order in which they are read, after all other tables.
 const READ_LAST: [&str; 5] = ["bounds", "spans", "content_links", "contents", "generations"];
-/// A restore makes its own.
-const LEFT_OUT: [&str; 2] = ["migrations", "changes"];
+/// They say what is yet to be settled, so they are read before the ledger.
+const READ_FIRST: [&str; 2] = ["documents", "changes"];
+/// They are made again.
+const LEFT_OUT: [&str; 2] = ["migrations", "trace_parts"];
 /// Longer than any span takes from being received to being queued.
 const RECEIVING_TIME: Duration = Duration::from_secs(120);
 
@@ -48,7 +50,7 @@ impl Transfer {
             )));
         }
         let settled_before =
-            self.changes.oldest_waiting().await?.unwrap_or(Timestamp::MAX).min(Timestamp::now())
+            self.changes.state().await?.oldest_waiting.unwrap_or(Timestamp::MAX).min(Timestamp::now())
                 - RECEIVING_TIME;
         let tables = self.tables().await?;
         for table in &tables {
@@ -106,6 +108,7 @@ impl Transfer {
             });
             self.database.insert_native(table, chunks).await?;
         }
+        fill_tables_since(&self.database, manifest.format).await?;
         self.changes.queue_traces_received_since(manifest.settled_before).await
     }
 
@@ -118,7 +121,10 @@ impl Transfer {
             !LEFT_OUT.contains(&table.as_str())
                 && table.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
         });
-        tables.sort_by_key(|table| READ_LAST.iter().position(|last| last == table));
+        tables.sort_by_key(|table| {
+            let place_in = |order: &[&str]| order.iter().position(|listed| listed == table);
+            (place_in(&READ_FIRST).unwrap_or(READ_FIRST.len()), place_in(&READ_LAST))
+        });
         Ok(tables)
     }
 }

@@ -18,6 +18,7 @@ use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::Filter;
 use spanledger_query::SelectionParams;
 use spanledger_query::dashboards::{self, Dashboard, MarkKind};
+use spanledger_query::settling::settling_report;
 
 use self::frame::Frame;
 use self::panels::Painter;
@@ -60,7 +61,12 @@ async fn show(
         }
     }
     let dashboard = dashboards::render(&state.reader, &name, &wanted.selection(&page.project)?).await?;
-    Ok(frame.render(&dashboard.title, dashboard.description.as_deref(), body(&page, &dashboard)))
+    let banner = crate::settling::banner(&page, &settling_report(&state.reader, &page.project).await?);
+    Ok(frame.render(
+        &dashboard.title,
+        dashboard.description.as_deref(),
+        (banner, body(&page, &dashboard)).into_any(),
+    ))
 }
 
 fn body(page: &Page, dashboard: &Dashboard) -> AnyView {

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::{Filter, FilterError};
 use spanledger_query::lists::{self, List, Listed, PageParams};
+use spanledger_query::settling::settling_report;
 use spanledger_query::{Selection, SelectionParams, TimeRange};
 
 use super::{LISTS, entrances, first_span, names, overview, rows, saved, table};
@@ -43,14 +44,18 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     let selection = wanted.selection(&page.project)?;
     let (controls, listed) = tokio::try_join!(controls(&request, None), listed_rows(&request, &selection))?;
     let Listed { items, next_cursor } = listed;
+    let banner = crate::settling::banner(page, &settling_report(&state.reader, &page.project).await?);
     let shown = if !items.is_empty() {
         table::table(page, *list, &request.paging, items, next_cursor)
     } else if let Some(extent) = lists::extent(&state.reader, &page.project).await? {
         nothing_found(page, *list, &selection, extent)
     } else {
-        return Ok(render(&request, first_span::guide(state, page, &request.origin).await?));
+        return Ok(render(
+            &request,
+            (banner, first_span::guide(state, page, &request.origin).await?).into_any(),
+        ));
     };
-    Ok(render(&request, frame(*list, "controls rows", controls, results(page, shown))))
+    Ok(render(&request, frame(*list, "controls rows", controls, results(page, (banner, shown).into_any()))))
 }
 
 fn render(request: &ListRequest, body: AnyView) -> Response {

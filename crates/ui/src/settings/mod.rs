@@ -4,6 +4,7 @@ mod accounts;
 mod data;
 mod forms;
 mod keys;
+mod set_aside;
 mod sign_in;
 
 use axum::Router;
@@ -13,6 +14,7 @@ use axum::routing::{get, post};
 use leptos::prelude::*;
 use spanledger_api::access::{Caller, Permission};
 use spanledger_api::{ApiResult, AppState};
+use spanledger_query::settling::settling_report;
 
 use crate::{Page, Section};
 
@@ -54,6 +56,8 @@ async fn render(
     if let Some((keys, accounts)) = managed {
         cards.extend([keys::card(page, &keys), accounts::card(page, &accounts)]);
     }
+    let set_aside = settling_report(&state.reader, &page.project).await?.set_aside;
+    cards.extend((!set_aside.is_empty()).then(|| set_aside::card(&set_aside)));
     cards.push(data::export_card(page));
     cards.extend(caller.may(Permission::Erase).then(|| data::erasure_card(page)));
     let body = view! { <div class="settings stack"><h1>"Settings"</h1>{outcome}{cards}</div> };

@@ -1,0 +1,106 @@
+//! What a change of prices or rules touches, so that no more history is settled again than needs to be.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Ledger, LedgerConfig};
+
+/// All that decides a ledger's results, besides the spans.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LedgerRules {
+    pub(crate) version: u32,
+    pub(crate) config: LedgerConfig,
+    pub(crate) price_list: String,
+}
+
+/// A change of prices alone.
+pub struct RulesChange<'l> {
+    before: Ledger,
+    after: &'l Ledger,
+    entries_before: ListEntries,
+    entries_after: ListEntries,
+}
+
+/// A price list's entries, by model id and then by provider.
+type ListEntries = HashMap<String, Vec<(String, Value)>>;
+
+impl Ledger {
+    pub fn rules(&self) -> &LedgerRules {
+        &self.rules
+    }
+
+    /// `None` where every trace may come out differently.
+    pub fn change_since(&self, earlier: LedgerRules) -> Option<RulesChange<'_>> {
+        if (earlier.version, &earlier.config.findings) != (self.rules.version, &self.findings) {
+            return None;
+        }
+        Some(RulesChange {
+            entries_before: list_entries(&earlier.price_list)?,
+            entries_after: list_entries(&self.rules.price_list)?,
+            before: Self::new(earlier.config, Some(&earlier.price_list)).ok()?,
+            after: self,
+        })
+    }
+}
+
+impl RulesChange<'_> {
+    /// Whether calls with these names are priced or judged differently now.
+    pub fn touches(&self, provider: Option<&str>, model: Option<&str>, request_model: Option<&str>) -> bool {
+        let before = self.before.catalog.resolve(provider, model, request_model);
+        let after = self.after.catalog.resolve(provider, model, request_model);
+        before != after || before.list_entry(&self.entries_before) != after.list_entry(&self.entries_after)
+    }
+
+    /// The same, for calls of which only the resolved provider and the model are known.
+    pub fn may_touch(&self, provider: Option<&str>, model: Option<&str>) -> bool {
+        // The request's name decides for a model with no price, and for Bedrock's regions.
+        let request_decides =
+            provider == Some("aws") || !self.after.catalog.resolve(provider, model, None).is_priced();
+        request_decides || self.touches(provider, model, None) || self.touches(None, model, None)
+    }
+}
+
+fn list_entries(list: &str) -> Option<ListEntries> {
+    let providers: Vec<Value> = serde_json::from_str(list.trim_start_matches('\u{feff}')).ok()?;
+    let mut entries = ListEntries::default();
+    for provider in &providers {
+        for model in provider["models"].as_array()? {
+            let entry = (provider["id"].as_str()?.to_owned(), model.clone());
+            entries.entry(model["id"].as_str()?.to_owned()).or_default().push(entry);
+        }
+    }
+    Some(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prices::BUILT_IN_LIST;
+
+    fn ledger(config: Value, list: Option<&str>) -> Ledger {
+        Ledger::new(serde_json::from_value(config).unwrap(), list).unwrap()
+    }
+
+    #[test]
+    fn a_new_price_touches_only_its_model() {
+        let before = ledger(serde_json::json!({}), None);
+        let touched = |after: &Ledger| {
+            let change = after.change_since(before.rules().clone()).unwrap();
+            ["gpt-4o-2024-11-20", "claude-2", "own-model"]
+                .map(|model| change.touches(None, Some(model), None))
+        };
+        let configured = serde_json::json!({"prices": {"models": [{"name": "gpt-4o", "input": 1.0}]}});
+        assert_eq!(touched(&ledger(configured, None)), [true, false, false]);
+        let aliased = serde_json::json!({"prices": {"aliases": {"own-model": "gpt-4o"}}});
+        assert_eq!(touched(&ledger(aliased, None)), [false, false, true]);
+        let list = BUILT_IN_LIST.replacen(r#""input_mtok":8.0"#, r#""input_mtok":9.0"#, 1);
+        assert_eq!(touched(&ledger(serde_json::json!({}), Some(&list))), [false, true, false]);
+    }
+
+    #[test]
+    fn a_change_to_the_findings_touches_everything() {
+        let after = ledger(serde_json::json!({"findings": {"context_near_limit_percent": 50}}), None);
+        assert!(after.change_since(ledger(serde_json::json!({}), None).rules().clone()).is_none());
+    }
+}

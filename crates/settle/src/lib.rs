@@ -1,0 +1,83 @@
+//! The worker that turns changed traces into ledger rows.
+//!
+//! A pass reads facts and replaces rows, so repeating one changes nothing. A change leaves the queue only after its rows
+//! are on disk. The worker is:
+//!
+//! - **bounded**: a pass loads a fixed weight of spans, and a large trace is settled a few parts at a time;
+//! - **fair**: projects take turns, new traffic goes before history, and a trace that fails is set aside alone;
+//! - **fenced**: a server writes only the projects of its share, and only while its lease lasts.
+
+mod backend;
+mod error;
+mod history;
+mod metrics;
+mod pass;
+mod task;
+mod worker;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use error::{Result, SettleError};
+pub use history::Dialects;
+use spanledger_ledger::Ledger;
+use spanledger_store::{Leadership, Store};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::backend::StoreBackend;
+use self::history::HistoryWork;
+use self::worker::Worker;
+
+/// A pass has a fixed cost, so under steady traffic it pays to let changes gather.
+const MIN_CYCLE: Duration = Duration::from_millis(300);
+/// How often to look for the changes of other servers.
+const SHARED_POLL: Duration = Duration::from_millis(250);
+const LONE_POLL: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+pub struct Settler {
+    store: Store,
+    ledger: Arc<Ledger>,
+    history: HistoryWork,
+}
+
+impl Settler {
+    /// Notes what a change of prices, rules or dialects since the last start asks of history.
+    pub async fn new(store: Store, ledger: Arc<Ledger>, dialects: Arc<dyn Dialects>) -> Result<Self> {
+        let history = HistoryWork::plan(&store, &ledger, dialects).await?;
+        Ok(Self { store, ledger, history })
+    }
+
+    /// What a stop cuts short stays queued for the next start. The future is boxed so that it is compiled, and
+    /// optimised, in this crate.
+    pub fn run(
+        self,
+        leadership: Leadership,
+        stop: CancellationToken,
+    ) -> Pin<Box<dyn Future<Output = Option<()>> + Send>> {
+        Box::pin(stop.run_until_cancelled_owned(self.work(leadership)))
+    }
+
+    async fn work(self, leadership: Leadership) {
+        let Self { store, ledger, history } = self;
+        let poll = if store.leases.is_shared() { SHARED_POLL } else { LONE_POLL };
+        let mut worker = Worker::new(StoreBackend::new(store.clone(), ledger, history, leadership));
+        loop {
+            let began = Instant::now();
+            match worker.round().await {
+                Ok(round) if round.has_more => {}
+                Ok(round) if round.had_work => sleep(MIN_CYCLE.saturating_sub(began.elapsed())).await,
+                Ok(_) => {
+                    let _ = timeout(poll.min(worker.time_to_next_retry()), store.changes.changed()).await;
+                }
+                Err(error) => {
+                    metrics::count_failure("round", &error);
+                    tracing::warn!(%error, "settling failed; trying again");
+                    sleep(PAUSE_AFTER_FAILURE).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Finds the settled calls that may describe the same request as the ones being settled.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use serde::Deserialize;
+use spanledger_model::{Call, Project, Timestamp};
+
+use crate::area::Area;
+use crate::bounds::stable_key;
+use crate::sql::Sql;
+use crate::{Neighbours, RelatedTrace, Result, TimeRange, TraceKey};
+
+/// How far apart in time two descriptions of one request may lie.
+const DUPLICATE_SLACK: Duration = Duration::from_secs(1);
+const MAX_CALL_DURATION: Duration = Duration::from_secs(2 * 3600);
+
+/// What two descriptions of one request would have in common. Zero is none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DuplicateKeys {
+    pub response: u64,
+    pub usage: u64,
+    pub scopes: u64,
+}
+
+impl DuplicateKeys {
+    pub fn of(project: &Project, call: &Call) -> Self {
+        let (input, output) = (call.usage.input_tokens.unwrap_or(0), call.usage.output_tokens.unwrap_or(0));
+        Self {
+            response: call.facts.response_id.as_deref().map_or(0, |id| Self::response_key(project, id)),
+            // Gemini CLI's spans and log records agree in their input alone.
+            usage: if input > 0 { input } else { output },
+            scopes: stable_key(project, &call.scopes.iter().map(String::as_bytes).collect::<Vec<_>>()),
+        }
+    }
+
+    pub fn response_key(project: &Project, response_id: &str) -> u64 {
+        stable_key(project, &[b"response", response_id.as_bytes()])
+    }
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct DuplicateRow {
+    project: String,
+    trace_id: [u8; 16],
+    start: i64,
+    end: i64,
+    response_key: u64,
+    usage_key: u64,
+    scope_key: u64,
+}
+
+struct Candidate<'a> {
+    project: &'a Project,
+    call: &'a Call,
+    scopes: u64,
+}
+
+fn times(call: &Call) -> TimeRange {
+    TimeRange { first: call.start, last: call.end }
+}
+
+impl Neighbours {
+    /// The other traces with a settled call that may be the same request as one of these.
+    pub async fn duplicate_traces(&self, calls: &[(&Project, &Call)]) -> Result<Vec<RelatedTrace>> {
+        let starts = calls
+            .iter()
+            .map(|(project, call)| (*project, times(call).widened(MAX_CALL_DURATION, DUPLICATE_SLACK)));
+        let Some((area, first)) = Area::of(starts).zip(calls.iter().map(|(_, call)| call.start).min()) else {
+            return Ok(Vec::new());
+        };
+        let mut by_response: HashMap<u64, Vec<Candidate>> = HashMap::default();
+        let mut by_usage: HashMap<u64, Vec<Candidate>> = HashMap::default();
+        let mut scopes: HashMap<&Project, HashSet<u64>> = HashMap::default();
+        for (project, call) in calls {
+            let keys = DuplicateKeys::of(project, call);
+            by_response.entry(keys.response).or_default().push(Candidate {
+                project,
+                call,
+                scopes: keys.scopes,
+            });
+            by_usage.entry(keys.usage).or_default().push(Candidate { project, call, scopes: keys.scopes });
+            scopes.entry(project).or_default().insert(keys.scopes);
+        }
+        by_response.remove(&0);
+        by_usage.remove(&0);
+        // With one library, as is usual, equal usage alone never makes a duplicate. Scope keys differ by project.
+        let sole_scopes = scopes.values().filter(|scopes| scopes.len() == 1).flatten();
+        let sql = Sql::new(
+            "SELECT project, trace_id, start, end, response_key, usage_key, scope_key FROM calls WHERE",
+        )
+        .append(area.condition())
+        .then("AND end >= ? AND (")
+        .bind(first - DUPLICATE_SLACK)
+        .append(Sql::number_in("response_key", by_response.keys()))
+        .then("OR NOT")
+        .append(Sql::number_in("scope_key", sole_scopes))
+        .then("AND")
+        .append(Sql::number_in("usage_key", by_usage.keys()))
+        .then(")");
+        let mut related = Vec::new();
+        for row in self.database.fetch_all::<DuplicateRow>(sql).await? {
+            let key = TraceKey::read(&row.project, row.trace_id)?;
+            let stored = TimeRange { first: Timestamp(row.start), last: Timestamp(row.end) }
+                .widened(DUPLICATE_SLACK, DUPLICATE_SLACK);
+            let same_response = by_response.get(&row.response_key).into_iter().flatten();
+            let same_usage = by_usage
+                .get(&row.usage_key)
+                .into_iter()
+                .flatten()
+                .filter(|other| other.scopes != row.scope_key);
+            let is_duplicate = |other: &Candidate| {
+                *other.project == key.project
+                    && other.call.trace_id != key.trace_id
+                    && stored.overlaps(times(other.call))
+            };
+            if same_response.chain(same_usage).any(is_duplicate) {
+                related.push(RelatedTrace { key, starts: TimeRange::at(Timestamp(row.start)) });
+            }
+        }
+        Ok(related)
+    }
+}
