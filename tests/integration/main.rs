@@ -15,6 +15,7 @@ mod otlp;
 mod pitfalls;
 mod privacy;
 mod recordings;
+mod releases;
 mod removal;
 mod replay;
 mod rollups;
