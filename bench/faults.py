@@ -1,6 +1,8 @@
 """Breaks a server under load, and checks that all it acknowledged is there, whole, once.
 
 Usage: faults.py BINARY [--short] [FAULT...]
+
+The short forms check results. The full forms also check the targets for time and CPU, so they need a release build.
 """
 
 import contextlib
@@ -20,16 +22,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Server, children, get, memory_mb, percentile, running, seconds, send, wait_until
+import cluster_faults
+import settling_faults
+from harness import Server, children, expect, get, memory_mb, percentile, running, seconds, send, wait_until
 from workload import SECOND, Request, agent_requests
 
 MEMORY_LIMIT_MB = 1500
 rng = random.Random(9)
-
-
-def expect(condition: bool, failure: str) -> None:
-    if not condition:
-        raise SystemExit(failure)
 
 
 def check_whole(server: Server, requests: list[Request]) -> None:
@@ -146,7 +145,7 @@ def full_disk(binary: str, short: bool) -> None:
         if disk is None:
             print("  skipped: mounting a small tmpfs needs root")
             return
-        with running(binary, disk) as server:
+        with running(binary, parent=disk) as server:
             with under_load(server) as statuses:
                 time.sleep(2)
                 # Merges free a little space, so the disk is filled again and again.
@@ -182,10 +181,16 @@ def overload(binary: str, short: bool) -> None:
 
 FAULTS: dict[str, Callable[[str, bool], None]] = {
     fault.__name__: fault
-    for fault in (kills, kills_during_migration, frozen_engine, failed_writes, full_disk, overload)
+    for fault in (
+        *(kills, kills_during_migration, frozen_engine, failed_writes, full_disk, overload),
+        *settling_faults.FAULTS,
+        *cluster_faults.FAULTS,
+    )
 }
 
 if __name__ == "__main__":
     for chosen in [name for name in sys.argv[2:] if name != "--short"] or FAULTS:
         print(chosen, flush=True)
+        began = time.monotonic()
         FAULTS[chosen](sys.argv[1], "--short" in sys.argv)
+        print(f"  passed in {time.monotonic() - began:.0f} s", flush=True)

@@ -23,6 +23,11 @@ MEGABYTE = 1_000_000
 PATIENCE_SECONDS = 900
 
 
+def expect(condition: bool, failure: str) -> None:
+    if not condition:
+        raise SystemExit(failure)
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
@@ -46,13 +51,17 @@ def get(port: int, path: str, headers: dict[str, str] | None = None) -> tuple[in
         return response.status, response.read()
 
 
+def export_headers(request: Request) -> dict[str, str]:
+    return {"Content-Type": "application/x-protobuf", "X-Spanledger-Project": request.project}
+
+
 def send(port: int, requests: Iterable[Request], connections: int, pause: float = 0.1) -> Counter[int]:
     """Sends each request until it is acknowledged, as an exporter does. Counts the statuses; 0 is a lost connection."""
     queue, lock, statuses = iter(requests), threading.Lock(), Counter[int]()
 
     def post(connection: http.client.HTTPConnection, request: Request) -> bool:
         try:
-            connection.request("POST", "/v1/traces", request.body, {"Content-Type": "application/x-protobuf"})
+            connection.request("POST", "/v1/traces", request.body, export_headers(request))
             response = connection.getresponse()
             status, answer = response.status, response.read()
         except (OSError, http.client.HTTPException):
@@ -128,7 +137,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 class Server:
-    def __init__(self, binary: str, folder: Path) -> None:
+    def __init__(self, binary: str, folder: Path, *arguments: str) -> None:
         self.folder, self.port = folder, free_port()
         self.command = [
             binary,
@@ -139,6 +148,7 @@ class Server:
             f"127.0.0.1:{self.port}",
             "--grpc-listen",
             "127.0.0.1:0",
+            *arguments,
         ]
         self.launch()
 
@@ -169,11 +179,30 @@ class Server:
 
     def check_totals(self, requests: list[Request]) -> None:
         self.wait_until_settled()
-        totals = self.api("usage")["totals"]
-        found = (totals["spans"], totals["usage"]["input_tokens"])
-        sent = (sum(request.spans for request in requests), sum(request.input_tokens for request in requests))
-        if found != sent:
-            raise SystemExit(f"spans and input tokens are {found}, but {sent} were acknowledged")
+        for project in {request.project for request in requests}:
+            totals = self.api(f"usage?project={project}")["totals"]
+            found = (totals["spans"], totals["usage"]["input_tokens"])
+            own = [request for request in requests if request.project == project]
+            sent = (sum(request.spans for request in own), sum(request.input_tokens for request in own))
+            expect(found == sent, f"{project}: spans and input tokens are {found}, but {sent} were acknowledged")
+
+    def metric(self, series: str) -> float:
+        """A counter that has never counted is absent, and reads as zero."""
+        lines = self.read("/metrics").decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(series))
+
+    def cpu_seconds(self) -> float:
+        """With the engine's."""
+        return sum(map(cpu_seconds, [self.process.pid, *children(self.process.pid)]))
+
+    def restart_with(self, config: str) -> None:
+        self.stop()
+        path = self.folder / "config.toml"
+        path.write_text(config)
+        if "--config" not in self.command:
+            self.command += ["--config", str(path)]
+        self.launch()
+        self.wait_until_ready()
 
     def signal_engine(self, number: signal.Signals) -> None:
         for engine in children(self.process.pid):
@@ -182,13 +211,14 @@ class Server:
 
     def stop(self) -> None:
         self.signal_engine(signal.SIGCONT)
+        self.process.send_signal(signal.SIGCONT)
         self.process.terminate()
         self.process.wait()
 
 
 @contextlib.contextmanager
-def running(binary: str, parent: Path | None = None) -> Iterator[Server]:
-    server = Server(binary, Path(tempfile.mkdtemp(prefix="spanledger-bench-", dir=parent)))
+def running(binary: str, *arguments: str, parent: Path | None = None) -> Iterator[Server]:
+    server = Server(binary, Path(tempfile.mkdtemp(prefix="spanledger-bench-", dir=parent)), *arguments)
     try:
         server.wait_until_ready()
         yield server

@@ -5,7 +5,7 @@ import json
 import math
 import random
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -31,6 +31,7 @@ class Request:
     spans: int
     input_tokens: int
     trace_ids: list[str] = field(default_factory=list)
+    project: str = "default"
 
 
 @functools.cache
@@ -247,3 +248,25 @@ def small_requests(spans: int, start: int, duration: int, seed: int = 1) -> Iter
             request.trace_ids.append(trace_id.hex())
         request.body, request.spans = otlp.request(encoded), len(encoded)
         yield request
+
+
+def calls_request(project: str, calls: Iterable[tuple[int, int, int]], prompt_bytes: int = 0) -> Request:
+    """A model call for each trace number, span number and start, all beneath the span 1 of their trace."""
+    request, spans = Request(b"", 0, 0, project=project), []
+    for trace, number, start in calls:
+        tokens = 2000 + number
+        attributes: dict[str, str | int] = {
+            "gen_ai.operation.name": "chat", "gen_ai.request.model": MODEL, "session.id": f"session{trace}",
+            "gen_ai.usage.input_tokens": tokens, "gen_ai.usage.output_tokens": 10,
+            "gen_ai.usage.cache_read.input_tokens": 0,
+        }  # fmt: skip
+        if prompt_bytes:
+            question = _excerpt(random.Random(trace << 32 | number), prompt_bytes // 4)
+            system = f"Time: {start}\n{_excerpt(random.Random(0), prompt_bytes * 3 // 4)}"
+            messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+            attributes["gen_ai.input.messages"] = json.dumps([_in_parts(message) for message in messages])
+        ids = trace.to_bytes(16), (number + 2).to_bytes(8), (1).to_bytes(8)
+        spans.append(otlp.span(*ids, "chat", (start, start + SECOND // 200), otlp.span_attributes(attributes)))
+        request.input_tokens += tokens
+    request.body, request.spans = otlp.request(spans), len(spans)
+    return request
