@@ -197,9 +197,13 @@ def ten_viewers(binary: str, short: bool) -> None:
             lambda _: not stop.wait(0.5), small_requests(10**7, time.time_ns(), 3600 * SECOND, 2)
         )
 
+        # A dashboard answers 200 also when a panel has failed.
+        failed_queries = partial(server.metric, "spanledger_database_errors_total")
+        failed_before = failed_queries()
+
         def view(viewer: int) -> list[float]:
             pages = (PAGES[viewer:] + PAGES[:viewer])[: 1 if short else None]
-            return [seconds(partial(read_whole, server, page)) for page in pages]
+            return [seconds(partial(server.read, page)) for page in pages]
 
         with ThreadPoolExecutor(11) as pool:
             ingest = pool.submit(send, server.port, counted(live), 1)
@@ -208,15 +212,10 @@ def ten_viewers(binary: str, short: bool) -> None:
             finally:
                 stop.set()
         print(f"  {len(times)} pages, the slowest in {max(times):.1f} s; ingest got {dict(ingest.result())}")
+        expect(failed_queries() == failed_before, "a query failed")
         expect(set(ingest.result()) <= {200}, "ingest was refused")
         expect(children(server.process.pid) == engine, "the engine died")
         server.check_totals(sent)
-
-
-def read_whole(server: Server, page: str) -> None:
-    """A dashboard answers 200 also when a panel has failed, so the database's errors are counted too."""
-    server.read(page)
-    expect(server.metric("spanledger_database_errors_total") == 0, f"a query of {page} or beside it failed")
 
 
 FAULTS = (huge_trace, growing_trace, many_projects, many_days, price_after_expiry, ten_viewers)

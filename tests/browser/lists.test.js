@@ -60,7 +60,7 @@ test("a failed tool call is found by search", async (t) => {
   await page.getByText("Permission denied").first().waitFor();
 });
 
-test("the dearest session is found, explained, and its changed prompt opened", async (t) => {
+test("the most expensive session is found, explained, and its changed prompt opened", async (t) => {
   const call = (id, time) => {
     const system = `Time: ${time}\n${"Follow the house rules for refunds. ".repeat(600)}`;
     const prompt = [message("system", system), message("user", "Audit the ledger")];
@@ -72,9 +72,9 @@ test("the dearest session is found, explained, and its changed prompt opened", a
   const page = await project.open(t, "/");
   await page.getByRole("link", { name: "Cost", exact: true }).click();
   await page.locator("th[aria-sort=descending]", { hasText: "Cost" }).waitFor();
-  const dearest = page.locator("[data-row]").first();
-  assert.match(await dearest.innerText(), /Audit the ledger[^]*% waste/);
-  await dearest.getByRole("link").click();
+  const mostExpensive = page.locator("[data-row]").first();
+  assert.match(await mostExpensive.innerText(), /Audit the ledger[^]*% waste/);
+  await mostExpensive.getByRole("link").click();
   await page.getByRole("link", { name: /^Avoidable/ }).click();
   await page.locator(".finding", { hasText: "Cache miss" }).getByRole("link").last().click();
   await page.getByRole("link", { name: "Open the changed prompt" }).click();

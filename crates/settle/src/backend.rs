@@ -9,7 +9,7 @@ use spanledger_model::{Project, Timestamp, TraceId};
 use spanledger_store::{Change, ChangeId, Leadership, LoadedSpans, Store, StoreError, Tenure};
 
 use crate::history::HistoryWork;
-use crate::pass::{Divisions, Pass};
+use crate::pass::{Divisions, Pace, Pass};
 use crate::task::Task;
 use crate::worker::{Backend, WEIGHT_PER_PASS};
 use crate::{Result, metrics};
@@ -33,13 +33,22 @@ pub(crate) struct StoreBackend {
     history: HistoryWork,
     leadership: Leadership,
     divisions: Divisions,
+    pace: Pace,
     /// What the changes in hand brought. The first pass takes it.
     fresh: BTreeMap<Project, LoadedSpans>,
 }
 
 impl StoreBackend {
     pub fn new(store: Store, ledger: Arc<Ledger>, history: HistoryWork, leadership: Leadership) -> Self {
-        Self { store, ledger, history, leadership, divisions: Divisions::default(), fresh: BTreeMap::new() }
+        Self {
+            store,
+            ledger,
+            history,
+            leadership,
+            divisions: Divisions::default(),
+            pace: Pace::default(),
+            fresh: BTreeMap::new(),
+        }
     }
 }
 
@@ -81,8 +90,9 @@ impl Backend for StoreBackend {
             loaded.spans.retain(|span| sound.contains(&span.trace_id));
         }
         let fence = Fence { store: &self.store, leadership: &self.leadership, tenure };
-        let unfinished =
-            Pass::new(&self.store, &self.ledger, &mut self.divisions).run(tasks, fresh, &fence).await?;
+        let unfinished = Pass::new(&self.store, &self.ledger, &mut self.divisions, &mut self.pace)
+            .run(tasks, fresh, &fence)
+            .await?;
         let backlog = tasks.iter().filter(|task| task.is_backlog()).count();
         metrics::TRACES.with_label_values(&["backlog"]).inc_by(backlog as u64);
         metrics::TRACES.with_label_values(&["live"]).inc_by((tasks.len() - backlog) as u64);

@@ -17,8 +17,6 @@ use crate::{Result, SettleError};
 const MAX_WEIGHT_WITH_FOLLOWERS: u64 = 2 * WEIGHT_PER_PASS;
 /// Traces that share calls cannot be settled apart, so only this stops them.
 const MAX_WEIGHT: u64 = 4 * WEIGHT_PER_PASS;
-/// For the parts of all large traces together. It keeps a pass short enough for the other traces not to notice.
-const LARGE_WEIGHT_PER_PASS: u64 = 6000;
 const LARGE_TRACES_PER_PASS: usize = 8;
 
 /// Why a trace is loaded.
@@ -157,7 +155,7 @@ impl Pass<'_> {
             let later = traces.split_off(traces.len().min(LARGE_TRACES_PER_PASS));
             self.unfinished.extend(later.into_iter().map(|wanted| Task { weight: 1, ..wanted.task }));
         }
-        let share = LARGE_WEIGHT_PER_PASS / traces.len().max(1) as u64;
+        let share = self.pace.weight / traces.len().max(1) as u64;
         for Wanted { task, starts, .. } in traces {
             let key = &task.key;
             let group = groups.entry(key.project.clone()).or_default();
@@ -178,6 +176,7 @@ impl Pass<'_> {
             wanted.retain(|part| !known.contains(part));
             let (count, needed) = within_budget(&large, &wanted, share);
             let is_cut_short = count < wanted.len();
+            self.is_paced |= is_cut_short;
             wanted.truncate(count);
             let spans = self.store.spans.chosen(key, &needed).await?;
             if spans.spans.len() < needed.len() {

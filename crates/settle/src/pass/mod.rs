@@ -7,13 +7,16 @@ mod earlier;
 mod expired;
 mod group;
 mod load;
+mod pace;
 mod scores;
 mod texts;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub(crate) use divisions::Divisions;
+pub(crate) use pace::Pace;
 use spanledger_cpu::compute;
 use spanledger_ledger::{FAMILY_LOOKBACK, Ledger};
 use spanledger_model::{Call, Project, TextSource, Timestamp};
@@ -31,6 +34,9 @@ pub(crate) struct Pass<'a> {
     store: &'a Store,
     ledger: &'a Arc<Ledger>,
     divisions: &'a mut Divisions,
+    pace: &'a mut Pace,
+    /// A large trace had more to do than the pace allowed.
+    is_paced: bool,
     /// Of the spans loaded so far.
     weight: u64,
     /// Of the oldest task. What the pass leaves for later takes that place in the queue.
@@ -51,11 +57,18 @@ fn trace_keys(groups: &Groups) -> Vec<TraceKey> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(store: &'a Store, ledger: &'a Arc<Ledger>, divisions: &'a mut Divisions) -> Self {
+    pub fn new(
+        store: &'a Store,
+        ledger: &'a Arc<Ledger>,
+        divisions: &'a mut Divisions,
+        pace: &'a mut Pace,
+    ) -> Self {
         Self {
             store,
             ledger,
             divisions,
+            pace,
+            is_paced: false,
             weight: 0,
             queued_at: Timestamp::MIN,
             has_settled_traces: false,
@@ -70,6 +83,7 @@ impl<'a> Pass<'a> {
         fresh: BTreeMap<Project, LoadedSpans>,
         fence: &Fence<'_>,
     ) -> Result<Vec<Task>> {
+        let began = Instant::now();
         self.queued_at = tasks.iter().map(|task| task.queued_at).min().unwrap_or_default();
         let neighbours = &self.store.neighbours;
         let mut groups = self.load_groups(tasks.to_vec(), Reason::Changed, fresh, &Groups::new()).await?;
@@ -98,6 +112,9 @@ impl<'a> Pass<'a> {
         };
         let groups = with_texts(&self.store.contents, groups, explain).await?;
         write(groups, fence).await?;
+        if self.is_paced {
+            self.pace.adjust(began.elapsed());
+        }
         Ok(self.unfinished)
     }
 

@@ -1,0 +1,45 @@
+//! How much of the large traces one pass takes. What a span costs depends on its texts and on the machine, so this
+//! follows how long the passes have taken.
+
+use std::time::Duration;
+
+/// Another trace waits for the rest of one pass, and then for its own.
+const TARGET: Duration = Duration::from_millis(550);
+const MIN_WEIGHT: u64 = 300;
+const MAX_WEIGHT: u64 = 6000;
+
+pub(crate) struct Pace {
+    /// For the parts of all large traces together.
+    pub(super) weight: u64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { weight: MIN_WEIGHT }
+    }
+}
+
+impl Pace {
+    /// After a pass that took all it could.
+    pub(super) fn adjust(&mut self, took: Duration) {
+        let factor = TARGET.div_duration_f64(took).min(1.5);
+        self.weight = ((self.weight as f64 * factor) as u64).clamp(MIN_WEIGHT, MAX_WEIGHT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passes_come_to_take_about_the_target() {
+        let mut pace = Pace::default();
+        for microseconds_per_span in [100, 1000, 200] {
+            let took = |pace: &Pace| Duration::from_micros(150_000 + pace.weight * microseconds_per_span);
+            for _ in 0..12 {
+                pace.adjust(took(&pace));
+            }
+            assert!(took(&pace).abs_diff(TARGET) < TARGET / 10, "{:?}", took(&pace));
+        }
+    }
+}
