@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from statistics import median
 from typing import Any
 
 import otlp
@@ -44,7 +45,7 @@ def bystander(server: Server, short: bool) -> Iterator[None]:
         finally:
             stop.set()
         working.result()
-    print(f"  another project saw each of {len(waits)} spans within {max(waits):.2f} s")
+    print(f"  another project saw each of {len(waits)} spans within {max(waits):.2f} s, median {median(waits):.2f} s")
     expect(set(statuses) == {200}, f"another project got {dict(statuses)}")
     expect(short or max(waits) < 2, "another project waited too long")
 
