@@ -54,6 +54,8 @@ pub fn start(config: &LogConfig) -> anyhow::Result<()> {
         "Warnings and errors, by the module that logged them.",
         &["level", "module"]
     )?;
+    // A sum that is absent until the first error would not be seen to rise.
+    problems.with_label_values(&["error", "spanledger"]);
     let problems = CountProblems(problems).with_filter(LevelFilter::WARN);
     tracing_subscriber::registry().with(logs.with_filter(filter)).with(problems).init();
     Ok(())

@@ -3,7 +3,7 @@
 //! A pass reads facts and replaces rows, so repeating one changes nothing. A change leaves the queue only after its rows
 //! are on disk. The worker is:
 //!
-//! - **bounded**: a pass loads a fixed weight of spans, and a large trace is settled a few parts at a time;
+//! - **bounded**: a pass loads a limited weight of spans, and a large trace is settled a few parts at a time;
 //! - **fair**: projects take turns, new traffic goes before history, and a trace that fails is set aside alone;
 //! - **fenced**: a server writes only the projects of its share, and only while its lease lasts.
 
@@ -50,8 +50,8 @@ impl Settler {
         Ok(Self { store, ledger, history })
     }
 
-    /// What a stop cuts short stays queued for the next start. The future is boxed so that it is compiled, and
-    /// optimised, in this crate.
+    /// What a stop cuts short stays queued for the next start. The future is boxed so that it is compiled in
+    /// this crate, and not in the binary.
     pub fn run(
         self,
         leadership: Leadership,

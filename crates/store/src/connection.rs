@@ -8,6 +8,7 @@ use bytes::Bytes;
 use clickhouse::query::Query;
 use clickhouse::{Client, Compression, RowOwned, RowRead};
 use clickhouse_ext_arrow::ArrowClientExt;
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, stream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
@@ -23,7 +24,7 @@ use crate::{Result, StoreError};
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 16] = [
+const SETTINGS: [(&str, &str); 17] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
@@ -44,6 +45,8 @@ const SETTINGS: [(&str, &str); 16] = [
     ("mutations_sync", "2"),
     ("allow_nondeterministic_mutations", "1"),
     ("cancel_http_readonly_queries_on_client_close", "1"),
+    // Results are small, and starting the threads takes longer than formatting them.
+    ("output_format_parallel_formatting", "0"),
     ("log_queries", "0"),
     ("compile_expressions", "0"),
 ];
@@ -136,22 +139,28 @@ impl Database {
         observed("maintenance", sql.into_query(&self.client).execute()).await
     }
 
-    pub async fn fetch_all<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Vec<Row>> {
+    pub async fn fetch_all<Row: RowOwned + RowRead + Send>(&self, sql: Sql) -> Result<Vec<Row>> {
         let (mut query, mut need) = (sql.into_query(&self.client), Need::OneShare);
         loop {
-            let Some(queue) = &self.read_queue else {
-                break within("select", STATEMENT_TIMEOUT, query.fetch_all()).await;
-            };
-            let admission = queue.admit(need).await;
-            query = within_memory(query, admission.bytes);
-            match within("select", STATEMENT_TIMEOUT, query.clone().fetch_all()).await {
-                Err(StoreError::OutOfMemory(_)) if need == Need::OneShare => need = Need::AllShares,
-                outcome => break outcome,
+            let mut admission = None;
+            if let Some(queue) = &self.read_queue {
+                query = within_memory(query, admission.insert(queue.admit(need).await).bytes);
+            }
+            let (attempt, mut rows) = (query.clone(), Vec::new());
+            let fetch = Box::pin(async {
+                rows = attempt.fetch_all().await?;
+                Ok(())
+            });
+            match select(fetch).await {
+                Err(StoreError::OutOfMemory(_)) if admission.is_some() && need == Need::OneShare => {
+                    need = Need::AllShares
+                }
+                outcome => return outcome.map(|()| rows),
             }
         }
     }
 
-    pub async fn fetch_one<Row: RowOwned + RowRead>(&self, sql: Sql) -> Result<Row> {
+    pub async fn fetch_one<Row: RowOwned + RowRead + Send>(&self, sql: Sql) -> Result<Row> {
         // Reading to the end lets the connection be used again.
         self.fetch_all(sql).await?.pop().ok_or_else(|| StoreError::Internal("a query gave no row".into()))
     }
@@ -212,6 +221,11 @@ fn within_memory(query: Query, bytes: u64) -> Query {
         .with_setting("max_memory_usage", bytes.to_string())
         .with_setting("max_bytes_before_external_group_by", (bytes / 2).to_string())
         .with_setting("max_bytes_before_external_sort", (bytes / 2).to_string())
+}
+
+/// Not generic, so that it is not compiled again for each type of row.
+async fn select(fetch: BoxFuture<'_, clickhouse::error::Result<()>>) -> Result<()> {
+    within("select", STATEMENT_TIMEOUT, fetch).await
 }
 
 async fn within<T>(

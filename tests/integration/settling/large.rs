@@ -66,6 +66,27 @@ async fn a_large_trace_comes_out_the_same_however_it_arrives_and_can_be_erased()
 }
 
 #[tokio::test]
+async fn the_tools_of_a_large_trace_are_counted_with_the_call_before_them() {
+    let (client, mut spans) = (project(), Vec::new());
+    for number in 0..120 {
+        let (id, start, model) = (number * 10 + 1, number * 1000, ["gpt-4o", "gpt-4.1"][number as usize % 2]);
+        spans.push(chat(1, id, model, 2000 + number, 10).at(start, 500));
+        let tools = 1..[8, 10][number as usize % 2];
+        spans.extend(
+            tools.map(|n| {
+                span(1, id + n).at(start + 600 + n, 1).with("gen_ai.operation.name", "execute_tool")
+            }),
+        );
+    }
+    client.send(&spans).await;
+    let usage = client.get("/api/v1/usage?group_by=model").await;
+    let rows = usage["rows"].as_array().unwrap().iter();
+    let tool_calls: Value =
+        rows.map(|row| (row["key"].as_str().unwrap(), row["totals"]["tool_calls"].clone())).collect();
+    assert_eq!(tool_calls, json!({"gpt-4o": 60 * 7, "gpt-4.1": 60 * 9}));
+}
+
+#[tokio::test]
 async fn a_call_of_a_large_trace_that_another_trace_describes_counts_once() {
     let client = project();
     client.send(&[conversation(1), vec![root(1)]].concat()).await;

@@ -21,8 +21,8 @@ pub const MAX_WHOLE_SPANS: u64 = 1000;
 pub const MAX_WHOLE_WEIGHT: u64 = 8000;
 
 const MIN_PART_SPANS: usize = 32;
-const MAX_PART_SPANS: usize = 192;
-const MAX_PART_WEIGHT: u64 = 1000;
+const MAX_PART_SPANS: usize = 384;
+const MAX_PART_WEIGHT: u64 = 2000;
 /// One span in so many begins a part.
 const CUT_RARITY: u64 = 32;
 
@@ -89,17 +89,22 @@ impl Division {
     }
 }
 
+/// Other spans are counted with the call before them, so a cut that is due waits for the next request.
 fn cut(outlines: &[SpanOutline]) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
-    let (mut first, mut weight) = (0, 0);
+    let (mut first, mut weight, mut has_request, mut is_due) = (0, 0, false, false);
     for (index, outline) in outlines.iter().enumerate() {
-        let length = index - first;
-        let is_cut = mix(u64::from_be_bytes(outline.position.span_id.0)).is_multiple_of(CUT_RARITY);
-        if (is_cut && length >= MIN_PART_SPANS) || length >= MAX_PART_SPANS || weight >= MAX_PART_WEIGHT {
+        let (length, is_request) = (index - first, outline.traits.has_any(Traits::REQUEST));
+        let is_chosen = mix(u64::from_be_bytes(outline.position.span_id.0)).is_multiple_of(CUT_RARITY);
+        is_due |= (is_chosen && length >= MIN_PART_SPANS)
+            || length >= MAX_PART_SPANS / 2
+            || weight >= MAX_PART_WEIGHT / 2;
+        if (is_due && (is_request || !has_request)) || length >= MAX_PART_SPANS || weight >= MAX_PART_WEIGHT {
             parts.push(first..index);
-            (first, weight) = (index, 0);
+            (first, weight, has_request, is_due) = (index, 0, false, false);
         }
         weight += u64::from(outline.weight);
+        has_request |= is_request;
     }
     if first < outlines.len() {
         parts.push(first..outlines.len());

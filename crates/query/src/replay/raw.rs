@@ -117,7 +117,9 @@ pub async fn span_record(
 ) -> Result<SpanRecord> {
     let record = span_records(reader, project, &[trace_id], &[span_id]).await?.pop();
     let missing = || {
-        QueryError::not_found(format!("Project `{project}` has no span `{span_id}` in trace `{trace_id}`."))
+        QueryError::not_found(format!(
+            "Project `{project}` has no span `{span_id}` in trace `{trace_id}`, or retention has removed its attributes."
+        ))
     };
     record.ok_or_else(missing)
 }
