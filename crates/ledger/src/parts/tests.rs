@@ -148,7 +148,12 @@ fn a_part_whose_digest_stays_needs_no_settling() {
 
 #[test]
 fn one_more_span_changes_few_parts() {
-    let mut spans = trace(7, 1000);
+    let (mut spans, day) = (trace(7, 1000), std::time::Duration::from_secs(86_400));
+    spans.extend(trace(8, 1000).into_iter().map(|span| Span {
+        start: span.start + day,
+        end: span.end + day,
+        ..span
+    }));
     spans.sort_by_key(Span::position);
     let (before, after) = (divide(&spans[..spans.len() - 1]), divide(&spans));
     let changed = after.parts().iter().filter(|part| !before.parts().contains(part)).count();
