@@ -19,6 +19,7 @@ mod releases;
 mod removal;
 mod replay;
 mod rollups;
+mod samples;
 mod sdk;
 mod settling;
 mod support;

@@ -32,6 +32,12 @@ fn recordings() -> Vec<Recording> {
     folders.filter(|path| path.is_dir()).map(|folder| load(&folder)).collect()
 }
 
+async fn send(client: &Client, (file, body): &(String, Vec<u8>)) {
+    let path = if file.contains(".logs.") { "/v1/logs" } else { "/v1/traces" };
+    let content_type = if file.contains(".json") { "application/json" } else { "application/x-protobuf" };
+    assert!(client.export(path, content_type, body.clone()).await.status().is_success());
+}
+
 /// Lets the ledger settle after each round, so that later requests meet what is stored already. The recordings
 /// share a project, which is many times faster, so they are checked by trace and not by session.
 async fn send_and_check(recordings: &[Recording]) {
@@ -39,11 +45,9 @@ async fn send_and_check(recordings: &[Recording]) {
     let client = project();
     for round in 0..recordings.iter().map(|recording| recording.requests.len()).max().unwrap() {
         for recording in recordings {
-            let Some((file, body)) = recording.requests.get(round) else { continue };
-            let path = if file.contains(".logs.") { "/v1/logs" } else { "/v1/traces" };
-            let content_type =
-                if file.contains(".json") { "application/json" } else { "application/x-protobuf" };
-            assert!(client.export(path, content_type, body.clone()).await.status().is_success());
+            if let Some(request) = recording.requests.get(round) {
+                send(&client, request).await;
+            }
         }
         client.settled().await;
     }
@@ -84,7 +88,9 @@ async fn check(client: &Client, Recording { name, expected, .. }: &Recording) {
         let trace = traces.iter().find(|trace| trace["trace_id"] == truth["trace_id"]).unwrap();
         let has_span = |call: &&Value| call["span_ids"].as_array().unwrap().contains(&truth["span_ids"][0]);
         check_call(name, trace["calls"].as_array().unwrap().iter().find(has_span).expect(name), truth);
-        if truth["operation"] != "embeddings" {
+        let is_outside =
+            truths("notes").iter().any(|note| note.as_str().unwrap().contains("belong to no session"));
+        if truth["operation"] != "embeddings" && !(is_outside && trace["session_id"].is_null()) {
             assert_eq!(
                 [&trace["session_id"], &trace["user_id"]],
                 [&expected["session_id"], &expected["user_id"]],
@@ -122,4 +128,108 @@ async fn every_recording_gives_its_bill_backwards_and_with_a_repeat() {
         recording.requests.push(recording.requests[0].clone());
     }
     send_and_check(&recordings).await;
+}
+
+/// What a replay shows of its sessions.
+#[derive(Debug, Default)]
+pub struct Replay {
+    pub turns: usize,
+    pub errors: usize,
+    pub prompts: Vec<String>,
+    pub replies: Vec<String>,
+    pub tool_calls: usize,
+    pub tool_results: Vec<String>,
+}
+
+impl Replay {
+    /// Of the project's sessions with this id, or else of all.
+    pub async fn of(client: &Client, session_id: Option<&str>) -> Self {
+        let mut replay = Self::default();
+        let sessions = client.get("/api/v1/sessions").await;
+        let ids = sessions["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .map(|session| session["session_id"].as_str().unwrap());
+        for id in ids.filter(|id| session_id.is_none_or(|wanted| wanted == *id)) {
+            let transcript = client.get(&format!("/api/v1/sessions/{id}/transcript")).await;
+            for entry in transcript["entries"].as_array().unwrap() {
+                replay.add(entry);
+            }
+            replay.errors += client.session(id).await["totals"]["errors"].as_u64().unwrap() as usize;
+        }
+        replay
+    }
+
+    fn add(&mut self, entry: &Value) {
+        let text = |passage: &Value| passage["text"].as_str().map(str::to_owned);
+        let part = &entry["part"];
+        match (entry["type"].as_str().unwrap(), part["role"].as_str()) {
+            ("turn", _) => self.turns += 1,
+            ("message", Some("user")) if part["is_added_by_app"] == false => {
+                self.prompts.extend(text(&part["content"]))
+            }
+            ("message", Some("assistant")) => self.replies.extend(text(&part["content"])),
+            ("message", Some("tool")) => self.tool_results.extend(text(&part["content"])),
+            ("call", _) => self
+                .replies
+                .extend(entry["reply"].as_array().unwrap().iter().filter_map(|part| text(&part["content"]))),
+            ("tool", _) => {
+                self.tool_calls += 1;
+                let tool = &entry["tool"];
+                self.tool_results.extend(text(&tool["result"]).or(tool["error"].as_str().map(str::to_owned)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Each piece of text must stand once.
+    pub fn differences_from(&self, expected: &Value) -> Vec<String> {
+        let mut differences = Vec::new();
+        for (key, count) in [("turns", self.turns), ("tool_calls", self.tool_calls), ("errors", self.errors)]
+        {
+            if expected.get(key).is_some_and(|expected| *expected != count) {
+                differences.push(format!("{count} {key}"));
+            }
+        }
+        for (key, texts) in
+            [("prompts", &self.prompts), ("replies", &self.replies), ("tool_results", &self.tool_results)]
+        {
+            for piece in expected[key].as_array().into_iter().flatten().map(|piece| piece.as_str().unwrap()) {
+                let times = texts.iter().filter(|text| text.contains(piece)).count();
+                // The same words may answer two questions, and one tool may pass on another's result.
+                let may_repeat =
+                    expected[key].as_array().unwrap().len() == 1 || expected.get("tool_calls").is_none();
+                if times == 0 || (times > 1 && !may_repeat) {
+                    differences.push(format!("`{piece}` {times} times in the {key}"));
+                }
+            }
+        }
+        differences
+    }
+}
+
+#[tokio::test]
+async fn every_recording_gives_its_replay() {
+    let recordings: Vec<_> =
+        recordings().into_iter().filter(|recording| recording.expected.get("replay").is_some()).collect();
+    let clients: Vec<Client> = recordings.iter().map(|_| project()).collect();
+    for (recording, client) in recordings.iter().zip(&clients) {
+        for request in &recording.requests {
+            send(client, request).await;
+        }
+    }
+    let mut differences = Vec::new();
+    for (Recording { name, expected, .. }, client) in recordings.iter().zip(&clients) {
+        client.settled().await;
+        let replay = Replay::of(client, expected["session_id"].as_str()).await;
+        differences.extend(
+            replay
+                .differences_from(&expected["replay"])
+                .iter()
+                .map(|difference| format!("{name}: {difference}")),
+        );
+    }
+    assert!(differences.is_empty() && recordings.len() >= 9, "{differences:#?}");
 }

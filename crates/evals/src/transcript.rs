@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 use spanledger_model::{
-    Block, BlockKind, Call, ContentHash, EventKind, Money, Role, SegmentKind, TextRef, Totals, TraceLedger,
+    Block, BlockKind, Call, ContentHash, EventKind, Excerpt, Money, Role, SegmentKind, TextRef, Totals,
+    TraceLedger,
 };
 use spanledger_store::Texts;
 use utoipa::ToSchema;
@@ -69,9 +70,14 @@ impl Transcript {
         let mut from_user = messages.filter(|message| {
             message.iter().any(|block| (block.role, block.kind) == (Role::User, BlockKind::Text))
         });
+        let has_additions = call.question_part.is_some() || !call.injected_blocks.is_empty();
+        let input = match has_additions {
+            true => excerpt_of(call.question_text(), texts),
+            false => from_user.next_back().and_then(words),
+        };
         let activity = Activity::new(Totals::of_call(call), requested_tools(call, texts), call.duration());
         Self {
-            input: from_user.next_back().and_then(words),
+            input,
             output: words(&call.reply),
             turns: turns([call], texts),
             sources: sources([call], texts),
@@ -89,7 +95,7 @@ impl Transcript {
             traces().map(|trace| trace.end.since(trace.start)).sum(),
         );
         Self {
-            input: text_of(traces().rev().find_map(|trace| trace.question), texts),
+            input: excerpt_of(traces().rev().find_map(|trace| trace.question()), texts),
             output: text_of(traces().rev().find_map(|trace| trace.answer), texts),
             turns: turns(calls(), texts),
             sources: sources(calls(), texts),
@@ -119,6 +125,11 @@ fn readable_blocks(call: &Call) -> impl Iterator<Item = &Block> {
 
 fn text_of(reference: Option<TextRef>, texts: &Texts) -> Option<String> {
     texts.get(&reference?.hash).map(ToString::to_string)
+}
+
+fn excerpt_of(excerpt: Option<Excerpt>, texts: &Texts) -> Option<String> {
+    let excerpt = excerpt?;
+    texts.get(&excerpt.text.hash).map(|text| excerpt.within(text).to_owned())
 }
 
 fn tool_use(name: &str, arguments: Option<TextRef>, texts: &Texts) -> ToolUse {

@@ -1,7 +1,4 @@
-"""Writes the built-in price list from the installed `genai-prices` package, whose data is ahead of its Rust crate's.
-
-pip install genai-prices==0.4.0 && python crates/ledger/data/export_prices.py
-"""
+"""Writes the built-in price list from the installed `genai-prices` package. Run it with `scripts/update-prices`."""
 
 import dataclasses
 import datetime

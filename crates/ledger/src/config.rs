@@ -25,7 +25,8 @@ pub struct PriceConfig {
     pub models: Vec<ModelPrice>,
 }
 
-/// US dollars per million tokens. A price that is left out defaults to `input`, and `cache_write_1h` to `cache_write`.
+/// US dollars per million tokens. A price that is left out keeps the proportion that it has in the price list.
+/// For a model that the list lacks, it defaults to `input` or `output`, and `cache_write_1h` to `cache_write`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelPrice {
@@ -40,6 +41,12 @@ pub struct ModelPrice {
     /// A write with the default lifetime, such as 5 minutes.
     pub cache_write: Option<f64>,
     pub cache_write_1h: Option<f64>,
+    pub input_audio: Option<f64>,
+    pub output_audio: Option<f64>,
+    pub input_image: Option<f64>,
+    pub output_image: Option<f64>,
+    /// US dollars per hour of audio.
+    pub audio_hour: Option<f64>,
     /// US dollars per thousand searches.
     pub web_search: Option<f64>,
     pub context_window: Option<u64>,
@@ -94,7 +101,9 @@ pub struct Mute {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("`prices.list_file` is not a genai-prices v2 list ({0}); download it again from {url}", url = genai_prices::REMOTE_DATA_URL)]
+    #[error(
+        "`prices.list_file` is not a genai-prices v2 list ({0}); download `prices/new_data/v2/data.json` from that project again"
+    )]
     PriceList(String),
     #[error(
         "a price of `{0}` in `prices.models` is out of range; give US dollars per million tokens, from 0 to 1000000"

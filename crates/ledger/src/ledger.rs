@@ -9,14 +9,14 @@ use crate::LedgerRules;
 use crate::config::{ConfigError, FindingsConfig, LedgerConfig, Mute};
 use crate::findings::unchanged_calls;
 use crate::findings::{Explainer, Explanation};
-use crate::prices::{BUILT_IN_LIST, Catalog, Pricer};
+use crate::prices::{BUILT_IN_LIST, Catalog, ModelNames, Pricer};
 use crate::segments::PromptSplitter;
 use crate::segments::keep_segments;
 use crate::stable_hash::StableHash;
 use crate::timeline::CallTimeline;
 
 /// Raise this when the same spans would give another result. History is then settled again.
-pub const LEDGER_RULES_VERSION: u32 = 1;
+pub const LEDGER_RULES_VERSION: u32 = 2;
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -116,6 +116,8 @@ impl Ledger {
 
     /// In tokens.
     pub fn context_window(&self, provider: Option<&str>, model: &str) -> Option<u64> {
-        self.catalog.resolve(provider, Some(model), None).context_window
+        self.catalog
+            .resolve(ModelNames { provider, model: Some(model), ..ModelNames::default() })
+            .context_window
     }
 }

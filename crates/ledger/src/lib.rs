@@ -1,5 +1,6 @@
 //! Pure functions from spans to calls, prices, segments, cache diagnoses and findings.
 
+mod advice;
 mod cache;
 mod calls;
 mod config;
@@ -20,13 +21,15 @@ mod timeline;
 mod tokens;
 mod wording;
 
+pub use advice::{LibraryAdvice, library_advice};
 pub use cache::cache_miss_title;
 pub use calls::find_calls;
 pub use config::{ConfigError, FindingsConfig, LedgerConfig, ModelPrice, Mute, PriceConfig, PriceTier};
 pub use findings::{ToolUsage, unused_tools};
 pub use ledger::{LEDGER_RULES_VERSION, Ledger};
-pub use notices::{NoticeText, describe_notice};
+pub use notices::{NoticeText, describe_notice, describe_notice_from};
 pub use parts::{Division, MAX_WHOLE_SPANS, MAX_WHOLE_WEIGHT, take_part};
+pub use prices::ModelNames;
 pub use rules::{LedgerRules, RulesChange};
 pub use secrets::{Secret, find_secrets};
 pub use timeline::{FAMILY_LOOKBACK, SESSION_LOOKBACK};

@@ -18,6 +18,7 @@ pub(crate) enum Family {
     Gpt(ModelVersion),
     Gemini(ModelVersion),
     DeepSeek,
+    Nova,
     /// Gemma, Qwen and Mistral.
     OpenWeights,
     #[default]
@@ -50,6 +51,8 @@ pub(crate) struct CachePolicy {
     pub(crate) minimum_tokens: u64,
     /// Only what a request marks is cached, and an entry's life counts from the start of the request.
     pub(crate) is_explicit: bool,
+    /// A prompt matches an earlier one only up to a breakpoint of that one, and not up to any shared token.
+    pub(crate) matches_at_breakpoints: bool,
     /// How long an idle entry surely lives, and how long it may.
     pub(crate) lifetime: Option<(Duration, Duration)>,
     /// The lifetime that a more expensive write buys.
@@ -86,6 +89,7 @@ impl Family {
         }
         let others = [
             ("deepseek", Self::DeepSeek),
+            ("amazon.nova", Self::Nova),
             ("gemma", Self::OpenWeights),
             ("qwen", Self::OpenWeights),
             ("stral", Self::OpenWeights),
@@ -118,15 +122,23 @@ impl Family {
         match self {
             Self::Claude(line, version) => CachePolicy {
                 is_explicit: true,
+                matches_at_breakpoints: true,
                 long_lifetime: Some(HOUR),
                 ..automatic(claude_cache_minimum(line, version), 5 * MINUTE, 5 * MINUTE)
             },
-            Self::Gpt(version) if version >= (5, 6) => {
-                CachePolicy { long_lifetime: Some(12 * HOUR), ..automatic(1024, 30 * MINUTE, HOUR) }
-            }
+            Self::Gpt(version) if version >= (5, 6) => CachePolicy {
+                matches_at_breakpoints: true,
+                long_lifetime: Some(12 * HOUR),
+                ..automatic(1024, 30 * MINUTE, HOUR)
+            },
             Self::Gpt(version) if version >= (5, 0) => automatic(1024, 10 * MINUTE, 24 * HOUR),
             Self::Gpt(_) => automatic(1024, 10 * MINUTE, HOUR),
             Self::Gemini(version) => automatic(if version < (3, 0) { 2048 } else { 4096 }, HOUR, 24 * HOUR),
+            Self::Nova => CachePolicy {
+                is_explicit: true,
+                matches_at_breakpoints: true,
+                ..automatic(1000, 5 * MINUTE, 5 * MINUTE)
+            },
             Self::DeepSeek => automatic(0, 24 * HOUR, 7 * 24 * HOUR),
             Self::OpenWeights | Self::Other => CachePolicy::default(),
         }

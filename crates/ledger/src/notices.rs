@@ -2,6 +2,8 @@
 
 use spanledger_model::{Call, Notice};
 
+use crate::library_advice;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoticeText {
     pub title: &'static str,
@@ -84,9 +86,51 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
             None,
             None,
         ),
+        Notice::StreamInterrupted => (
+            "The stream ended early",
+            "The provider had begun to answer, so it billed the call, but the token counts never came. The totals leave this call out.",
+            Some("Read each stream to its end, or record the usage when it is cancelled."),
+            None,
+        ),
+        Notice::ContentNotRead => (
+            "The prompt could not be read",
+            "The span has messages, but under a key or in a form that Spanledger doesn't know.",
+            Some("Send the messages in the form of the GenAI conventions."),
+            Some("gen_ai.input.messages, gen_ai.output.messages"),
+        ),
+        Notice::UsageNotRead => (
+            "The usage could not be read",
+            "The span has token counts, but under a key or in a form that Spanledger doesn't know. The totals leave this call out.",
+            Some("Send the counts under the names of the GenAI conventions."),
+            Some("gen_ai.usage.input_tokens, gen_ai.usage.output_tokens"),
+        ),
+        Notice::PriceUncertain => (
+            "The price may be wrong",
+            "The price list doesn't cover the host, the service tier or the kind of tokens, or the span doesn't say which it was. The call gives the reason.",
+            Some(
+                "Set `server.address` on the span, or give the model your own price in the configuration file.",
+            ),
+            Some("[[prices.models]]\nname = \"your-model\"\ninput = 1.00\noutput = 4.00"),
+        ),
+        Notice::CostDiffers => (
+            "The library reports another cost",
+            "Its figure differs from ours by more than 5%. The totals use ours, and the call shows both.",
+            Some(
+                "Compare both with the provider's invoice. If the library is right, give the model that price in the configuration file.",
+            ),
+            None,
+        ),
+        Notice::UnreadModelCall => (
+            "Spans look like model calls, but could not be read",
+            "They have a model's name, token counts or messages under keys that Spanledger doesn't know. The totals leave them out.",
+            Some("Send these attributes too, or use an instrumentation library that does."),
+            Some(
+                "gen_ai.operation.name, gen_ai.request.model, gen_ai.usage.input_tokens, gen_ai.usage.output_tokens",
+            ),
+        ),
         Notice::Unpriced => (
             "The model has no price",
-            "The totals leave out the cost of this call.",
+            "The price list lacks the model, or prices it in a unit that the span doesn't report, or it ran on a local server. The totals leave out the cost of this call.",
             Some(
                 "Give the model an alias or a price in the configuration file. Past calls are then repriced.",
             ),
@@ -94,6 +138,19 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
         ),
     };
     NoticeText { title, explanation, fix, setting }
+}
+
+/// As [`describe_notice`], with the setting of the library that wrote the spans, where it has its own.
+pub fn describe_notice_from(notice: Notice, scopes: &[String]) -> NoticeText {
+    let text = describe_notice(notice);
+    match scopes
+        .iter()
+        .find_map(|scope| library_advice(scope))
+        .filter(|_| notice == Notice::ContentNotCaptured)
+    {
+        Some(advice) => NoticeText { fix: Some(advice.for_content), setting: advice.content_setting, ..text },
+        None => text,
+    }
 }
 
 /// Adds or removes a notice. The list stays sorted, so that a second run changes nothing.

@@ -1,10 +1,8 @@
 //! What a change of prices or rules touches, so that no more history is settled again than needs to be.
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Ledger, LedgerConfig};
+use crate::{Ledger, LedgerConfig, ModelNames};
 
 /// All that decides a ledger's results, besides the spans.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,12 +16,7 @@ pub struct LedgerRules {
 pub struct RulesChange<'l> {
     before: Ledger,
     after: &'l Ledger,
-    entries_before: ListEntries,
-    entries_after: ListEntries,
 }
-
-/// A price list's entries, by model id and then by provider.
-type ListEntries = HashMap<String, Vec<(String, Value)>>;
 
 impl Ledger {
     pub fn rules(&self) -> &LedgerRules {
@@ -35,46 +28,29 @@ impl Ledger {
         if (earlier.version, &earlier.config.findings) != (self.rules.version, &self.findings) {
             return None;
         }
-        Some(RulesChange {
-            entries_before: list_entries(&earlier.price_list)?,
-            entries_after: list_entries(&self.rules.price_list)?,
-            before: Self::new(earlier.config, Some(&earlier.price_list)).ok()?,
-            after: self,
-        })
+        Some(RulesChange { before: Self::new(earlier.config, Some(&earlier.price_list)).ok()?, after: self })
     }
 }
 
 impl RulesChange<'_> {
     /// Whether calls with these names are priced or judged differently now.
-    pub fn touches(&self, provider: Option<&str>, model: Option<&str>, request_model: Option<&str>) -> bool {
-        let before = self.before.catalog.resolve(provider, model, request_model);
-        let after = self.after.catalog.resolve(provider, model, request_model);
-        before != after || before.list_entry(&self.entries_before) != after.list_entry(&self.entries_after)
+    pub fn touches(&self, names: ModelNames) -> bool {
+        self.before.catalog.resolve(names) != self.after.catalog.resolve(names)
     }
 
     /// The same, for calls of which only the resolved provider and the model are known.
     pub fn may_touch(&self, provider: Option<&str>, model: Option<&str>) -> bool {
         // The request's name decides for a model with no price, and for Bedrock's regions.
-        let request_decides =
-            provider == Some("aws") || !self.after.catalog.resolve(provider, model, None).is_priced();
-        request_decides || self.touches(provider, model, None) || self.touches(None, model, None)
+        let names = ModelNames { provider, model, ..ModelNames::default() };
+        let request_decides = provider == Some("aws") || !self.after.catalog.resolve(names).is_priced();
+        request_decides || self.touches(names) || self.touches(ModelNames { provider: None, ..names })
     }
-}
-
-fn list_entries(list: &str) -> Option<ListEntries> {
-    let providers: Vec<Value> = serde_json::from_str(list.trim_start_matches('\u{feff}')).ok()?;
-    let mut entries = ListEntries::default();
-    for provider in &providers {
-        for model in provider["models"].as_array()? {
-            let entry = (provider["id"].as_str()?.to_owned(), model.clone());
-            entries.entry(model["id"].as_str()?.to_owned()).or_default().push(entry);
-        }
-    }
-    Some(entries)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::prices::BUILT_IN_LIST;
 
@@ -87,8 +63,14 @@ mod tests {
         let before = ledger(serde_json::json!({}), None);
         let touched = |after: &Ledger| {
             let change = after.change_since(before.rules().clone()).unwrap();
-            ["gpt-4o-2024-11-20", "claude-2", "own-model"]
-                .map(|model| change.touches(None, Some(model), None))
+            ["gpt-4o-2024-11-20", "claude-2", "own-model"].map(|model| {
+                change.touches(ModelNames {
+                    provider: None,
+                    model: Some(model),
+                    request_model: None,
+                    endpoint: None,
+                })
+            })
         };
         let configured = serde_json::json!({"prices": {"models": [{"name": "gpt-4o", "input": 1.0}]}});
         assert_eq!(touched(&ledger(configured, None)), [true, false, false]);

@@ -8,12 +8,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use spanledger_model::{
-    Block, Call, CallRef, CostSource, Money, SegmentKind, SegmentPart, TraceId, TraceLedger,
-};
+use spanledger_model::{Block, Call, CallRef, Money, SegmentPart, TraceId, TraceLedger};
 
 use crate::prices::{Bill, Charge, InputBuckets, Model, Pricer, answer_usage, input_buckets};
-use crate::segments::{COMPACTION_PASS, Gap};
+use crate::segments::{Gap, is_side_pass};
 use crate::stable_hash::StableHash;
 
 /// How many calls of its session a call is compared with.
@@ -117,13 +115,18 @@ impl TimelineEntry<'_> {
         input_buckets(answer_usage(self.call))
     }
 
+    pub(crate) fn has_long_writes(&self) -> bool {
+        let inferred = self.charge.and_then(|charge| charge.inferred_long_writes);
+        self.call.facts.billing.long_cache_write_tokens.or(inferred) > Some(0)
+    }
+
     pub(crate) fn input(&self) -> u64 {
         answer_usage(self.call).input_tokens.unwrap_or(0)
     }
 
     /// `None` unless the rates are known: the parts of a reported cost are too rough to call any of them waste.
     pub(crate) fn bill(&self) -> Option<&Bill> {
-        self.charge.as_ref().filter(|charge| charge.source != CostSource::Reported).map(|charge| &charge.bill)
+        self.charge.as_ref().filter(|charge| charge.has_rates).map(|charge| &charge.bill)
     }
 
     pub(crate) fn cost_of(&self, tokens: Range<u64>) -> Option<Money> {
@@ -197,9 +200,7 @@ fn block_sizes(call: &Call) -> (Vec<Option<u64>>, u64) {
             Some(4 + u128::from(text.tokens) * u128::from(bytes) / u128::from(text.bytes.max(1)))
         };
         let total: u128 = segment.parts.iter().filter_map(weigh).sum();
-        let is_other_pass =
-            segment.kind == SegmentKind::Unattributed && segment.label.as_deref() == Some(COMPACTION_PASS);
-        if total == 0 && !is_other_pass {
+        if total == 0 && !is_side_pass(segment) {
             hidden_tokens += segment.tokens;
         }
         let (mut weight_so_far, mut given) = (0, 0);

@@ -43,6 +43,8 @@ pub struct CacheDiagnosis {
     pub compared_with: Option<CallRef>,
     pub lost_tokens: Option<u64>,
     pub lost: Option<Money>,
+    /// The first of the lost tokens, which stand before the change and so are not explained by it.
+    pub unexplained_tokens: Option<u64>,
     pub change: Option<PrefixChange>,
     /// What happened, in a sentence. `None` where the outcome says it all.
     pub explanation: Option<String>,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Block, CacheDiagnosis, Context, ModelFacts, Money, Position, Segment, SpanId, Timestamp, TraceId, Usage,
-    is_default,
+    Block, BlockKind, CacheDiagnosis, Context, Excerpt, ModelFacts, Money, Position, Role, Segment,
+    SegmentPart, SpanId, Timestamp, TraceId, Usage, is_default,
 };
 
 named_enum! {
@@ -14,7 +14,8 @@ named_enum! {
         PriceList,
         /// A price from the configuration file.
         Configured,
-        /// The cost that the instrumentation reported. It is used when the model has no known price.
+        /// The cost that the emitter reported. It is used when the emitter is the biller, when its token counts are
+        /// partial, and when the model has no known price.
         Reported,
     }
 }
@@ -35,6 +36,13 @@ named_enum! {
         ReportedTwice,
         ContextChangedByProvider,
         Unpriced,
+        StreamInterrupted,
+        ContentNotRead,
+        UsageNotRead,
+        PriceUncertain,
+        CostDiffers,
+        /// It applies to a trace, since there is no call to carry it.
+        UnreadModelCall,
     }
 }
 
@@ -85,6 +93,21 @@ pub struct Call {
     /// `None` when unpriced.
     pub cost: Option<Money>,
     pub cost_source: Option<CostSource>,
+    /// Where the cost came from, in a sentence.
+    pub price_basis: Option<String>,
+    /// Why the cost may be wrong, a sentence for each reason.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub price_doubts: Vec<String>,
+    /// What the usage costs at our prices, where the emitter's figure was used instead.
+    pub computed_cost: Option<Money>,
+    /// The keys that may hold the usage or the messages that are missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_keys: Vec<String>,
+    /// See [`Call::question`]. `None` is the whole of the user's last text.
+    pub question_part: Option<SegmentPart>,
+    /// The other blocks of the question's message that hold nothing of the user's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub injected_blocks: Vec<u32>,
     /// The part of the cost that is no segment's: output tokens and fees.
     pub output_cost: Option<Money>,
     /// Hashes of what calls from one prompt template share, such as the masked system prompt and the set of tools.
@@ -103,8 +126,23 @@ impl Call {
     /// How far back a prompt is looked for in other sessions. Hardly any provider keeps one for longer.
     pub const FAMILY_HORIZON: Duration = Duration::from_secs(24 * 3600);
 
+    /// How far apart the clocks of two reporters of one call may be.
+    pub const MAX_CLOCK_SKEW: Duration = Duration::from_secs(15 * 60);
+
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    /// Where in the prompt the user's question stands, without what was retrieved or injected around it.
+    pub fn question(&self) -> Option<SegmentPart> {
+        let is_said =
+            |block: &Block| block.role == Role::User && block.kind == BlockKind::Text && block.text.bytes > 0;
+        let last = || Some(SegmentPart { block: self.prompt.iter().rposition(is_said)? as u32, bytes: None });
+        self.question_part.filter(|part| (part.block as usize) < self.prompt.len()).or_else(last)
+    }
+
+    pub fn question_text(&self) -> Option<Excerpt> {
+        self.question().map(|part| Excerpt { text: self.prompt[part.block as usize].text, bytes: part.bytes })
     }
 
     pub fn position(&self) -> Position {

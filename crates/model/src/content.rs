@@ -40,6 +40,27 @@ pub struct TextRef {
     pub tokens: u32,
 }
 
+/// A stored text, or a stretch of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: TextRef,
+    /// `None` is the whole text.
+    pub bytes: Option<(u32, u32)>,
+}
+
+impl Excerpt {
+    pub fn range(self) -> std::ops::Range<usize> {
+        let (start, end) = self.bytes.unwrap_or((0, self.text.bytes));
+        start as usize..end as usize
+    }
+
+    /// As much of it as `source` holds, which may be only the beginning of the text.
+    pub fn within(self, source: &str) -> &str {
+        let range = self.range();
+        &source[source.floor_char_boundary(range.start)..source.floor_char_boundary(range.end)]
+    }
+}
+
 /// Gives pure code the texts behind hashes. A text may be gone: erased, expired or never kept.
 pub trait TextSource {
     fn text(&self, hash: ContentHash) -> Option<Arc<str>>;

@@ -3,6 +3,10 @@ use serde::{Deserialize, Serialize};
 use crate::names::named_enum;
 use crate::{Money, SpanId, Timestamp, TraceId};
 
+/// A tenth of a cent, and a dollar.
+const MINOR_PER_SESSION: Money = Money(1_000_000);
+const MINOR_IN_TOTAL: Money = Money(1_000_000_000);
+
 named_enum! {
     pub enum FindingKind {
         #[default]
@@ -45,6 +49,22 @@ pub struct Finding {
     pub is_guess: bool,
     /// The evidence.
     pub span_ids: Vec<SpanId>,
+}
+
+impl FindingKind {
+    /// Whether it does no harm besides its cost, and that is too little to be worth a reader's time.
+    pub fn is_minor(self, wasted: Option<Money>, sessions: u64) -> bool {
+        let only_costs_money = matches!(
+            self,
+            Self::RepeatedToolCall
+                | Self::OversizedToolResult
+                | Self::UnusedTools
+                | Self::UnusedRetrieval
+                | Self::CacheMiss
+        );
+        let limit = (MINOR_PER_SESSION.0.saturating_mul(sessions as i64)).min(MINOR_IN_TOTAL.0);
+        only_costs_money && wasted.is_some_and(|wasted| wasted.0 < limit)
+    }
 }
 
 impl Finding {

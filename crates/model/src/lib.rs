@@ -12,6 +12,7 @@ mod event;
 pub mod filter;
 mod finding;
 mod ids;
+mod library;
 mod money;
 mod names;
 mod outline;
@@ -26,12 +27,13 @@ mod usage;
 pub use batch::{Batch, Record, TextSet};
 pub use cache::{CacheDiagnosis, CacheOutcome, Culprit, PrefixChange};
 pub use call::{Call, CallRef, CostSource, Notice};
-pub use content::{Block, BlockKind, ContentHash, Role, TextRef, TextSource};
+pub use content::{Block, BlockKind, ContentHash, Excerpt, Role, TextRef, TextSource};
 pub use dataset::{Case, Grade, Trial};
 pub use event::{Event, EventKind};
 pub use filter::{Filter, FilterError};
 pub use finding::{Finding, FindingKind};
 pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
+pub use library::{LibraryReport, Signal};
 pub use money::Money;
 pub use outline::{Position, SpanOutline, TracePart, Traits};
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
@@ -39,11 +41,11 @@ pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, TargetKind};
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
     Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore,
-    Span, SpanKind, ToolFacts,
+    Span, SpanKind, ToolFacts, Unread,
 };
 pub use time::Timestamp;
-pub use trace::{Trace, TraceLedger};
-pub use usage::{Billing, Totals, Usage};
+pub use trace::{Trace, TraceLabels, TraceLedger};
+pub use usage::{BilledPass, Billing, Modality, ModalityUsage, Totals, Usage};
 
 /// Keeps absent values out of stored rows.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

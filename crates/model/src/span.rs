@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Billing, Block, ContentHash, Position, SegmentLabel, SpanId, TextRef, Timestamp, TraceId, Usage,
-    is_default,
+    Billing, Block, ContentHash, Position, SegmentLabel, SpanId, TargetKind, TextRef, Timestamp, TraceId,
+    Usage, is_default,
 };
 
 named_enum! {
@@ -95,6 +95,11 @@ pub struct Span {
     pub segment_labels: Vec<SegmentLabel>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scores: Vec<ReportedScore>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// The app's name for the whole trace.
+    pub trace_name: Option<String>,
+    pub unread: Option<Box<Unread>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped_attributes: u32,
     /// On a log record that holds one message of several: its place among those with the same time.
@@ -123,6 +128,21 @@ impl Span {
         let documents = self.documents.iter().filter_map(|document| document.text);
         let labels = self.segment_labels.iter().filter_map(|label| label.text);
         blocks.chain(self.input).chain(self.output).chain(documents).chain(labels).map(|text| text.hash)
+    }
+}
+
+/// The keys of attributes that look like parts of a model call, and that no dialect could read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Unread {
+    pub model: Vec<String>,
+    pub usage: Vec<String>,
+    pub messages: Vec<String>,
+}
+
+impl Unread {
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.model.iter().chain(&self.usage).chain(&self.messages)
     }
 }
 
@@ -156,6 +176,8 @@ pub struct Failure {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelFacts {
     pub provider: Option<String>,
+    /// Where the request went: a host, with its port and path where they are known.
+    pub endpoint: Option<String>,
     pub request_model: Option<String>,
     pub response_model: Option<String>,
     pub response_id: Option<String>,
@@ -233,6 +255,8 @@ pub struct ReportedScore {
     pub explanation: Option<String>,
     /// Who gave it, where the app says so: `user` for an end user's feedback.
     pub source: Option<String>,
+    /// `None` is the span that carries it.
+    pub target: Option<TargetKind>,
     /// The response that it judges, where it names one.
     pub response_id: Option<String>,
 }

@@ -1,9 +1,11 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Context, Event, EventKind, Finding, Position, TextRef, Timestamp, Totals, TraceId, TracePart,
+    Call, Context, Event, EventKind, Excerpt, Finding, LibraryReport, Position, Signal, TextRef, Timestamp,
+    Totals, TraceId, TracePart, is_default,
 };
 
 const QUIET_WITH_ROOT: Duration = Duration::from_secs(10);
@@ -28,17 +30,60 @@ pub struct Trace {
     pub name: String,
     pub has_root: bool,
     pub context: Context,
-    /// The latest user message of its first call, else the root's input.
+    /// The text that holds the question of its first call, else the root's input. See [`Trace::question`].
     pub question: Option<TextRef>,
+    pub question_bytes: Option<(u32, u32)>,
     /// The last reply in words, else the root's output.
     pub answer: Option<TextRef>,
     pub totals: Totals,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: TraceLabels,
+    /// In order of name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub libraries: Vec<LibraryReport>,
     /// The traces that hold other spans of the same calls. They are always settled together.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub linked_traces: Vec<TraceId>,
 }
 
+/// What an app says about a trace, under one name whichever library sent it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TraceLabels {
+    pub tags: BTreeSet<String>,
+    /// The ids of the retrieved documents.
+    pub documents: BTreeSet<String>,
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl TraceLabels {
+    /// Of the tags, and of the documents.
+    pub const MAX_VALUES: usize = 256;
+    /// This is a limit of the facets. A filter finds any metadata.
+    pub const MAX_METADATA_KEYS: usize = 16;
+
+    pub fn extend(&mut self, other: Self) {
+        for (own, theirs) in [(&mut self.tags, other.tags), (&mut self.documents, other.documents)] {
+            own.extend(theirs.into_iter().take(Self::MAX_VALUES.saturating_sub(own.len())));
+        }
+        for (key, value) in other.metadata {
+            if self.metadata.len() < Self::MAX_METADATA_KEYS {
+                self.metadata.entry(key).or_insert(value);
+            }
+        }
+    }
+}
+
 impl Trace {
+    /// What the user asked, without what was retrieved or injected around it.
+    pub fn question(&self) -> Option<Excerpt> {
+        self.question.map(|text| Excerpt { text, bytes: self.question_bytes })
+    }
+
+    pub fn has_unread_calls(&self) -> bool {
+        self.libraries.iter().any(|library| library.gave(Signal::UnreadCall))
+    }
+
     /// A trace with no session id is a session of its own.
     pub fn session_key(&self) -> String {
         self.context.session_id.clone().unwrap_or_else(|| self.trace_id.to_string())

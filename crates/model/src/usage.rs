@@ -5,7 +5,8 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Money};
+use crate::names::named_enum;
+use crate::{Call, Money, is_default};
 
 /// Input includes cache reads and writes, and output includes reasoning. `None` is unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,10 +51,63 @@ pub struct Billing {
     pub web_searches: Option<u64>,
     /// The part of the usage that the provider spent on compacting the context before it answered.
     pub compaction: Option<Usage>,
+    /// The other passes that the provider billed within the call, such as an advisor's. The usage includes them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_passes: Vec<BilledPass>,
+    /// The parts of the usage that are not text, in order of modality.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modalities: Vec<ModalityUsage>,
+    /// For models that are billed by the length of their audio.
+    pub audio_seconds: Option<f64>,
     /// Tokens in the reported total that no other count accounts for.
     pub unexplained_tokens: Option<u64>,
     /// The cost according to the emitter.
     pub reported_cost: Option<Money>,
+    /// `reported_cost` comes from whoever sends the invoice.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost_is_billed: bool,
+    /// The usage is known to leave out some of what was billed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts_are_partial: bool,
+    /// The usage may include that of the earlier calls of its tool loop.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_be_cumulative: bool,
+}
+
+impl Billing {
+    /// The usage of each pass besides the one that wrote the answer.
+    pub fn side_passes(&self) -> impl Iterator<Item = Usage> {
+        self.compaction.into_iter().chain(self.other_passes.iter().map(|pass| pass.usage))
+    }
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BilledPass {
+    /// `None` is the call's own model.
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub long_cache_write_tokens: u64,
+}
+
+named_enum! {
+    pub enum Modality {
+        #[default]
+        Audio,
+        Image,
+        Video,
+    }
+}
+
+/// Input includes cache reads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModalityUsage {
+    pub modality: Modality,
+    pub input_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub output_tokens: u64,
 }
 
 /// Sums of the known values. `unpriced_calls` and `calls_without_usage` say what is missing from them.

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
-use spanledger_model::{Block, BlockKind, Call, CallRef, Money, Project, SegmentKind, Totals, TraceLedger};
+use spanledger_model::{
+    Block, BlockKind, Call, CallRef, Excerpt, Money, Project, Role, SegmentKind, Totals, TraceLedger,
+};
 use spanledger_store::Prompts;
 
 use crate::{QueryError, Reader, Result, wire};
@@ -63,28 +65,45 @@ pub async fn transcript(
     let before = first.min(PAGE);
     let calls = reader.store.ledgers.calls(project, &all[first - before..end]).await?;
     let mut seen = HashSet::new();
-    let mut news: Vec<(&Call, Vec<&Block>)> = Vec::new();
+    let mut news: Vec<(&Call, Vec<(&Block, Excerpt)>)> = Vec::new();
     for call in &calls {
+        let question = call.question().filter(|_| !call.is_embedding);
+        let was_answered = |block: &Block| {
+            block.role == Role::Assistant && seen.contains(&(block.text.hash, &block.call_id))
+        };
+        let last_answer = call.prompt.iter().rposition(was_answered);
         let mut blocks = Vec::new();
-        for block in call.prompt.iter().filter(|block| block.kind != BlockKind::ToolDefinition) {
-            if seen.insert((block.text.hash, &block.call_id)) {
-                blocks.push(block);
+        for (index, block) in
+            call.prompt.iter().enumerate().filter(|(_, block)| block.kind != BlockKind::ToolDefinition)
+        {
+            // An app may keep an earlier question in another form than it first had.
+            let is_old = block.role == Role::User && Some(index) < last_answer;
+            let is_injected = call.injected_blocks.contains(&(index as u32))
+                && question.is_some_and(|part| part.block as usize != index);
+            if seen.insert((block.text.hash, &block.call_id)) && !is_old && !is_injected {
+                let bytes = question.filter(|part| part.block as usize == index).and_then(|part| part.bytes);
+                blocks.push((block, Excerpt { text: block.text, bytes }));
             }
         }
         for block in &call.reply {
             seen.insert((block.text.hash, &block.call_id));
-            blocks.push(block);
+            blocks.push((block, Excerpt { text: block.text, bytes: None }));
         }
         news.push((call, blocks));
     }
     let news = news.get(before..).unwrap_or_default();
-    let hashes: Vec<_> = news.iter().flat_map(|(_, blocks)| blocks).map(|block| block.text.hash).collect();
+    let hashes: Vec<_> =
+        news.iter().flat_map(|(_, blocks)| blocks).map(|(block, _)| block.text.hash).collect();
     let texts = reader.store.contents.texts(project, hashes).await?;
-    let message = |block: &&Block| {
-        let text = texts.get(&block.text.hash).filter(|_| block.kind != BlockKind::Media);
+    let message = |(block, excerpt): &(&Block, Excerpt)| {
+        let text = texts
+            .get(&block.text.hash)
+            .filter(|_| block.kind != BlockKind::Media)
+            .map(|text| excerpt.within(text));
         json!({"role": block.role, "kind": block.kind, "name": block.name, "text": text})
     };
-    let entry = |(number, (call, blocks)): (usize, &(&Call, Vec<&Block>))| {
+    type NewMessages<'a> = (&'a Call, Vec<(&'a Block, Excerpt)>);
+    let entry = |(number, (call, blocks)): (usize, &NewMessages)| {
         json!({
             "call": number, "trace_id": call.trace_id, "model": call.model, "agent": call.context.agent,
             "status": wire::Status::of(call.failed), "usage": wire::Usage::from(call.usage), "cost_usd": call.cost,

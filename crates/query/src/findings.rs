@@ -45,6 +45,8 @@ pub struct FindingGroup {
     /// At the pace of this period. Null where less than a day of it has been recorded.
     pub wasted_usd_per_week: Option<Money>,
     pub is_guess: bool,
+    /// It costs too little to be worth a reader's time. Pages fold such findings away.
+    pub is_minor: bool,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     /// The most expensive one. Unused tools have none.
@@ -151,6 +153,7 @@ fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Du
         wasted_usd: wasted,
         wasted_usd_per_week,
         is_guess: finding.is_guess,
+        is_minor: finding.kind.is_minor(wasted, group.sessions),
         first_seen: group.seen.first,
         last_seen: group.seen.last,
     }

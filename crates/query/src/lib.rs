@@ -7,6 +7,7 @@ pub mod dashboards;
 pub mod digest;
 mod error;
 pub mod findings;
+pub mod libraries;
 pub mod lists;
 pub mod notices;
 mod projects;

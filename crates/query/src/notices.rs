@@ -1,11 +1,12 @@
 //! What keeps the ledger from being whole: models with no price, and gaps in the telemetry. Each comes with its fix.
 
 use serde::Serialize;
-use spanledger_ledger::describe_notice;
-use spanledger_model::{Filter, Notice, Timestamp};
+use spanledger_ledger::describe_notice_from;
+use spanledger_model::{Filter, Notice, Signal, Timestamp};
 use spanledger_store::{NoticeCount, Selection};
 use utoipa::ToSchema;
 
+use crate::libraries::{self, Library};
 use crate::{Reader, Result};
 
 /// Each list has the commonest first.
@@ -13,6 +14,8 @@ use crate::{Reader, Result};
 pub struct Notices {
     pub unpriced_models: Vec<UnpricedModel>,
     pub instrumentation: Vec<InstrumentationNotice>,
+    /// The libraries with spans that look like model calls and could not be read. Only those traces are counted.
+    pub unread_libraries: Vec<Library>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -41,6 +44,8 @@ pub struct UnpricedModel {
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct InstrumentationNotice {
     pub notice: Notice,
+    /// The notices about a price are listed for each model.
+    pub model: Option<String>,
     pub title: &'static str,
     pub explanation: &'static str,
     pub fix: &'static str,
@@ -51,20 +56,39 @@ pub struct InstrumentationNotice {
 
 pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Notices> {
     let mut notices = Notices::default();
-    for count in reader.store.measures.notice_counts(selection).await? {
+    let measures = &reader.store.measures;
+    let (counts, unread) = tokio::try_join!(
+        measures.notice_counts(selection),
+        measures.library_counts(selection, Some(Signal::UnreadCall))
+    )?;
+    for count in unread {
+        let library = libraries::describe(count, &selection.filter, true);
+        notices
+            .unread_libraries
+            .push(Library { q: format!("{} notice:{}", library.q, Notice::UnreadModelCall), ..library });
+    }
+    let mut without_prompts = Vec::new();
+    if counts.iter().any(|count| count.notice == Notice::ContentNotCaptured) {
+        let lacks_prompts =
+            |library: &Library| library.traces_with(Signal::Prompts) < library.traces_with(Signal::Calls);
+        let all = libraries::list_libraries(reader, selection).await?.items;
+        without_prompts.extend(all.into_iter().filter(lacks_prompts).map(|library| library.name).take(1));
+    }
+    for count in counts {
         let NoticeCount { notice, model, calls, tokens, services, last_seen } = count;
         let mut terms = format!("notice:{notice}");
-        if notice == Notice::Unpriced {
+        if notice == Notice::Unpriced || model.is_some() {
             terms = format!("{terms} {}", Filter::term("model", model.as_deref().unwrap_or_default()));
         }
         let affected = Affected { calls, tokens, services, last_seen, q: selection.filter.and(&terms) };
-        let text = describe_notice(notice);
+        let text = describe_notice_from(notice, &without_prompts);
         if notice == Notice::Unpriced {
             notices.unpriced_models.push(unpriced(model, affected));
         } else if let Some(fix) = text.fix {
             let (title, explanation, setting) = (text.title, text.explanation, text.setting);
             notices.instrumentation.push(InstrumentationNotice {
                 notice,
+                model,
                 title,
                 explanation,
                 fix,

@@ -10,6 +10,10 @@ pub struct TraceDetail {
     trace_id: TraceId,
     session_id: Option<String>,
     user_id: Option<String>,
+    name: String,
+    tags: Vec<String>,
+    /// What could not be read, apart from the notices on its calls.
+    notices: Vec<wire::UnreadCalls>,
     totals: wire::Totals,
     spans: Vec<wire::Span>,
     calls: Vec<wire::Call>,
@@ -29,6 +33,9 @@ pub async fn trace_detail(reader: &Reader, project: &Project, trace_id: TraceId)
     })?;
     Ok(TraceDetail {
         trace_id,
+        notices: wire::UnreadCalls::of(&ledger.trace).collect(),
+        name: ledger.trace.name,
+        tags: ledger.trace.labels.tags.into_iter().collect(),
         session_id: ledger.trace.context.session_id,
         user_id: ledger.trace.context.user_id,
         totals: ledger.trace.totals.into(),

@@ -156,6 +156,14 @@ pub struct Call {
     pub cache_hit_rate: Option<f64>,
     pub cost_usd: Option<Money>,
     pub cost_source: Option<CostSource>,
+    /// Where the cost came from, in a sentence.
+    pub price_basis: Option<String>,
+    /// Why the cost may be wrong.
+    pub price_doubts: Vec<String>,
+    /// What the usage costs at our prices, where `cost_usd` is the emitter's figure.
+    pub computed_cost_usd: Option<Money>,
+    /// The attributes that may hold the usage or the messages that could not be read.
+    pub unread_keys: Vec<String>,
     /// Output tokens and fees. With the segments' costs, it adds up to `cost_usd`.
     pub output_cost_usd: Option<Money>,
     /// The cost according to the emitter.
@@ -187,6 +195,10 @@ impl From<&model::Call> for Call {
             cache_hit_rate: call.usage.cache_hit_rate(),
             cost_usd: call.cost,
             cost_source: call.cost_source,
+            price_basis: call.price_basis.clone(),
+            price_doubts: call.price_doubts.clone(),
+            computed_cost_usd: call.computed_cost,
+            unread_keys: call.unread_keys.clone(),
             output_cost_usd: call.output_cost,
             reported_cost_usd: call.facts.billing.reported_cost,
             avoidable_usd: call.avoidable,
@@ -318,6 +330,8 @@ pub struct Finding {
     pub wasted_usd: Option<Money>,
     /// A guess stays out of `avoidable_usd`.
     pub is_guess: bool,
+    /// It costs too little to be worth a reader's time. Pages fold such findings away.
+    pub is_minor: bool,
     pub span_ids: Vec<SpanId>,
 }
 
@@ -330,7 +344,29 @@ impl From<&model::Finding> for Finding {
             fix: finding.fix.clone(),
             wasted_usd: finding.wasted,
             is_guess: finding.is_guess,
+            is_minor: finding.kind.is_minor(finding.wasted, 1),
             span_ids: finding.span_ids.clone(),
         }
+    }
+}
+
+/// A library's spans that look like model calls, and could not be read.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct UnreadCalls {
+    pub notice: Notice,
+    pub library: String,
+    pub keys: Vec<String>,
+    /// The first of them.
+    pub span_id: Option<SpanId>,
+}
+
+impl UnreadCalls {
+    pub fn of(trace: &model::Trace) -> impl Iterator<Item = Self> {
+        trace.libraries.iter().filter(|library| library.gave(model::Signal::UnreadCall)).map(|library| Self {
+            notice: Notice::UnreadModelCall,
+            library: library.name.clone(),
+            keys: library.unread_keys.iter().cloned().collect(),
+            span_id: library.unread_span,
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spanledger_cpu::compute;
-use spanledger_ledger::{Ledger, LedgerRules, RulesChange};
+use spanledger_ledger::{Ledger, LedgerRules, ModelNames, RulesChange};
 use spanledger_model::{Batch, Project, Record, Timestamp};
 use spanledger_store::{Change, PriceNames, Resettling, Rework, Share, SpanCursor, Store, TimeRange};
 
@@ -170,7 +170,10 @@ fn is_touched(change: Option<&RulesChange>, names: &PriceNames) -> bool {
     let (provider, model) = (names.provider.as_deref(), names.model.as_deref());
     match change {
         None => true,
-        Some(change) if names.is_complete => change.touches(provider, model, names.request_model.as_deref()),
+        Some(change) if names.is_complete => {
+            let (request_model, endpoint) = (names.request_model.as_deref(), names.endpoint.as_deref());
+            change.touches(ModelNames { provider, endpoint, model, request_model })
+        }
         Some(change) => model.is_some() && change.may_touch(provider, model),
     }
 }

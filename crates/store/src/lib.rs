@@ -61,8 +61,8 @@ pub use lists::{
     Summary, ValueSource,
 };
 pub use measure::{
-    Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, Measure, MeasureQuery, Measured,
-    MeasuredGroup, Measures, NoticeCount, Source, Unit, UsageKey, UsageReport, Version,
+    Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, LibraryCount, Measure, MeasureQuery,
+    Measured, MeasuredGroup, Measures, NoticeCount, Source, Unit, UsageKey, UsageReport, Version,
 };
 pub use removal::{ErasureTarget, Removal, Retention};
 pub use spans::{LoadedSpans, SpanCursor, Spans, StaleSpans, TraceSize};

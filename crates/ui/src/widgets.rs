@@ -207,6 +207,12 @@ pub fn text_area(name: &'static str, rows: u32, content: &str) -> AnyView {
     view! { <textarea name=name rows=rows inner_html=escaped></textarea> }.into_any()
 }
 
+pub fn minor_findings(count: usize, body: AnyView) -> AnyView {
+    let findings = format::plural(count as u64, "minor finding", "minor findings");
+    let label = format!("{findings}, under a tenth of a cent for each session");
+    view! { <details class="fold minor"><summary class="muted">{label}</summary>{body}</details> }.into_any()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -103,7 +103,7 @@ async fn a_session_is_filtered_and_added_up_whole() {
     assert_eq!(row["totals"], client.session("s1").await["totals"]);
     assert_eq!(
         [&row["question"], &row["answer"], &row["user_id"]],
-        ["What is the Refund Policy?", "I may not open it.", "ada"]
+        ["What is the Refund Policy?", "Thirty days.", "ada"]
     );
     assert_eq!(row["traces"], 2);
 }

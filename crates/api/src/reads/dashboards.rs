@@ -7,6 +7,7 @@ use spanledger_model::FindingKind;
 use spanledger_query::SelectionParams;
 use spanledger_query::dashboards::{Dashboard, DashboardSummary, list, render};
 use spanledger_query::findings::{self, FindingGroups};
+use spanledger_query::libraries::{Libraries, list_libraries};
 use spanledger_query::notices::{Notices, list_notices};
 use spanledger_query::usage::{UsageParameters, UsageReport, usage_report};
 use utoipa::{IntoParams, ToSchema};
@@ -22,6 +23,7 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(usage))
         .routes(routes!(findings))
         .routes(routes!(notices))
+        .routes(routes!(libraries))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -79,4 +81,13 @@ async fn findings(
 #[utoipa::path(get, path = "/api/v1/notices", params(SelectionParams), responses((status = OK, body = Notices)))]
 async fn notices(State(state): State<AppState>, Selected(selection): Selected) -> ApiResult<Json<Notices>> {
     Ok(Json(list_notices(&state.reader, &selection).await?))
+}
+
+/// The instrumentation libraries seen, with what each gave and the setting that gives more.
+#[utoipa::path(get, path = "/api/v1/libraries", params(SelectionParams), responses((status = OK, body = Libraries)))]
+async fn libraries(
+    State(state): State<AppState>,
+    Selected(selection): Selected,
+) -> ApiResult<Json<Libraries>> {
+    Ok(Json(list_libraries(&state.reader, &selection).await?))
 }

@@ -2,12 +2,18 @@
 
 use spanledger_model::{Context, RawSource, SpanKind};
 
+use super::labels::is_label_value;
 use super::reading::{Reading, fill};
-use super::shared::{AttributeIndex, Counts, Json, label, snake_case};
+use super::shared::{AttributeIndex, Counts, Json, json_text, label, snake_case};
 
 const STATUS_OK: i32 = 1;
 const STATUS_ERROR: i32 = 2;
 const SERVER_SPAN: i32 = 2;
+const MAX_TAGS: usize = 64;
+/// LangChain tags each step with its place in the chain.
+const FRAMEWORK_TAGS: [&str; 6] =
+    ["seq:step:", "graph:step:", "map:key:", "langsmith:", "retry:attempt:", "branch:"];
+
 const SESSION_KEYS: &[&str] = &["session.id", "session_id", "sessionId"];
 const USER_KEYS: &[&str] = &["user.id", "enduser.id", "user_id", "userId", "enduser.pseudo.id"];
 const ENVIRONMENT_KEYS: &[&str] = &["deployment.environment.name", "deployment.environment"];
@@ -82,19 +88,15 @@ pub(super) fn read_identity(reading: &mut Reading) {
     reading.facts.resend_count =
         resends.and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0);
     reading.read_metadata("metadata.");
-    for (key, value) in
-        reading.attributes.str("metadata").and_then(Json::container).into_iter().flat_map(Json::members)
-    {
-        if !value.is_array() && !value.is_object() {
-            let text = value.string().unwrap_or(value.raw().into());
-            reading.span.attributes.push((format!("metadata.{key}"), text.to_string()));
-            reading.metadata.push((key, text));
-        }
-    }
+    reading.read_metadata_object("metadata");
 }
 
 /// Runs after the dialects, with the metadata that they gathered.
 pub(super) fn read_the_rest(reading: &mut Reading) {
+    for (key, value) in reading.metadata.iter().filter(|(_, value)| is_label_value(value)) {
+        reading.span.attributes.push((format!("metadata.{key}"), value.to_string()));
+    }
+    read_tags(reading);
     let metadata: Vec<(String, &str)> =
         reading.metadata.iter().map(|(key, value)| (snake_case(key), &**value)).collect();
     let named = |names: &[&str]| {
@@ -117,6 +119,23 @@ pub(super) fn read_the_rest(reading: &mut Reading) {
         let server = mcp_server(reading);
         fill(&mut reading.tool.mcp_server, server);
     }
+}
+
+/// A list, a list in JSON, or words between commas, under any key that ends in `tags`.
+fn read_tags(reading: &mut Reading) {
+    let tags = &mut reading.span.tags;
+    for (_, value) in reading.raw.attributes.iter().filter(|(key, _)| key == "tags" || key.ends_with(".tags"))
+    {
+        let Some(text) = json_text(value) else { continue };
+        match Json::container(&text) {
+            Some(list) => tags.extend(list.items().filter_map(|tag| label(&tag.string()?))),
+            None => tags.extend(text.split(',').filter_map(|tag| label(tag.trim()))),
+        }
+    }
+    tags.retain(|tag| !FRAMEWORK_TAGS.iter().any(|prefix| tag.starts_with(prefix)));
+    tags.sort_unstable();
+    tags.dedup();
+    tags.truncate(MAX_TAGS);
 }
 
 fn mcp_server(reading: &Reading) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use spanledger_model::{Attributes, Value};
 
-use super::shared::{is_placeholder, scalar_text};
+use super::shared::{Json, is_placeholder, scalar_text};
 
 const MAX_KEY_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 256;
@@ -38,6 +38,8 @@ const LIBRARY_FAMILIES: &[&str] = &[
     "process",
     "http",
     "jsonrpc",
+    "haystack",
+    "braintrust",
 ];
 /// A key that ends in one of these words holds content, or a value that never repeats.
 const SKIPPED_LAST_WORDS: &[&str] = &[
@@ -101,6 +103,8 @@ const SKIPPED_LAST_WORDS: &[&str] = &[
     "request_data",
     "response_data",
     "events",
+    "genkit:input",
+    "genkit:output",
 ];
 const SKIPPED_PREFIXES: &[&str] = &[
     "gen_ai.usage.",
@@ -138,6 +142,9 @@ const SKIPPED_PREFIXES: &[&str] = &[
     "gen_ai.tool.call.",
     "gen_ai.agent.call.",
 ];
+/// These libraries write a string with its quotes.
+const WRITE_JSON_STRINGS: [&str; 2] = ["langfuse.", "mlflow."];
+
 const SKIPPED_ENDINGS: &[&str] =
     &["response.id", "request.id", "toolCall.id", "_tokens", "_token_count", "tool.id"];
 
@@ -152,6 +159,9 @@ pub(crate) fn add_labels(labels: &mut Vec<(String, String)>, attributes: &Attrib
         let text = match value {
             Value::Array(tags) if key.ends_with("tags") => {
                 Some(tags.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(",").into())
+            }
+            Value::String(text) if WRITE_JSON_STRINGS.iter().any(|family| key.starts_with(family)) => {
+                Some(Json::unquoted(text))
             }
             scalar => scalar_text(scalar),
         };
@@ -183,7 +193,7 @@ fn is_library_label(key: &str, last_word: &str) -> bool {
         && (!SKIPPED_ENDINGS.iter().any(|ending| key.ends_with(ending)) || key.ends_with("max_tokens"))
 }
 
-fn is_label_value(text: &str) -> bool {
+pub(super) fn is_label_value(text: &str) -> bool {
     let is_json =
         text.starts_with('{') || ["[{", "[\"", "[]", "[[", "['"].iter().any(|start| text.starts_with(start));
     !text.is_empty() && text.len() <= MAX_VALUE_BYTES && !is_json && !is_placeholder(text)

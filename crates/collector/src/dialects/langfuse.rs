@@ -4,7 +4,7 @@ use spanledger_model::{Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill, message};
-use super::shared::{Counts, Inclusion, Json};
+use super::shared::{Counts, Inclusion, Json, TIER_WORDS};
 
 const MODEL_KEYS: &[&str] = &["langfuse.observation.model.name", "langfuse.observation.model"];
 
@@ -44,6 +44,9 @@ fn read(reading: &mut Reading) {
     fill(&mut context.release, attributes.label(&["langfuse.release"]));
     fill(&mut context.prompt_name, attributes.label(&["langfuse.observation.prompt.name"]));
     fill(&mut context.prompt_version, attributes.label(&["langfuse.observation.prompt.version"]));
+    fill(&mut reading.span.trace_name, attributes.label(&["langfuse.trace.name"]));
+    reading.read_metadata_object("langfuse.trace.metadata");
+    reading.read_metadata_object("langfuse.observation.metadata");
     reading.read_metadata("langfuse.trace.metadata.");
     reading.read_metadata("langfuse.observation.metadata.");
     read_bill(reading);
@@ -66,7 +69,7 @@ fn read_bill(reading: &mut Reading) {
     let (usage, costs) =
         (json("langfuse.observation.usage_details"), json("langfuse.observation.cost_details"));
     match usage {
-        Some(usage) if usage.object().any(&["input", "output"]).is_some() => reading.counts = buckets(usage),
+        Some(usage) if usage.members().any(|(name, _)| is_bucket(&name)) => reading.counts = buckets(usage),
         provider_usage => reading.read_usage_object(provider_usage),
     }
     let parts = || costs.into_iter().flat_map(Json::members).filter_map(|(_, cost)| cost.number()).sum();
@@ -78,6 +81,11 @@ fn read_bill(reading: &mut Reading) {
     }
 }
 
+fn is_bucket(name: &str) -> bool {
+    let (side, detail) = name.split_once('_').unwrap_or((name, ""));
+    matches!(side, "input" | "output") && (detail.is_empty() || TIER_WORDS.contains(&detail))
+}
+
 /// In Langfuse's own form no token is in two buckets, though older SDKs left the details inside `input` and `output`.
 fn buckets(usage: Json) -> Counts {
     let mut counts =
@@ -86,11 +94,14 @@ fn buckets(usage: Json) -> Counts {
         return counts;
     }
     for (name, count) in usage.members().take(100) {
-        let is_other_bucket =
-            ["_audio", "_image", "_video", "_text", "_prediction"].iter().any(|word| name.contains(word));
+        let has = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+        let is_cache_or_reasoning = has(&["cache", "cached", "reasoning"]);
+        let is_other_bucket = has(&["audio", "image", "video", "text", "prediction"]) || has(&TIER_WORDS);
         let whole = if name.starts_with("input_") { &mut counts.input } else { &mut counts.output };
-        if let Some(count) = count.number().and_then(Counts::valid).filter(|_| is_other_bucket) {
-            *whole = whole.map(|whole| whole + count);
+        if let Some(count) =
+            count.number().and_then(Counts::valid).filter(|_| is_other_bucket && !is_cache_or_reasoning)
+        {
+            *whole = Some(whole.unwrap_or(0) + count);
         }
     }
     counts

@@ -4,7 +4,7 @@ use spanledger_model::SpanKind;
 
 use super::Dialect;
 use super::reading::{Reading, fill};
-use super::shared::{Counts, Json, label};
+use super::shared::{Counts, Json, label, provider_name};
 
 pub(super) const DIALECT: Dialect =
     Dialect { recognises: |reading| reading.attributes.has_family("mlflow"), kind, read };
@@ -16,11 +16,20 @@ fn kind(reading: &Reading) -> Option<SpanKind> {
         "TOOL" => Some(SpanKind::Tool),
         "RETRIEVER" => Some(SpanKind::Retrieval),
         "AGENT" => Some(SpanKind::Agent),
+        "RERANKER" => Some(SpanKind::Retrieval),
+        "GUARDRAIL" => Some(SpanKind::Guardrail),
+        "CHAIN" | "PARSER" | "MEMORY" | "WORKFLOW" | "TASK" | "EVALUATOR" => Some(SpanKind::Other),
         _ => None,
     }
 }
 
 fn read(reading: &mut Reading) {
+    let context = &mut reading.span.context;
+    // The general keys are JSON text here too.
+    for id in [&mut context.session_id, &mut context.user_id] {
+        *id = id.as_deref().and_then(|id| label(&Json::unquoted(id)));
+    }
+    reading.read_metadata("mlflow.traceTag.");
     if reading.is_model() {
         read_model(reading);
     }
@@ -34,5 +43,9 @@ fn read_model(reading: &mut Reading) {
     if let Some(usage) = reading.attributes.str("mlflow.chat.tokenUsage").and_then(Json::container) {
         reading.counts.fill(Counts::of_object(usage));
     }
+    let provider = reading.attributes.str("mlflow.llm.provider").map(Json::unquoted);
+    fill(&mut reading.facts.provider, provider.as_deref().and_then(provider_name));
+    let cost = reading.attributes.str("mlflow.llm.cost").and_then(Json::container);
+    reading.read_cost(cost.and_then(|cost| cost.get("total_cost")?.number()));
     reading.read_tool_definitions(&["mlflow.chat.tools"]);
 }

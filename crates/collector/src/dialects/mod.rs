@@ -5,9 +5,15 @@
 //! the value that is bad.
 
 mod anthropic_sdk;
+mod braintrust;
 mod coding_agents;
 mod common;
+mod control_flow;
+mod endpoints;
 mod genai;
+mod genkit;
+mod google_adk;
+mod haystack;
 mod labels;
 mod langfuse;
 mod langsmith;
@@ -19,10 +25,13 @@ mod mlflow;
 mod openinference;
 mod openlit;
 mod openllmetry;
+mod openrouter;
 mod reading;
 mod shared;
 mod spanledger;
+mod spring_ai;
 mod strands;
+mod unread;
 mod vercel;
 
 use spanledger_model::SpanKind;
@@ -36,7 +45,7 @@ pub(crate) use self::shared::TextReader;
 pub use self::shared::TokenCache;
 
 /// Raise this when the same raw span would read differently. Stored spans are then read again in the background.
-pub const DIALECTS_REVISION: u16 = 1;
+pub const DIALECTS_REVISION: u16 = 2;
 
 struct Dialect {
     recognises: fn(&Reading) -> bool,
@@ -58,6 +67,12 @@ const DIALECTS: &[Dialect] = &[
     langsmith::DIALECT,
     logfire::DIALECT,
     mlflow::DIALECT,
+    google_adk::DIALECT,
+    haystack::DIALECT,
+    genkit::DIALECT,
+    braintrust::DIALECT,
+    spring_ai::DIALECT,
+    openrouter::DIALECT,
     openlit::DIALECT,
     openllmetry::DIALECT,
     openinference::DIALECT,
@@ -68,6 +83,7 @@ pub(crate) fn read(reading: &mut Reading) {
     let recognised: Vec<&Dialect> = DIALECTS.iter().filter(|dialect| (dialect.recognises)(reading)).collect();
     let kind = recognised.iter().find_map(|dialect| (dialect.kind)(reading));
     reading.span.kind = kind.unwrap_or(reading.span.kind);
+    reading.is_kind_known = kind.is_some();
     common::read_failure(reading);
     common::read_identity(reading);
     for dialect in &recognised {

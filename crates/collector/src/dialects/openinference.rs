@@ -1,16 +1,29 @@
 //! OpenInference, in Python and JavaScript: OpenAI, Anthropic, Google, LangChain, LlamaIndex, the Agents SDK and others.
 
-use spanledger_model::{Document, Role, SpanKind};
+use spanledger_model::{Document, ReportedScore, Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill};
-use super::shared::{BlockList, Flat, Json, MessageWriter, PromptParts, TextReader, label, role_named};
+use super::shared::{
+    BlockList, Flat, Inclusion, Json, MessageWriter, PromptParts, TextReader, label, role_named,
+};
 
 pub(super) const DIALECT: Dialect = Dialect { recognises, kind, read };
+
+/// Each list of scores, and the word before their fields.
+const SCORE_LISTS: [(&str, &str); 6] = [
+    ("evaluations.", "evaluation"),
+    ("annotations.", "annotation"),
+    ("trace.evaluations.", "evaluation"),
+    ("trace.annotations.", "annotation"),
+    ("session.evaluations.", "evaluation"),
+    ("session.annotations.", "annotation"),
+];
 
 fn recognises(reading: &Reading) -> bool {
     ["openinference", "llm", "input", "output"].iter().any(|family| reading.attributes.has_family(family))
         || reading.scope().contains("openinference")
+        || SCORE_LISTS.iter().any(|(prefix, _)| reading.attributes.under(prefix).next().is_some())
 }
 
 fn kind(reading: &Reading) -> Option<SpanKind> {
@@ -71,12 +84,19 @@ fn read(reading: &mut Reading) {
     }
     read_model_name(reading);
     read_tripwire(reading);
+    read_scores(reading);
 }
 
 fn read_bill(reading: &mut Reading) {
     reading.read_counts("llm.token_count.");
     reading.read_cost(reading.attributes.number(&["llm.cost.total"]));
     reading.read_provider(&["llm.provider", "llm.system"]);
+    // Agno passes on the provider's own input count.
+    let leaves_cache_out = matches!(reading.facts.provider.as_deref(), Some("anthropic" | "aws.bedrock"))
+        || reading.attributes.str("llm.model_name").is_some_and(|model| model.contains("claude"));
+    if leaves_cache_out && reading.scope().ends_with(".agno") {
+        reading.counts.cache_is = Inclusion::Outside;
+    }
     let (attributes, facts) = (&reading.attributes, &mut reading.facts);
     fill(&mut facts.request_model, attributes.label(&["llm.request.model_name"]));
     fill(&mut facts.response_model, attributes.label(&["llm.response.model_name"]));
@@ -225,6 +245,30 @@ fn read_documents(reading: &mut Reading) {
                 id: flat.text(&["document.id"]).and_then(|id| label(&id)),
                 score: flat.number("document.score"),
                 text: flat.text(&["document.content"]).map(|text| reading.texts.add(&text)),
+            });
+        }
+    }
+}
+
+fn read_scores(reading: &mut Reading) {
+    for (prefix, word) in SCORE_LISTS {
+        for flat in Flat::list(&reading.attributes, prefix) {
+            let text = |field: &str| flat.text(&[&format!("{word}.{field}")]);
+            let Some(name) = text("name").and_then(|name| label(&name)) else { continue };
+            let source = text("annotator_kind").and_then(|kind| match &*kind {
+                "HUMAN" => Some("human"),
+                "LLM" => Some("judge"),
+                "CODE" => Some("code"),
+                _ => None,
+            });
+            reading.span.scores.push(ReportedScore {
+                name,
+                value: flat.number(&format!("{word}.score")),
+                label: text("label").and_then(|text| label(&text)),
+                explanation: text("explanation").as_deref().map(super::reading::message),
+                source: source.map(str::to_owned),
+                target: prefix.split('.').next().and_then(|level| level.parse().ok()),
+                response_id: None,
             });
         }
     }

@@ -4,12 +4,14 @@ use std::borrow::Cow;
 
 use spanledger_model::{
     BlockKind, Failure, GuardrailCheck, ModelFacts, Money, RawSpan, Span, SpanKind, Timestamp, ToolFacts,
+    Value,
 };
 
 use super::shared::{
     AttributeIndex, BlockList, Counts, Json, PromptParts, ProviderUsage, Settings, TextReader, finish_reason,
-    is_hit, label, provider_name, shorten, verdict_in,
+    is_hit, label, provider_name, scalar_text, shorten, verdict_in,
 };
+use super::{control_flow, endpoints, unread};
 
 /// The span's attributes and events keep the whole text.
 const MAX_MESSAGE_BYTES: usize = 2000;
@@ -33,6 +35,8 @@ pub(crate) struct Reading<'a, 't> {
     pub metadata: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     /// Its usage is known to repeat that of other requests.
     pub has_no_bill: bool,
+    /// A dialect knows what kind of span it is.
+    pub is_kind_known: bool,
     /// The library says that it shortened the messages.
     pub content_is_cut: bool,
 }
@@ -75,6 +79,7 @@ impl<'a, 't> Reading<'a, 't> {
             guardrail: GuardrailCheck::default(),
             metadata: Vec::new(),
             has_no_bill: false,
+            is_kind_known: false,
             content_is_cut: false,
         }
     }
@@ -132,6 +137,15 @@ impl<'a, 't> Reading<'a, 't> {
         fill(&mut self.facts.billing.reported_cost, cost);
     }
 
+    /// A cost that comes from whoever sends the invoice.
+    pub fn read_billed_cost(&mut self, usd: Option<f64>) {
+        let estimate = self.facts.billing.reported_cost.take();
+        self.read_cost(usd);
+        let billing = &mut self.facts.billing;
+        billing.cost_is_billed |= billing.reported_cost.is_some();
+        fill(&mut billing.reported_cost, estimate);
+    }
+
     pub fn first_token_after(&mut self, milliseconds: Option<f64>) {
         let plausible = milliseconds.filter(|milliseconds| milliseconds.is_finite() && *milliseconds >= 0.0);
         fill(&mut self.facts.time_to_first_token_ms, plausible);
@@ -171,10 +185,22 @@ impl<'a, 't> Reading<'a, 't> {
     }
 
     pub fn read_metadata(&mut self, prefix: &str) {
+        let text = |value: &'a Value| value.as_str().map(Json::unquoted).or_else(|| scalar_text(value));
         let entries = self.attributes.under(prefix);
-        self.metadata.extend(
-            entries.filter_map(|(key, value)| Some((key.into(), super::shared::scalar_text(value)?))),
-        );
+        self.metadata.extend(entries.filter_map(|(key, value)| Some((key.into(), text(value)?))));
+    }
+
+    /// Metadata as one JSON object.
+    pub fn read_metadata_object(&mut self, key: &str) {
+        for (key, value) in
+            self.attributes.str(key).and_then(Json::container).into_iter().flat_map(Json::members)
+        {
+            if key == "tags" || key == "langfuse_tags" {
+                self.span.tags.extend(value.items().filter_map(|tag| label(&tag.string()?)));
+            } else if !value.is_array() && !value.is_object() {
+                self.metadata.push((key, value.string().unwrap_or(value.raw().into())));
+            }
+        }
     }
 
     pub fn read_guardrail_result(&mut self, result: &str) {
@@ -191,6 +217,7 @@ impl<'a, 't> Reading<'a, 't> {
     }
 
     pub fn finish(mut self) -> Span {
+        self.span.failure.take_if(|failure| control_flow::is_control_flow(failure));
         match self.span.kind {
             SpanKind::Tool => self.finish_tool(),
             SpanKind::Guardrail => self.finish_guardrail(),
@@ -201,6 +228,7 @@ impl<'a, 't> Reading<'a, 't> {
             self.finish_usage(&prompt);
         }
         self.span.prompt = prompt.blocks;
+        self.span.unread = unread::find(&self).map(Box::new);
         if self.is_model() {
             self.finish_request();
         } else if !self.facts.usage.is_known() {
@@ -232,9 +260,10 @@ impl<'a, 't> Reading<'a, 't> {
     }
 
     fn finish_usage(&mut self, prompt: &BlockList) {
+        self.read_billed_cost(self.provider_usage.iter().find_map(|usage| usage.billed_cost));
         let billing = &mut self.facts.billing;
-        // Compaction replaces the counts, so it has the last word.
-        self.provider_usage.sort_by_key(ProviderUsage::has_compaction);
+        // A list of passes replaces the counts, so it has the last word.
+        self.provider_usage.sort_by_key(ProviderUsage::has_side_passes);
         for usage in &self.provider_usage {
             usage.inform(&mut self.counts, billing);
         }
@@ -246,6 +275,8 @@ impl<'a, 't> Reading<'a, 't> {
             self.counts.take_gap_as_reasoning();
         }
         (self.facts.usage, billing.unexplained_tokens) = self.counts.convert();
+        (billing.modalities, billing.audio_seconds) = (self.counts.modalities(), self.counts.audio_seconds);
+        fill(&mut billing.service_tier, self.counts.tier.map(str::to_owned));
         billing.web_searches = self.counts.web_searches.filter(|searches| *searches > 0);
         let writes = self.facts.usage.cache_write_tokens;
         let as_asked = match (prompt.asks_short_cache, prompt.asks_long_cache) {
@@ -257,6 +288,7 @@ impl<'a, 't> Reading<'a, 't> {
     }
 
     fn finish_request(&mut self) {
+        self.facts.endpoint = endpoints::of(self);
         let facts = &mut self.facts;
         facts.settings = self.settings.to_json();
         fill(&mut facts.max_output_tokens, self.settings.max_output_tokens);
@@ -274,9 +306,13 @@ impl<'a, 't> Reading<'a, 't> {
     fn finish_tool(&mut self) {
         let mut tool = std::mem::take(&mut self.tool);
         if tool.name.is_empty() {
+            let name = ["execute_tool ", "tools/call "]
+                .iter()
+                .find_map(|verb| Some(self.span.name.split_once(verb)?.1));
+            // Python's libraries name a span after the method that ran.
             let name =
-                ["execute_tool ", "tools/call "].iter().find_map(|verb| self.span.name.strip_prefix(verb));
-            tool.name = label(name.unwrap_or(&self.span.name)).unwrap_or_else(|| "tool".to_owned());
+                name.unwrap_or(&self.span.name).trim_end_matches(".__call__").trim_end_matches(".acall");
+            tool.name = label(name).unwrap_or_else(|| "tool".to_owned());
         }
         let named_server = tool.name.strip_prefix("mcp__").and_then(|rest| label(rest.split_once("__")?.0));
         fill(&mut tool.mcp_server, named_server);

@@ -103,14 +103,20 @@ fn read_model(reading: &mut Reading) {
 /// One object for each provider, with its usage as it came or with the counts that the SDK has no attribute for.
 fn read_provider_metadata(reading: &mut Reading) {
     let metadata = reading.attributes.str("ai.response.providerMetadata").and_then(Json::container);
-    for (_, provider) in metadata.into_iter().flat_map(Json::members) {
+    for (name, provider) in metadata.into_iter().flat_map(Json::members) {
         let fields = provider.object();
         reading.read_usage_object(fields.any(&["usage", "usageMetadata"]));
         if fields.get("iterations").is_some() && fields.get("usage.iterations").is_none() {
             reading.read_usage_object(Some(provider));
         }
         reading.counts.fill_details(Counts::of_object(provider));
-        reading.read_cost(fields.any(&["cost", "usage.cost"]).and_then(Json::number));
+        let cost = fields.any(&["cost", "usage.cost"]).and_then(Json::number);
+        // With the user's own key, a gateway bills only its fee.
+        let has_own_key = fields.get("usage.costDetails.upstreamInferenceCost").and_then(Json::number) > cost;
+        match name == "gateway" || (name == "openrouter" && !has_own_key) {
+            true => reading.read_billed_cost(cost),
+            false => reading.read_cost(cost),
+        }
         reading.read_context_edits(fields.get("contextManagement.appliedEdits"));
         fill(
             &mut reading.facts.billing.service_tier,

@@ -78,6 +78,7 @@ fn strip_raw(raw: &mut RawSpan, texts: &TextSet) {
 /// Error messages, reasons and explanations go too, since they quote what they are about.
 fn strip_span(span: &mut Span, texts: &TextSet) {
     span.attributes.retain(|(key, value)| is_label(key, value, texts));
+    span.tags.retain(|tag| is_label("tag", tag, texts));
     if let Some(failure) = &mut span.failure {
         let status = failure.http_status.map(|status| format!("HTTP {status}"));
         failure.message = failure.error_type.clone().or(status).unwrap_or_else(|| "error".into());

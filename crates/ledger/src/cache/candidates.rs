@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spanledger_model::Role;
 
-use super::compare::{Comparer, PromptComparison};
+use super::compare::{Comparer, PromptComparison, PromptRelation};
 use crate::timeline::{CallTimeline, TimelineEntry};
 
 /// The candidates of a session are first ranked by this many of the call's largest blocks.
@@ -91,10 +91,30 @@ fn most_shared<'t, 'a>(
     let mut comparisons: Vec<PromptComparison> =
         candidates.into_iter().map(|other| comparer.compare(entry, other)).collect();
     comparisons.retain(|comparison| comparison.shares_much(entry));
+    drop_superseded(entry, &mut comparisons);
     let most = comparisons.iter().map(|comparison| comparison.shared).max()?;
     comparisons.retain(|comparison| comparison.shared + (most / 50).min(64) >= most);
     let rank = |comparison: &PromptComparison| {
         (comparison.earlier.model.identity == entry.model.identity, comparison.parted_at)
     };
     comparisons.into_iter().min_by_key(|comparison| Reverse(rank(comparison)))
+}
+
+/// A recent prompt on the same model that differs in one place is the cause that a person would give, even if an older
+/// one, which could not have been read anyway, shares more.
+fn drop_superseded(entry: &TimelineEntry, comparisons: &mut Vec<PromptComparison>) {
+    let lifetime = entry.model.family.cache_policy().lifetime.map_or(Duration::MAX, |(surely, _)| surely);
+    let is_readable = |comparison: &PromptComparison| {
+        let earlier = comparison.earlier;
+        earlier.model.identity == entry.model.identity && entry.call.start.since(earlier.call.end) <= lifetime
+    };
+    let most = comparisons.iter().map(|comparison| comparison.shared).max().unwrap_or(0);
+    let Some(latest) = comparisons.iter().filter(|it| is_readable(it)).max_by_key(|it| it.earlier.call.start)
+    else {
+        return;
+    };
+    if latest.relation == PromptRelation::Changed && latest.shared * 2 >= most {
+        let since = latest.earlier.call.start;
+        comparisons.retain(|comparison| is_readable(comparison) || comparison.earlier.call.start > since);
+    }
 }

@@ -97,9 +97,9 @@ impl<'x> Comparer<'x> {
         let part_of_block = |share: f64| (shape.tokens(parted_at) as f64 * share) as u64;
         let alike_in_block = if moved.holds_first { 0 } else { part_of_block(likeness.shared) };
         // A cache with breakpoints keeps whole blocks.
-        let is_explicit = entry.model.family.cache_policy().is_explicit;
+        let keeps_blocks = entry.model.family.cache_policy().matches_at_breakpoints;
         let prefix_in_block =
-            if is_explicit { 0 } else { part_of_block(likeness.prefix).min(alike_in_block) };
+            if keeps_blocks { 0 } else { part_of_block(likeness.prefix).min(alike_in_block) };
         let alike_later = self.alike_instructions(entry, earlier, parted_at);
         comparison.prefix += prefix_in_block;
         comparison.shared += moved.tokens + alike_in_block + alike_later;
@@ -225,9 +225,15 @@ struct MovedBlocks {
 impl MovedBlocks {
     fn find(entry: &TimelineEntry, earlier: &TimelineEntry, parted_at: usize) -> Self {
         let mut moved = Self::default();
+        let is_in_messages = !is_instruction(&entry.call.prompt[parted_at]);
+        let last_reply = entry.call.prompt.iter().rposition(|block| block.role == Role::Assistant);
         // Each earlier block is matched once.
         let mut next_unmatched: HashMap<u64, usize> = HashMap::default();
         for (index, block) in entry.call.prompt.iter().enumerate().skip(parted_at) {
+            // An image belongs to the question that it comes with, so another question about it is no edit.
+            if block.kind == BlockKind::Media && is_in_messages && last_reply < Some(parted_at) {
+                continue;
+            }
             let key = entry.shape().keys[index];
             let from = next_unmatched.get(&key).copied().unwrap_or(parted_at);
             // Two branches that read the same file have the same result, but not from the same call.

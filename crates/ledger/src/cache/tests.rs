@@ -190,7 +190,7 @@ fn the_earlier_prompt_may_lie_in_another_session() {
     };
     let rules = prose(30, 2000);
     check(&[session(1, 0, &rules).read(0), session(2, 60, &rules).read(2000)], "cold hit", 0);
-    check(&[session(1, 0, &rules).read(0), session(2, 900, &rules).read(0)], "cold expired", 0);
+    check(&[session(1, 0, &rules).read(0), session(2, 900, &rules).read(0)], "cold expired", 1);
     check(&[session(1, 0, &rules).read(0), session(2, 60, &prose(31, 2000)).read(0)], "cold cold", 0);
     for (first, second) in [
         (format!("Now: 10:02:11\n{rules}"), format!("Now: 10:03:11\n{rules}")),

@@ -4,6 +4,7 @@ use spanledger_model::{
     CacheDiagnosis, CacheOutcome, Call, Culprit, Finding, FindingKind, PrefixChange, SegmentKind,
 };
 
+use crate::models::Family;
 use crate::wording::grouped;
 
 /// In a subject, it separates the cause from the prompt, agent or service.
@@ -78,7 +79,13 @@ const NO_BREAKPOINT: Cause = Cause {
     key: "No cache breakpoint",
     phrase: "A missing cache breakpoint",
     names_place: false,
-    fix: "Set `cache_control` on the system prompt and on the last message.",
+    fix: "Put a cache breakpoint on the system prompt and on the last message.",
+};
+const NO_SHARED_BREAKPOINT: Cause = Cause {
+    key: "No breakpoint after the shared part",
+    phrase: "A missing cache breakpoint after the shared part",
+    names_place: false,
+    fix: "Put a cache breakpoint on the last block that the prompts share, such as the system prompt.",
 };
 const MODEL_CHANGED: Cause = Cause {
     key: "A switch of model",
@@ -90,9 +97,9 @@ const EXPIRED: Cause = Cause {
     key: "An expired cache",
     phrase: "A pause longer than the TTL",
     names_place: false,
-    fix: "Request the provider's extended cache TTL if pauses like this are common.",
+    fix: "No cache TTL that the provider offers is this long. Expect the first call after such a pause to cost more.",
 };
-const CAUSES: [Cause; 12] = [
+const CAUSES: [Cause; 13] = [
     TIMESTAMP,
     IDENTIFIER,
     TOOLS_REORDERED,
@@ -103,6 +110,7 @@ const CAUSES: [Cause; 12] = [
     COMPACTION,
     TEXT_CHANGED,
     NO_BREAKPOINT,
+    NO_SHARED_BREAKPOINT,
     MODEL_CHANGED,
     EXPIRED,
 ];
@@ -154,9 +162,18 @@ pub(super) fn explain_change(change: &PrefixChange) -> String {
     }
 }
 
-pub(super) fn finding(call: &Call, diagnosis: &CacheDiagnosis) -> Finding {
+/// Its cost is left to the caller.
+pub(super) fn finding(
+    call: &Call,
+    family: Family,
+    diagnosis: &CacheDiagnosis,
+    needs_long_lifetime: bool,
+) -> Finding {
+    let cached = call.usage.cache_read_tokens.max(call.usage.cache_write_tokens);
+    let asked_for_caching = cached > Some(0) || !family.cache_policy().is_explicit;
     let cause = match (&diagnosis.change, diagnosis.outcome) {
         (Some(change), _) => cause_of(change.culprit),
+        (_, CacheOutcome::NotRequested) if asked_for_caching => NO_SHARED_BREAKPOINT,
         (_, CacheOutcome::NotRequested) => NO_BREAKPOINT,
         (_, CacheOutcome::ModelChanged) => MODEL_CHANGED,
         _ => EXPIRED,
@@ -170,7 +187,30 @@ pub(super) fn finding(call: &Call, diagnosis: &CacheDiagnosis) -> Finding {
     {
         subject += &format!("{BEFORE_OWNER}{owner}");
     }
-    let lost = grouped(diagnosis.lost_tokens.unwrap_or(0));
+    let mut fix = cause.fix.to_owned();
+    if diagnosis.outcome == CacheOutcome::NotRequested {
+        fix += match family {
+            Family::Gpt(_) => " The setting is `prompt_cache_breakpoint`.",
+            _ if call.provider.as_deref() == Some("aws") => {
+                " The setting is `cachePoint`, or `cache_control` in the Messages API."
+            }
+            _ => " The setting is `cache_control`.",
+        };
+    }
+    if needs_long_lifetime {
+        let longer = if matches!(family, Family::Gpt(_)) {
+            "the 12-hour cache TTL"
+        } else {
+            "the 1-hour cache, with `\"ttl\": \"1h\"`"
+        };
+        let before = if diagnosis.outcome == CacheOutcome::Expired { String::new() } else { fix + " " };
+        fix = format!("{before}Request {longer}. The saving shown allows for its more expensive writes.");
+    } else if diagnosis.outcome == CacheOutcome::Expired && family.cache_policy().long_lifetime.is_none() {
+        fix =
+            "Request the provider's extended cache retention, if it has one and pauses like this are common."
+                .to_owned();
+    }
+    let lost = grouped(diagnosis.lost_tokens.unwrap_or(0) - diagnosis.unexplained_tokens.unwrap_or(0));
     Finding {
         kind: FindingKind::CacheMiss,
         subject,
@@ -178,8 +218,7 @@ pub(super) fn finding(call: &Call, diagnosis: &CacheDiagnosis) -> Finding {
             "{} The first affected call paid for {lost} tokens that could have been read from the cache.",
             diagnosis.explanation.as_deref().unwrap_or(cause.phrase)
         ),
-        fix: cause.fix.to_owned(),
-        wasted: diagnosis.lost,
+        fix,
         ..Finding::default()
     }
 }
@@ -247,7 +286,7 @@ mod tests {
         }
         let mut subjects = Vec::new();
         for diagnosis in &diagnoses {
-            let finding = finding(&Call::default(), diagnosis);
+            let finding = finding(&Call::default(), Family::Nova, diagnosis, false);
             assert!(cache_miss_title(&finding, None).ends_with(" breaks the cache"), "{}", finding.subject);
             subjects.push(finding.subject);
         }
@@ -275,11 +314,14 @@ mod tests {
             ..Call::default()
         };
         let title = |call: &Call, diagnosis: &CacheDiagnosis| {
-            let finding = Finding { agent: call.context.agent.clone(), ..finding(call, diagnosis) };
+            let finding = Finding {
+                agent: call.context.agent.clone(),
+                ..finding(call, Family::Other, diagnosis, false)
+            };
             cache_miss_title(&finding, Some("shop"))
         };
         let reordered = changed(Culprit::ToolsReordered, None);
-        assert_eq!(finding(&call, &reordered).subject, "Reordered tools, in shop");
+        assert_eq!(finding(&call, Family::Other, &reordered, false).subject, "Reordered tools, in shop");
         assert_eq!(title(&call, &reordered), "Reordering tools breaks the cache in the service `shop`");
         call.context.agent = Some("support".into());
         assert_eq!(title(&call, &reordered), "Reordering tools breaks the cache in the agent `support`");

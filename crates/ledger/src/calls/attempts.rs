@@ -17,7 +17,7 @@ const SEARCH_WIDTH: usize = 64;
 /// The longest wait before an attempt in another trace.
 const MAX_RETRY_DELAY_ACROSS_TRACES: Duration = Duration::from_secs(60);
 /// JavaScript's clocks tick in milliseconds, so the next attempt may seem to begin before the last has ended.
-const CLOCK_TICK: Duration = Duration::from_millis(2);
+pub(super) const CLOCK_TICK: Duration = Duration::from_millis(2);
 /// A larger resend count is a bad value.
 const MAX_RESENDS: usize = 100;
 

@@ -1,9 +1,10 @@
 //! Builds a call from the spans of a billed request.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use spanledger_model::{
-    Block, BlockKind, Call, Context, Coverage, ModelFacts, Notice, Origin, Span, SpanKind,
+    Block, BlockKind, Call, Context, Coverage, ModelFacts, Notice, Origin, Span, SpanKind, Timestamp, Usage,
 };
 
 use super::context::Inheritance;
@@ -13,6 +14,7 @@ use super::requests::{ProviderRequest, trust};
 
 /// No provider caches a shorter prompt of a current model by default, so its cache counts are not missed.
 const MIN_CACHED_PROMPT_TOKENS: u64 = 1024;
+const MAX_GAP_ON_ONE_CLOCK: Duration = Duration::from_secs(1);
 const MAX_SIBLINGS_SEARCHED: usize = 16;
 
 pub(super) fn build(
@@ -26,6 +28,12 @@ pub(super) fn build(
     by_trust.sort_by_key(|node| Reverse(trust(forest, *node)));
     let spans: Vec<&Span> = by_trust.iter().map(|node| &forest[*node]).collect();
     let mut facts = merged_facts(&spans);
+    // No request is answered with no tokens at all. Libraries write zeros where a stream ended before its counts came.
+    if !has_tokens(facts.usage) {
+        facts.usage = Usage::default();
+    }
+    facts.billing.counts_are_partial = are_counts_partial(&facts, &spans, request.is_embedding);
+    facts.billing.may_be_cumulative &= could_include_earlier_call(forest, first);
     if request.is_embedding && facts.usage.input_tokens.is_some() {
         facts.usage.output_tokens.get_or_insert(0);
     }
@@ -49,7 +57,7 @@ pub(super) fn build(
         trace_id: forest[first].trace_id,
         id: forest[first].span_id,
         start: request.extent.start,
-        end: request.extent.end,
+        end: end_by_first_clock(forest, request),
         attributes: inheritance.attributes(&request.spans),
         prompt,
         span_ids: request.spans.iter().map(|node| drawn_as(&forest[*node])).collect(),
@@ -65,8 +73,48 @@ pub(super) fn build(
         failed: request.failed,
         ..Call::default()
     };
-    call.notices = notices(&call, &spans);
+    let unread = || spans.iter().filter_map(|span| span.unread.as_deref());
+    let unread_usage: Vec<&String> =
+        unread().flat_map(|unread| &unread.usage).filter(|_| !call.usage.is_known()).collect();
+    let unread_messages: Vec<&String> =
+        unread().flat_map(|unread| &unread.messages).filter(|_| !has_messages(&call)).collect();
+    call.notices = notices(&call, &spans, !unread_usage.is_empty(), !unread_messages.is_empty());
+    call.unread_keys = unread_usage.into_iter().chain(unread_messages).cloned().collect();
     call
+}
+
+/// An agent's span adds up calls that we don't see, which may have used the cache and other models.
+fn are_counts_partial(facts: &ModelFacts, spans: &[&Span], is_embedding: bool) -> bool {
+    let is_sum = spans.iter().all(|span| !matches!(span.kind, SpanKind::Model | SpanKind::Embedding));
+    let Usage { input_tokens, output_tokens, .. } = facts.usage;
+    let lacks_a_side = input_tokens <= Some(0) || (output_tokens.is_none() && !is_embedding);
+    is_sum || (facts.usage.is_known() && lacks_a_side) || facts.billing.unexplained_tokens > Some(0)
+}
+
+/// Whether the call before it asked for a tool, and its own counts are large enough to hold that call's too.
+fn could_include_earlier_call(forest: &Forest, node: Node) -> bool {
+    let siblings = forest.earlier_siblings(node).iter().rev().take(MAX_SIBLINGS_SEARCHED);
+    let earlier = siblings.filter_map(|sibling| forest[*sibling].model.as_deref()).next();
+    earlier.zip(forest[node].model.as_deref()).is_some_and(|(earlier, own)| {
+        earlier.finish_reason.as_deref() == Some("tool_call")
+            && own.usage.input_tokens > earlier.usage.input_tokens
+            && own.usage.output_tokens > earlier.usage.output_tokens
+    })
+}
+
+/// A span from a machine whose clock is ahead doesn't make the call longer.
+fn end_by_first_clock(forest: &Forest, request: &ProviderRequest) -> Timestamp {
+    let (own_trace, mut end) = (forest.trace_of(request.first()), request.extent.start);
+    for node in &request.spans {
+        if forest.trace_of(*node) == own_trace || forest[*node].start <= end + MAX_GAP_ON_ONE_CLOCK {
+            end = end.max(forest[*node].end);
+        }
+    }
+    end
+}
+
+fn has_messages(call: &Call) -> bool {
+    call.prompt.iter().any(|block| block.kind != BlockKind::ToolDefinition)
 }
 
 /// A log detail is shown on the span that it points at.
@@ -100,10 +148,11 @@ fn prompt_lender<'a>(forest: &'a Forest, node: Node) -> Option<&'a Span> {
         .find(|span| span.kind == SpanKind::Other && !span.prompt.is_empty())
 }
 
-fn notices(call: &Call, spans: &[&Span]) -> Vec<Notice> {
-    let has_messages = call.prompt.iter().any(|block| block.kind != BlockKind::ToolDefinition);
-    let usage_missing = !call.usage.is_known();
-    let streamed = call.facts.streamed == Some(true);
+fn notices(call: &Call, spans: &[&Span], has_unread_usage: bool, has_unread_messages: bool) -> Vec<Notice> {
+    let lacks_messages = !has_messages(call) && !call.is_embedding;
+    let lacks_usage = !call.usage.is_known() && call.facts.billing.audio_seconds.is_none();
+    let usage_missing = lacks_usage && !has_unread_usage && !call.failed;
+    let streamed = call.facts.streamed == Some(true) || call.facts.time_to_first_token_ms.is_some();
     let could_be_cached = !call.is_embedding && call.usage.input_tokens >= Some(MIN_CACHED_PROMPT_TOKENS);
     let mut reporters = spans
         .iter()
@@ -113,7 +162,10 @@ fn notices(call: &Call, spans: &[&Span]) -> Vec<Notice> {
         .map(|span| &span.scope);
     let reported_twice = reporters.next().is_some_and(|first| reporters.any(|other| other != first));
     [
-        (Notice::ContentNotCaptured, !has_messages && !call.is_embedding),
+        (Notice::ContentNotCaptured, lacks_messages && !has_unread_messages),
+        (Notice::ContentNotRead, lacks_messages && has_unread_messages),
+        (Notice::UsageNotRead, lacks_usage && has_unread_usage),
+        (Notice::StreamInterrupted, lacks_usage && call.failed),
         (Notice::ContentCut, call.prompt.iter().chain(&call.reply).any(|block| block.cut)),
         (Notice::AttributesDropped, spans.iter().any(|span| span.dropped_attributes > 0)),
         (Notice::UsageMissing, usage_missing && !streamed),

@@ -1,9 +1,10 @@
 //! The failures that no later attempt made good.
 
 use foldhash::HashMap;
-use spanledger_model::{Event, EventKind, Failure, SpanKind};
+use spanledger_model::{Event, EventKind, Failure, SpanKind, Timestamp};
 
 use super::FoundEvent;
+use super::attempts::CLOCK_TICK;
 use super::forest::{Forest, Node};
 use super::requests::ProviderRequest;
 use super::tools::ToolExecution;
@@ -53,9 +54,16 @@ pub(super) fn errors(
     let owners = forest.nearest_above(|node| groups[node].is_some() || forest[node].kind != SpanKind::Other);
     let is_plumbing = |node: Node| {
         forest[node].kind == SpanKind::Other
-            && owners[node].is_some_and(|owner| groups[owner].is_some() && has_failed(owner))
+            && owners[node]
+                .and_then(|owner| groups[owner])
+                .is_some_and(|spans| spans.iter().any(|span| has_failed(*span)))
     };
-    let is_open = |node: Node| has_failed(node) && !retried[node] && !is_plumbing(node);
+    let resumed = latest_retry_below(forest, attempts);
+    // A wrapper gave up, and the attempt that it ended with was made again outside it.
+    let was_passed_on =
+        |node: Node| resumed[node].is_some_and(|resumed| resumed + CLOCK_TICK >= forest[node].end);
+    let is_open =
+        |node: Node| has_failed(node) && !retried[node] && !is_plumbing(node) && !was_passed_on(node);
     let explained_below = forest.any_below(|node| is_open(node) || blocked[node]);
 
     let models: HashMap<Node, Option<&str>> =
@@ -71,6 +79,24 @@ pub(super) fn errors(
         }
     }
     found
+}
+
+/// For each span, when the last attempt began that followed a failure beneath it.
+fn latest_retry_below(forest: &Forest, attempts: &[FoundEvent]) -> Vec<Option<Timestamp>> {
+    let mut latest = vec![None; forest.nodes().len()];
+    for FoundEvent { nodes, event } in
+        attempts.iter().filter(|found| found.event.failed && found.event.end > found.event.start)
+    {
+        for parent in nodes.iter().filter_map(|node| forest.parent(*node)) {
+            latest[parent] = latest[parent].max(Some(event.end));
+        }
+    }
+    for node in forest.top_down().rev() {
+        if let Some(parent) = forest.parent(node) {
+            latest[parent] = latest[parent].max(latest[node]);
+        }
+    }
+    latest
 }
 
 fn describe(forest: &Forest, nodes: &[Node], model: Option<&str>) -> Event {

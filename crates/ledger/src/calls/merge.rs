@@ -2,6 +2,8 @@
 
 use spanledger_model::{Billing, Block, BlockKind, Context, ModelFacts, Role, Usage};
 
+const MAX_PARALLEL_RESULTS: usize = 64;
+
 macro_rules! fill {
     ($target:expr, $source:expr, $($field:ident),+) => {
         $(if $target.$field.is_none() {
@@ -19,15 +21,16 @@ pub(super) fn fill_context(context: &mut Context, other: &Context) {
 
 pub(super) fn fill_facts(facts: &mut ModelFacts, other: &ModelFacts) {
     fill!(facts, other, provider, request_model, response_model, response_id, finish_reason, streamed);
-    fill!(facts, other, time_to_first_token_ms, max_output_tokens, context_edit);
+    fill!(facts, other, endpoint, time_to_first_token_ms, max_output_tokens, context_edit);
     facts.resend_count = facts.resend_count.max(other.resend_count);
     facts.from_provider_sdk |= other.from_provider_sdk;
     if other.settings.as_ref().map(String::len) > facts.settings.as_ref().map(String::len) {
         facts.settings.clone_from(&other.settings);
     }
-    // A provider's top-level counts leave compaction out, so the span that saw it has the whole bill.
-    if facts.billing.compaction.is_none() && other.billing.compaction.is_some() {
+    // A provider's top-level counts leave its other passes out, so the span that saw them has the whole bill.
+    if facts.billing.side_passes().next().is_none() && other.billing.side_passes().next().is_some() {
         facts.usage = other.usage;
+        facts.billing.other_passes.clone_from(&other.billing.other_passes);
     }
     fill_usage(&mut facts.usage, other.usage);
     fill_billing(&mut facts.billing, &other.billing);
@@ -35,7 +38,13 @@ pub(super) fn fill_facts(facts: &mut ModelFacts, other: &ModelFacts) {
 
 fn fill_billing(billing: &mut Billing, other: &Billing) {
     fill!(billing, other, long_cache_write_tokens, service_tier, speed, inference_geo, web_searches);
-    fill!(billing, other, compaction, reported_cost);
+    fill!(billing, other, compaction, reported_cost, audio_seconds);
+    if other.cost_is_billed && !billing.cost_is_billed {
+        (billing.reported_cost, billing.cost_is_billed) = (other.reported_cost, true);
+    }
+    if billing.modalities.is_empty() {
+        billing.modalities.clone_from(&other.modalities);
+    }
 }
 
 fn fill_usage(usage: &mut Usage, other: Usage) {
@@ -45,6 +54,12 @@ fn fill_usage(usage: &mut Usage, other: Usage) {
     // A library that reports no cache use may have passed on Anthropic's count, which leaves the cache out.
     if !usage.reports_cache() && usage.input_tokens.map(|input| input + cached(other)) == other.input_tokens {
         usage.input_tokens = other.input_tokens;
+    }
+    // Likewise for Gemini's output count, which leaves the thinking out.
+    let with_reasoning =
+        usage.output_tokens.zip(other.reasoning_tokens).map(|(output, reasoning)| output + reasoning);
+    if usage.reasoning_tokens.is_none() && with_reasoning == other.output_tokens {
+        usage.output_tokens = usage.output_tokens.max(other.output_tokens);
     }
     fill!(usage, other, input_tokens, output_tokens);
     let mut filled = *usage;
@@ -72,7 +87,23 @@ pub(super) fn fullest_prompt(prompts: &[&[Block]]) -> Vec<Block> {
     let tools = fullest(parts.iter().map(|parts| parts.tools));
     let system = fullest(parts.iter().map(|parts| parts.system));
     let messages = fullest(parts.iter().map(|parts| parts.messages));
-    [tools, system, messages].concat()
+    let mut prompt = [tools, system].concat();
+    for block in messages {
+        push_unless_repeated(&mut prompt, block);
+    }
+    prompt
+}
+
+/// Some libraries record a tool's result as a message of its own, and again as a part of the user's.
+fn push_unless_repeated(prompt: &mut Vec<Block>, block: &Block) {
+    let is_result = |block: &Block| block.kind == BlockKind::ToolResult && block.call_id.is_some();
+    let mut run = prompt.iter().rev().take(MAX_PARALLEL_RESULTS).take_while(|earlier| is_result(earlier));
+    let is_repeated = is_result(block)
+        && run.any(|earlier| (&earlier.call_id, earlier.text) == (&block.call_id, block.text));
+    match prompt.last_mut() {
+        Some(last) if is_repeated => last.cache_breakpoint |= block.cache_breakpoint,
+        _ => prompt.push(block.clone()),
+    }
 }
 
 struct SplitPrompt<'a> {

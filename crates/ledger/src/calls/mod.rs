@@ -10,6 +10,7 @@ mod details;
 mod failures;
 mod forest;
 mod guardrails;
+mod libraries;
 mod merge;
 mod model_names;
 mod pairing;
@@ -43,6 +44,7 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     let errors = failures::errors(&forest, &requests, &tool_calls, &attempts, &hits);
 
     let mut ledgers = traces::open_ledgers(&forest, spans, &links);
+    libraries::report(&forest, &requests, &mut ledgers);
     let inheritance = Inheritance::new(&forest, &requests);
     for request in requests.iter().filter(|request| request.is_billed()) {
         let ledger = &mut ledgers[forest.trace_of(request.first())];

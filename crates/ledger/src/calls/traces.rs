@@ -3,12 +3,17 @@
 use std::collections::BTreeSet;
 
 use spanledger_model::{
-    Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLedger,
+    Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLabels, TraceLedger,
 };
 
 use super::forest::{Forest, Node};
 use super::merge::fill_context;
 use super::sets::Sets;
+use crate::segments::take_question;
+
+const METADATA: &str = "metadata.";
+const FRAMEWORK_METADATA: [&str; 8] =
+    ["ls_", "lc_", "langgraph_", "langchain_", "checkpoint_", "openrouter", "user_api_key", "scope."];
 
 pub(super) struct Links<'a> {
     forest: &'a Forest<'a>,
@@ -67,7 +72,10 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
         trace_id: top.trace_id,
         start: top.start,
         end: top.end.max(top.start),
-        name: top.name.clone(),
+        name: nodes
+            .iter()
+            .find_map(|node| forest[*node].trace_name.clone())
+            .unwrap_or_else(|| top.name.clone()),
         has_root: top.parent_span_id.is_none(),
         question: top.input,
         answer: top.output,
@@ -77,12 +85,37 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
     for node in nodes.iter().copied() {
         let span = &forest[node];
         fill_context(&mut trace.context, &span.context);
+        add_labels(&mut trace.labels, span);
         if !is_late_score(node) {
             trace.start = trace.start.min(span.start);
             trace.end = trace.end.max(span.end);
         }
     }
     trace
+}
+
+fn add_labels(labels: &mut TraceLabels, span: &Span) {
+    let documents = span.documents.iter().filter_map(|document| document.id.as_ref());
+    for (set, values) in
+        [(&mut labels.tags, Vec::from_iter(&span.tags)), (&mut labels.documents, documents.collect())]
+    {
+        for value in values {
+            if set.len() < TraceLabels::MAX_VALUES && !set.contains(value) {
+                set.insert(value.clone());
+            }
+        }
+    }
+    let from = span.attributes.partition_point(|(key, _)| key.as_str() < METADATA);
+    for (key, value) in &span.attributes[from..] {
+        let Some(key) = key.strip_prefix(METADATA) else { break };
+        let is_apps_own = !FRAMEWORK_METADATA.iter().any(|prefix| key.starts_with(prefix));
+        if is_apps_own
+            && labels.metadata.len() < TraceLabels::MAX_METADATA_KEYS
+            && !labels.metadata.contains_key(key)
+        {
+            labels.metadata.insert(key.to_owned(), value.clone());
+        }
+    }
 }
 
 pub(crate) fn only_carries_scores(span: &Span) -> bool {
@@ -108,11 +141,10 @@ pub(super) fn close_ledger(ledger: &mut TraceLedger) {
     ledger.calls.sort_by_key(Call::reference);
     ledger.events.sort_by_key(|event| (event.start, event.kind, event.span_ids.first().copied()));
     let mut chats = ledger.calls.iter().filter(|call| !call.is_embedding);
-    let question = chats.clone().find_map(|call| last_words(&call.prompt, Role::User));
     let answer = chats.rfind(|call| last_words(&call.reply, Role::Assistant).is_some());
-    ledger.trace.question = question.or(ledger.trace.question);
     ledger.trace.answer =
         answer.and_then(|call| last_words(&call.reply, Role::Assistant)).or(ledger.trace.answer);
+    take_question(ledger);
     ledger.add_up();
 }
 

@@ -23,7 +23,7 @@ use tool_results::{ToolJudge, ToolSpans};
 pub use unused_tools::{ToolUsage, unused_tools};
 
 use crate::Ledger;
-use crate::cache::{Diagnoser, reprice};
+use crate::cache::Diagnoser;
 use crate::timeline::{CallTimeline, TimelineEntry};
 
 pub(crate) struct Explanation {
@@ -89,7 +89,9 @@ impl<'t, 'a> Explainer<'t, 'a> {
     ) -> CacheDiagnosis {
         let verdict = match report.kept.as_ref().and_then(|kept| Some((kept, kept.stored_call(entry.call)?)))
         {
-            Some((kept, stored)) => reprice(entry, &stored.cache, kept.has_reported_miss(entry.call)),
+            Some((kept, stored)) => {
+                self.diagnoser.reprice(entry, &stored.cache, kept.has_reported_miss(entry.call))
+            }
             None => self.diagnoser.diagnose(entry),
         };
         if let Some(waste) = verdict.finding.and_then(|finding| report.add_on(entry.call, finding)) {

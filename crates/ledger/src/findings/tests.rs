@@ -76,6 +76,13 @@ fn a_repeated_call_costs_what_every_later_prompt_paid_for_it() {
 }
 
 #[test]
+fn a_status_that_is_checked_again_in_a_later_turn_is_no_repeat() {
+    let status = [(PATH, r#"{"status": "in_transit"}"#)];
+    check(&session(&[&status, &status, &status]), "");
+    check(&session(&[&[status[0], status[0]]]), "repeated_tool_call");
+}
+
+#[test]
 fn tool_spans_show_repeats_and_large_results_without_prompts() {
     let without_prompts = |spans: Vec<Span>| {
         spans.into_iter().map(|span| span.with(|span| span.prompt.clear())).collect::<Vec<_>>()

@@ -1,6 +1,6 @@
 //! Tool calls that were repeated, that looped on an error, or whose result was too large.
 //!
-//! Tool spans show these within a trace. Prompts show them across turns and tell what they cost, as each prompt
+//! Tool spans show these within a trace. Prompts show them too, and tell what they cost, as each prompt
 //! carries the calls and results before it.
 
 use std::hash::Hash;
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use regex::Regex;
 use serde_json::Value;
 use spanledger_model::{
-    BlockKind, ContentHash, Event, EventKind, Finding, FindingKind, Money, SpanId, TextRef, TextSource,
+    BlockKind, ContentHash, Event, EventKind, Finding, FindingKind, Money, Role, SpanId, TextRef, TextSource,
 };
 
 use super::report::TraceFindings;
@@ -22,6 +22,8 @@ use crate::wording::{grouped, shortened};
 
 /// A second try after an error is a retry. The third makes a loop.
 const ERROR_LOOP_CALLS: usize = 3;
+/// In a later turn the user may well want a fresh answer, so only a large result that comes again is waste.
+const MIN_TOKENS_REPEATED_ACROSS_TURNS: u32 = 900;
 const MAX_PLACEHOLDER_TOKENS: u32 = 24;
 const PLACEHOLDER_WORDS: [&str; 5] = ["cleared", "omitted", "removed", "elided", "truncated"];
 
@@ -35,6 +37,7 @@ static ERROR_TEXT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// A tool call and its result, as they stand in one prompt.
 struct ToolExchange<'p> {
+    turn: usize,
     tool: &'p str,
     call_id: Option<&'p str>,
     arguments: Option<TextRef>,
@@ -136,11 +139,20 @@ impl<'x> ToolJudge<'x> {
                 alike.iter().filter_map(|exchange| spans.of_exchange(exchange)).collect();
             let failed = events.iter().any(|event| event.failed)
                 || self.reads_as_error(alike[0].tool, alike[0].result, report);
-            let Some(mut finding) = repetition(alike[0].tool, alike.len(), failed, None) else {
+            let counts_across_turns = failed || alike[0].result.tokens >= MIN_TOKENS_REPEATED_ACROSS_TURNS;
+            let repeats: Vec<&ToolExchange> = alike
+                .windows(2)
+                .filter(|pair| counts_across_turns || pair[0].turn == pair[1].turn)
+                .map(|pair| pair[1])
+                .collect();
+            if repeats.is_empty() {
+                continue;
+            }
+            let Some(mut finding) = repetition(alike[0].tool, repeats.len() + 1, failed, None) else {
                 continue;
             };
             let needless =
-                alike[1..].iter().flat_map(|again| [again.call_tokens.clone(), again.result_tokens.clone()]);
+                repeats.iter().flat_map(|again| [again.call_tokens.clone(), again.result_tokens.clone()]);
             finding.wasted = needless.clone().map(|tokens| entry.cost_of(tokens)).sum();
             finding.span_ids = events.into_iter().flat_map(main_span).collect();
             if let Some(waste) = report.add_on(entry.call, finding) {
@@ -268,7 +280,16 @@ fn exchanges<'p>(entry: &TimelineEntry<'p>) -> Vec<ToolExchange<'p>> {
     let prompt = &entry.call.prompt;
     let mut unanswered: Vec<usize> = Vec::new();
     let mut exchanges = Vec::new();
+    let mut turn = 0;
     for (index, block) in prompt.iter().enumerate() {
+        // Text that follows a tool's result is the app's own note.
+        let follows_result = index > 0 && prompt[index - 1].kind == BlockKind::ToolResult;
+        if (block.role, block.kind) == (Role::User, BlockKind::Text)
+            && !block.continues_message
+            && !follows_result
+        {
+            turn += 1;
+        }
         if block.kind == BlockKind::ToolCall {
             unanswered.push(index);
         }
@@ -285,6 +306,7 @@ fn exchanges<'p>(entry: &TimelineEntry<'p>) -> Vec<ToolExchange<'p>> {
             continue;
         };
         exchanges.push(ToolExchange {
+            turn,
             tool: call
                 .and_then(|call| prompt[call].name.as_deref())
                 .or(block.name.as_deref())

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use spanledger_model::{Money, Usage};
+use spanledger_model::{Modality, ModalityUsage, Money, Usage};
 
-/// US dollars per million tokens, and per search or request.
+/// US dollars per million tokens, and per hour, search or request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Rates {
     pub(crate) input: f64,
@@ -13,8 +13,31 @@ pub(crate) struct Rates {
     pub(crate) long_cache_write: f64,
     pub(crate) output: f64,
     pub(crate) reasoning: f64,
+    pub(crate) audio: ModalityRates,
+    pub(crate) image: ModalityRates,
+    pub(crate) video: ModalityRates,
+    pub(crate) audio_hour: f64,
     pub(crate) web_search: f64,
     pub(crate) request: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct ModalityRates {
+    pub(crate) input: f64,
+    pub(crate) cache_read: f64,
+    pub(crate) output: f64,
+}
+
+impl ModalityRates {
+    const TYPICAL: Self = Self { input: 1.0, cache_read: 0.1, output: 4.0 };
+
+    fn combine(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            cache_read: join(self.cache_read, other.cache_read),
+            output: join(self.output, other.output),
+        }
+    }
 }
 
 impl Rates {
@@ -26,6 +49,10 @@ impl Rates {
         long_cache_write: 2.0,
         output: 4.0,
         reasoning: 4.0,
+        audio: ModalityRates::TYPICAL,
+        image: ModalityRates::TYPICAL,
+        video: ModalityRates::TYPICAL,
+        audio_hour: 0.0,
         web_search: 0.0,
         request: 0.0,
     };
@@ -35,7 +62,7 @@ impl Rates {
         self.combine(self, |rate, _| rate * factor)
     }
 
-    /// Joins each token rate with its counterpart.
+    /// Joins each rate, apart from the fees, with its counterpart.
     pub(super) fn combine(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
         Self {
             input: join(self.input, other.input),
@@ -44,7 +71,19 @@ impl Rates {
             long_cache_write: join(self.long_cache_write, other.long_cache_write),
             output: join(self.output, other.output),
             reasoning: join(self.reasoning, other.reasoning),
+            audio: self.audio.combine(other.audio, &join),
+            image: self.image.combine(other.image, &join),
+            video: self.video.combine(other.video, &join),
+            audio_hour: join(self.audio_hour, other.audio_hour),
             ..self
+        }
+    }
+
+    pub(super) fn of(&self, modality: Modality) -> ModalityRates {
+        match modality {
+            Modality::Audio => self.audio,
+            Modality::Image => self.image,
+            Modality::Video => self.video,
         }
     }
 }
@@ -64,23 +103,40 @@ pub(crate) struct Bill {
 }
 
 impl Bill {
-    pub(super) fn new(rates: Rates, usage: Usage, long_cache_write: u64) -> Self {
+    pub(super) fn new(
+        rates: Rates,
+        usage: Usage,
+        long_cache_write: u64,
+        modalities: &[ModalityUsage],
+    ) -> Self {
         let InputBuckets { read, write, fresh } = input_buckets(usage);
         let long_write = long_cache_write.min(write);
         let output = usage.output_tokens.unwrap_or(0);
         let reasoning = usage.reasoning_tokens.unwrap_or(0).min(output);
-        let input = [
-            (read, rates.cache_read),
-            (long_write, rates.long_cache_write),
-            (write - long_write, rates.cache_write),
-            (fresh, rates.input),
-        ];
+        let [mut reads, mut fresh_input, mut spoken] = [read, fresh, output - reasoning].map(Tally::of);
+        for part in modalities {
+            let own = rates.of(part.modality);
+            let read = reads.charge(part.cache_read_tokens, own.cache_read);
+            let unread = part.input_tokens.saturating_sub(read);
+            // What the fresh input has no room for was read from the cache, though no count says so.
+            let left = unread - fresh_input.charge(unread, own.input);
+            reads.charge(left, own.cache_read);
+            spoken.charge(part.output_tokens, own.output);
+        }
         Self {
             rates,
-            input: input.map(|(tokens, rate)| (tokens, cost_of_tokens(tokens, rate))),
-            output: cost_of_tokens(output - reasoning, rates.output)
-                + cost_of_tokens(reasoning, rates.reasoning),
+            input: [
+                (read, reads.finish(rates.cache_read)),
+                (long_write, cost_of_tokens(long_write, rates.long_cache_write)),
+                (write - long_write, cost_of_tokens(write - long_write, rates.cache_write)),
+                (fresh, fresh_input.finish(rates.input)),
+            ],
+            output: spoken.finish(rates.output) + cost_of_tokens(reasoning, rates.reasoning),
         }
+    }
+
+    pub(crate) fn total(&self) -> Money {
+        self.input_cost() + self.output
     }
 
     pub(crate) fn input_cost(&self) -> Money {
@@ -109,6 +165,30 @@ impl Bill {
             count -= tokens;
         }
         cost
+    }
+}
+
+/// Charges for a number of tokens, some of them at other rates than the rest.
+struct Tally {
+    left: u64,
+    cost: Money,
+}
+
+impl Tally {
+    fn of(tokens: u64) -> Self {
+        Self { left: tokens, cost: Money::ZERO }
+    }
+
+    /// Returns how many of the tokens were left to charge for.
+    fn charge(&mut self, tokens: u64, rate: f64) -> u64 {
+        let charged = tokens.min(self.left);
+        self.left -= charged;
+        self.cost += cost_of_tokens(charged, rate);
+        charged
+    }
+
+    fn finish(self, rate: f64) -> Money {
+        self.cost + cost_of_tokens(self.left, rate)
     }
 }
 

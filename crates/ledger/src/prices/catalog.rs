@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use genai_prices::Calculator;
-
+use super::list::{PriceList, Provider};
 use super::listed::ListedModel;
 use super::{configured, names};
 use crate::config::{ConfigError, ModelPrice, PriceConfig};
@@ -12,16 +11,18 @@ use crate::models::Family;
 
 /// Other hosts serve these two APIs, so as a provider's name they say little.
 const API_FLAVOURS: [&str; 2] = ["openai", "anthropic"];
+/// These charge what the maker of a closed model does.
+const CLOUDS: [&str; 3] = ["aws", "azure", "google"];
 const GEMINI_CONTEXT_WINDOW: u64 = 1_048_576;
 
 pub(crate) const BUILT_IN_LIST: &str = include_str!("../../data/prices.json");
 
-static BUILT_IN: LazyLock<Calculator> =
-    LazyLock::new(|| Calculator::from_json(BUILT_IN_LIST).expect("the tests read the built-in list"));
+static BUILT_IN: LazyLock<PriceList> =
+    LazyLock::new(|| PriceList::parse(BUILT_IN_LIST).expect("the tests read the built-in list"));
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    loaded_list: Option<Calculator>,
+    loaded_list: Option<PriceList>,
     aliases: BTreeMap<String, String>,
     configured: Vec<ModelPrice>,
 }
@@ -35,17 +36,31 @@ pub(crate) struct Model<'a> {
     pub(crate) identity: String,
     pub(crate) context_window: Option<u64>,
     pub(super) configured: Vec<&'a ModelPrice>,
-    pub(super) listed: Option<ListedModel>,
+    pub(super) listed: Option<ListedModel<'a>>,
     /// Sent to one of Bedrock's regions, but priced by its maker's entry.
     pub(super) lacks_regional_surcharge: bool,
+    /// The list's price is that of one host, and the call may have gone to another.
+    pub(super) is_host_assumed: bool,
+}
+
+/// The names by which a call's price is looked up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ModelNames<'c> {
+    pub provider: Option<&'c str>,
+    pub endpoint: Option<&'c str>,
+    pub model: Option<&'c str>,
+    pub request_model: Option<&'c str>,
+}
+
+/// Who served a call.
+struct Host {
+    /// The price list's id.
+    id: Option<String>,
+    /// It is more than a guess from the API's flavour or the model's name.
+    is_known: bool,
 }
 
 impl Model<'_> {
-    /// Under every provider, since one may fall back on another's.
-    pub(crate) fn list_entry<'e, T>(&self, by_model_id: &'e foldhash::HashMap<String, T>) -> Option<&'e T> {
-        by_model_id.get(&self.listed.as_ref()?.id)
-    }
-
     pub(crate) fn is_priced(&self) -> bool {
         self.listed.is_some() || !self.configured.is_empty()
     }
@@ -53,7 +68,7 @@ impl Model<'_> {
 
 impl Catalog {
     pub(crate) fn new(config: &PriceConfig, list_json: Option<&str>) -> Result<Self, ConfigError> {
-        let loaded_list = list_json.map(|json| Calculator::from_json(json.trim_start_matches('\u{feff}')));
+        let loaded_list = list_json.map(PriceList::parse);
         let mut catalog = Self {
             loaded_list: loaded_list
                 .transpose()
@@ -69,26 +84,26 @@ impl Catalog {
         configured::validate(&catalog.configured)?;
         for (alias, target) in &config.aliases {
             let is_configured = catalog.configured.iter().any(|price| price.name == fold(target));
-            if !is_configured && !catalog.resolve(None, Some(alias), None).is_priced() {
+            if !is_configured
+                && !catalog.resolve(ModelNames { model: Some(alias), ..ModelNames::default() }).is_priced()
+            {
                 return Err(ConfigError::UnpricedAlias { alias: alias.clone(), target: target.clone() });
             }
         }
         Ok(catalog)
     }
 
-    pub(super) fn list(&self) -> &Calculator {
+    fn list(&self) -> &PriceList {
         self.loaded_list.as_ref().unwrap_or_else(|| &BUILT_IN)
     }
 
     /// The response's name decides if it has a price, else the request's.
-    pub(crate) fn resolve(
-        &self,
-        provider: Option<&str>,
-        response: Option<&str>,
-        request: Option<&str>,
-    ) -> Model<'_> {
-        let provider = provider.map(fold).filter(|name| !name.is_empty());
-        let mut model_names: Vec<String> = response.into_iter().chain(request).map(fold).collect();
+    pub(crate) fn resolve(&self, names: ModelNames) -> Model<'_> {
+        let provider = names.provider.map(fold).filter(|name| !name.is_empty());
+        let endpoint = names.endpoint.map(fold);
+        let resolve_name = |name: &str| self.resolve_name(provider.as_deref(), endpoint.as_deref(), name);
+        let mut model_names: Vec<String> =
+            names.model.into_iter().chain(names.request_model).map(fold).collect();
         // Only the request tells Bedrock's regional endpoints from the global one.
         if let [response, request] = &model_names[..]
             && names::is_bedrock_id(request)
@@ -96,35 +111,48 @@ impl Catalog {
         {
             model_names.reverse();
         }
-        let mut models = model_names.iter().map(|name| self.resolve_name(provider.as_deref(), name));
-        let first = models.next().unwrap_or_else(|| self.resolve_name(provider.as_deref(), ""));
+        let mut models = model_names.iter().map(|name| resolve_name(name));
+        let first = models.next().unwrap_or_else(|| resolve_name(""));
         if first.is_priced() { first } else { models.find(Model::is_priced).unwrap_or(first) }
     }
 
-    fn resolve_name(&self, stated: Option<&str>, name: &str) -> Model<'_> {
+    fn resolve_name(&self, stated: Option<&str>, endpoint: Option<&str>, name: &str) -> Model<'_> {
         let alias = names::spellings(name).iter().find_map(|spelling| self.aliases.get(spelling));
         let name = alias.map_or(name, String::as_str);
-        let spellings = names::spellings(name);
-        let is_self_hosted = stated.is_some_and(names::is_self_hosted) || names::is_self_hosted(name);
-        let host = if is_self_hosted { None } else { self.host(stated, name) };
+        let (spellings, family) = (names::spellings(name), Family::of(name));
+        let is_open = names::has_open_weights(name);
+        let could_run_locally =
+            is_open || !matches!(family, Family::Claude(..) | Family::Gpt(_) | Family::Gemini(_));
+        let local_server = endpoint.and_then(names::local_server).filter(|_| could_run_locally);
+        let is_self_hosted = local_server.is_some()
+            || stated.is_some_and(names::is_self_hosted)
+            || names::is_self_hosted(name);
+        let host = match is_self_hosted {
+            true => Host { id: None, is_known: false },
+            false => self.host(stated, endpoint, name),
+        };
         let listed =
-            (!is_self_hosted || alias.is_some()).then(|| self.find_listed(host.as_deref(), &spellings));
+            (!is_self_hosted || alias.is_some()).then(|| self.find_listed(host.id.as_deref(), &spellings));
         let listed = listed.flatten();
-        let provider = host
-            .or_else(|| listed.as_ref().filter(|_| !is_self_hosted).map(|listed| listed.provider.clone()))
+        let is_hosts_own = listed.is_some_and(|listed| Some(listed.provider) == host.id.as_deref());
+        let is_reseller = host.is_known && !host.id.as_deref().is_some_and(|id| CLOUDS.contains(&id));
+        let is_host_assumed =
+            if is_open { !(host.is_known && is_hosts_own) } else { is_reseller && !is_hosts_own };
+        let provider = (host.id.or(local_server.map(str::to_owned)))
+            .or_else(|| listed.filter(|_| !is_self_hosted).map(|listed| listed.provider.to_owned()))
             .or(stated.map(str::to_owned));
-        let all_names = spellings.iter().chain(listed.as_ref().map(|listed| &listed.id));
-        let configured = self.find_configured(all_names, [provider.as_deref(), stated]);
-        let family = Family::of(name);
-        let plainest = spellings.last().cloned().unwrap_or_default();
+        let listed_id = listed.map(|listed| listed.entry.id.to_lowercase());
+        let configured =
+            self.find_configured(spellings.iter().chain(&listed_id), [provider.as_deref(), stated]);
         Model {
             context_window: (configured.iter().find_map(|price| price.context_window))
-                .or_else(|| listed.as_ref()?.context_window(self.list()))
+                .or_else(|| self.list().context_window(listed?.entry))
                 .or(matches!(family, Family::Gemini((2.., _))).then_some(GEMINI_CONTEXT_WINDOW)),
             lacks_regional_surcharge: names::is_bedrock_id(name)
                 && !name.contains("global.")
-                && listed.as_ref().is_some_and(|listed| listed.provider != "aws"),
-            identity: listed.as_ref().map_or(plainest, |listed| listed.id.clone()),
+                && listed.is_some_and(|listed| listed.provider != "aws"),
+            is_host_assumed: is_host_assumed && alias.is_none(),
+            identity: listed_id.or_else(|| spellings.last().cloned()).unwrap_or_default(),
             provider,
             family,
             configured,
@@ -132,20 +160,33 @@ impl Catalog {
         }
     }
 
-    fn host(&self, stated: Option<&str>, name: &str) -> Option<String> {
+    /// The address that the request went to says more than the name that a library gave its API.
+    fn host(&self, stated: Option<&str>, endpoint: Option<&str>, name: &str) -> Host {
+        if let Some(provider) = endpoint.and_then(|endpoint| self.list().provider_at(endpoint)) {
+            return Host { id: Some(provider.id.clone()), is_known: true };
+        }
+        let is_flavour = |id: &String| API_FLAVOURS.contains(&id.as_str());
         match stated.and_then(|stated| names::provider_id(self.list(), stated)) {
-            Some(host) if !API_FLAVOURS.contains(&host.as_str()) => Some(host),
-            flavour => names::provider_in_model(self.list(), name).or(flavour),
+            Some(id) if !is_flavour(&id) => Host { id: Some(id), is_known: true },
+            flavour => {
+                let in_name = names::provider_in_model(self.list(), name);
+                let is_known = endpoint.is_none() && in_name.as_ref().is_some_and(|id| !is_flavour(id));
+                Host { id: in_name.or(flavour), is_known }
+            }
         }
     }
 
     /// The host's own price, else the maker's.
-    fn find_listed(&self, host: Option<&str>, spellings: &[String]) -> Option<ListedModel> {
-        let find = |provider| {
-            spellings.iter().find_map(|spelling| ListedModel::find(self.list(), provider, spelling))
+    fn find_listed(&self, host: Option<&str>, spellings: &[String]) -> Option<ListedModel<'_>> {
+        let list = self.list();
+        let under = |provider: Option<_>, spelling: &str| {
+            let provider: &Provider = provider?;
+            Some(ListedModel { provider: &provider.id, entry: list.entry(provider, spelling)? })
         };
+        let at = |id: &str| spellings.iter().find_map(|spelling| under(list.provider(id), spelling));
+        let at_maker = || spellings.iter().find_map(|spelling| under(list.maker_of(spelling), spelling));
         // The list can't tell the maker from names such as `text-embedding-3-small`.
-        host.and_then(|host| find(Some(host))).or_else(|| find(None)).or_else(|| find(Some("openai")))
+        host.and_then(at).or_else(at_maker).or_else(|| at("openai"))
     }
 
     fn find_configured<'n>(

@@ -1,55 +1,65 @@
 //! What each call cost.
 //!
-//! A configured price wins over the list, and the list over the emitter's figure. A call with none of them is
-//! unpriced, never free. Usage is never estimated: without it a call has no cost of ours.
+//! The emitter's figure wins where it is the biller's, or where its counts are partial. Otherwise a configured price
+//! wins over the list, and the list over the emitter's figure. A call with none of them is unpriced, never free. Usage
+//! is never estimated: without it a call has no cost of ours.
 
+mod basis;
 mod bill;
 mod catalog;
 mod configured;
+mod list;
 mod listed;
 mod names;
+mod reported;
 #[cfg(test)]
 mod tests;
+mod tiers;
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use basis::Doubts;
 use bill::Rates;
 pub(crate) use bill::{Bill, InputBuckets, cost_of_tokens, input_buckets};
+pub use catalog::ModelNames;
 pub(crate) use catalog::{BUILT_IN_LIST, Catalog, Model};
 use foldhash::HashMap;
-use spanledger_model::{Billing, Call, CostSource, EventKind, Money, Notice, TraceLedger, Usage};
+use reported::reported_cost;
+use spanledger_model::{Call, CostSource, EventKind, Money, Notice, TraceLedger, Usage};
 
-use crate::models::{ClaudeLine, Family};
 use crate::notices::set_notice;
 use crate::stable_hash::StableHash;
 
-/// Rates change at midnight or, where they follow the time of day, on the half hour.
-const RATE_PERIOD_NANOS: i64 = 1800 * 1_000_000_000;
-const REGIONAL_SURCHARGE: f64 = 1.1;
+/// Models with one of these in their name mostly take or make something other than text.
+const MEDIA_MODEL_WORDS: [&str; 6] = ["audio", "realtime", "image", "tts", "transcribe", "live"];
 
 /// A call's cost, divided.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Charge {
     pub(crate) total: Money,
     pub(crate) source: CostSource,
     /// The pass that wrote the answer.
     pub(crate) bill: Bill,
-    /// The input of the provider's compaction pass before it.
-    pub(crate) compaction_input: Money,
+    /// The input of the provider's other passes, such as a compaction.
+    pub(crate) side_input: Money,
+    /// False where the bill only divides a reported cost in the usual proportions.
+    pub(crate) has_rates: bool,
+    /// Our own figure, where the reported one won.
+    computed: Option<Money>,
+    /// The cache writes with the long lifetime, where only the reported cost shows them.
+    pub(crate) inferred_long_writes: Option<u64>,
+    doubts: Doubts,
 }
 
-/// Prices the calls of one pass, and remembers the names and rates that it has looked up.
+/// Prices the calls of one pass, and remembers the names that it has looked up.
 pub(crate) struct Pricer<'a> {
     catalog: &'a Catalog,
     models: HashMap<u64, Rc<Model<'a>>>,
-    /// By model, period and service tier. Rates rise with the input in steps, so each holds for a range of inputs.
-    listed_rates: HashMap<u64, Vec<(RangeInclusive<u64>, Rates)>>,
 }
 
 impl<'a> Pricer<'a> {
     pub(crate) fn new(catalog: &'a Catalog) -> Self {
-        Self { catalog, models: HashMap::default(), listed_rates: HashMap::default() }
+        Self { catalog, models: HashMap::default() }
     }
 
     pub(crate) fn price_trace(&mut self, ledger: &mut TraceLedger) {
@@ -82,157 +92,149 @@ impl<'a> Pricer<'a> {
         call.provider.clone_from(&model.provider);
         call.cost = charge.map(|charge| charge.total);
         call.cost_source = charge.map(|charge| charge.source);
-        let lifetime_matters = charge.is_some_and(|charge| {
-            charge.source != CostSource::Reported
-                && charge.bill.rates.long_cache_write != charge.bill.rates.cache_write
+        call.computed_cost = charge.and_then(|charge| charge.computed);
+        call.price_basis = charge.map(|charge| basis::basis(call, &model, &charge));
+        call.price_doubts = charge.map(|charge| basis::doubts(call, &model, &charge)).unwrap_or_default();
+
+        let own = charge.filter(|charge| charge.source != CostSource::Reported);
+        let is_lifetime_assumed = own.is_some_and(|own| {
+            own.bill.rates.long_cache_write != own.bill.rates.cache_write
+                && call.usage.cache_write_tokens > Some(0)
+                && call.facts.billing.long_cache_write_tokens.or(own.inferred_long_writes).is_none()
         });
-        let is_lifetime_missing =
-            call.usage.cache_write_tokens > Some(0) && call.facts.billing.long_cache_write_tokens.is_none();
-        set_notice(call, Notice::CacheLifetimeAssumed, lifetime_matters && is_lifetime_missing);
+        let cost_differs =
+            reported_cost(call).zip(own).is_some_and(|(theirs, own)| reported::differs(theirs, own.total));
+        set_notice(call, Notice::CacheLifetimeAssumed, is_lifetime_assumed);
+        set_notice(call, Notice::CostDiffers, cost_differs);
+        set_notice(call, Notice::PriceUncertain, !call.price_doubts.is_empty());
         set_notice(call, Notice::Unpriced, charge.is_none() && (call.usage.is_known() || !model.is_priced()));
     }
 
     pub(crate) fn model(&mut self, call: &Call) -> Rc<Model<'a>> {
-        let names = ModelNames::of(call);
-        let resolve = || Rc::new(self.catalog.resolve(names.provider, names.model, names.request_model));
-        Rc::clone(self.models.entry(names.stable_hash().finish()).or_insert_with(resolve))
+        self.resolve(ModelNames::of(call))
+    }
+
+    fn resolve(&mut self, names: ModelNames) -> Rc<Model<'a>> {
+        let parts = [names.provider, names.endpoint, names.model, names.request_model];
+        let key = parts.into_iter().fold(StableHash::of(""), |hash, name| hash.and(name.unwrap_or("")));
+        Rc::clone(self.models.entry(key.finish()).or_insert_with(|| Rc::new(self.catalog.resolve(names))))
     }
 
     pub(crate) fn charge(&mut self, call: &Call) -> Option<Charge> {
-        let priced = call.usage.is_known().then(|| self.charge_by_rates(call)).flatten();
-        priced.or_else(|| charge_as_reported(call))
-    }
-
-    fn charge_by_rates(&mut self, call: &Call) -> Option<Charge> {
         let billing = &call.facts.billing;
-        let usage = answer_usage(call);
-        let (rates, source) = self.rates(call, usage)?;
-        let long_write = billing.long_cache_write_tokens.unwrap_or(0);
-        let bill = Bill::new(rates, usage, long_write);
-        let compaction = match billing.compaction {
-            Some(pass) => {
-                let long_write = long_write.saturating_sub(usage.cache_write_tokens.unwrap_or(0));
-                Bill::new(self.rates(call, pass)?.0, pass, long_write)
-            }
-            None => Bill::default(),
+        let computed = self.charge_by_rates(call, billing.long_cache_write_tokens.unwrap_or(0));
+        let Some(reported) = reported_cost(call) else { return computed };
+        let Some(own) = computed.filter(|_| !billing.cost_is_billed && !billing.counts_are_partial) else {
+            return Some(reported::charge_as_reported(call, reported, computed));
         };
-        let fees =
-            Money::from_usd(rates.request + rates.web_search * billing.web_searches.unwrap_or(0) as f64);
-        let compaction_input = compaction.input_cost();
-        let total = bill.input_cost() + bill.output + compaction_input + compaction.output + fees;
-        Some(Charge { total, source, bill, compaction_input })
-    }
-
-    fn rates(&mut self, call: &Call, usage: Usage) -> Option<(Rates, CostSource)> {
-        let model = self.model(call);
-        let billing = &call.facts.billing;
-        let input = usage.input_tokens.unwrap_or(0);
-        let tier = service_tier(billing);
-        if let Some(rates) = configured::rates(&model.configured, call.start, input) {
-            let factor = usual_tier_factor(tier, model.family) * surcharge(billing, model.family, false);
-            return Some((rates.times(factor), CostSource::Configured));
+        if billing.long_cache_write_tokens.is_none()
+            && let Some(long_writes) = reported::implied_long_writes(call, reported, &own)
+        {
+            let charge = self.charge_by_rates(call, long_writes)?;
+            return Some(Charge { inferred_long_writes: Some(long_writes), ..charge });
         }
-        let listed = model.listed.as_ref()?;
-        let period = (call.start.0 / RATE_PERIOD_NANOS) as u64;
-        let key = ModelNames::of(call).stable_hash().and_number(period).and(tier.unwrap_or("")).finish();
-        let known = self.listed_rates.entry(key).or_default();
-        let rates = match known.iter().find(|(inputs, _)| inputs.contains(&input)) {
-            Some((_, rates)) => *rates,
-            None => {
-                let (list, family) = (self.catalog.list(), model.family);
-                let rates = tier
-                    .and_then(|tier| listed.tier_rates(list, family, call.start, input, tier))
-                    .or_else(|| {
-                        Some(
-                            listed
-                                .rates(list, family, call.start, input)?
-                                .times(usual_tier_factor(tier, family)),
-                        )
-                    })?;
-                match known.iter_mut().find(|(_, known_rates)| *known_rates == rates) {
-                    Some((inputs, _)) => *inputs = input.min(*inputs.start())..=input.max(*inputs.end()),
-                    None => known.push((input..=input, rates)),
-                }
-                rates
-            }
-        };
-        let factor = surcharge(billing, model.family, model.lacks_regional_surcharge);
-        Some((rates.times(factor), CostSource::PriceList))
+        Some(own)
+    }
+
+    /// `long_writes` are those of the answer and of a compaction.
+    fn charge_by_rates(&mut self, call: &Call, long_writes: u64) -> Option<Charge> {
+        let (billing, model, usage) = (&call.facts.billing, self.model(call), answer_usage(call));
+        let (rates, source, mut doubts) = rates(&model, call, usage)?;
+        let bill = Bill::new(rates, usage, long_writes, &billing.modalities);
+
+        let mut side_bills = Vec::new();
+        if let Some(pass) = billing.compaction {
+            let long_writes = long_writes.saturating_sub(usage.cache_write_tokens.unwrap_or(0));
+            side_bills.push(Bill::new(self::rates(&model, call, pass)?.0, pass, long_writes, &[]));
+        }
+        for pass in &billing.other_passes {
+            let names =
+                ModelNames { model: pass.model.as_deref(), request_model: None, ..ModelNames::of(call) };
+            let other = if pass.model.is_some() { self.resolve(names) } else { Rc::clone(&model) };
+            let own_rates = self::rates(&other, call, pass.usage).map(|(rates, ..)| rates);
+            doubts.unpriced_pass |= own_rates.is_none();
+            side_bills.push(Bill::new(
+                own_rates.unwrap_or(rates),
+                pass.usage,
+                pass.long_cache_write_tokens,
+                &[],
+            ));
+        }
+
+        let searches = rates.web_search * billing.web_searches.unwrap_or(0) as f64;
+        let audio = rates.audio_hour * billing.audio_seconds.unwrap_or(0.0) / 3600.0;
+        Some(Charge {
+            total: bill.total()
+                + side_bills.iter().map(Bill::total).sum()
+                + Money::from_usd(rates.request + searches + audio),
+            source,
+            bill,
+            side_input: side_bills.iter().map(Bill::input_cost).sum(),
+            has_rates: true,
+            doubts,
+            ..Charge::default()
+        })
     }
 }
 
-/// The usage without the provider's compaction pass: what the model saw when it answered.
-pub(crate) fn answer_usage(call: &Call) -> Usage {
-    let (usage, Some(pass)) = (call.usage, call.facts.billing.compaction) else {
-        return call.usage;
+/// `None` where the model has no price in a unit that the call reports.
+fn rates(model: &Model, call: &Call, usage: Usage) -> Option<(Rates, CostSource, Doubts)> {
+    let (billing, at, input) =
+        (&call.facts.billing, listed::in_utc(call.start), usage.input_tokens.unwrap_or(0));
+    let has_seconds = billing.audio_seconds.is_some();
+    let mut doubts = Doubts::default();
+    let (standard, source) = match configured::current(&model.configured, at.date()) {
+        Some(price) if usage.is_known() || (has_seconds && price.audio_hour.is_some()) => {
+            let listed = model.listed.map(|listed| listed.rates(model.family, at, 0));
+            (configured::rates(price, listed, input), CostSource::Configured)
+        }
+        _ => {
+            let listed = model.listed?;
+            let units = listed.units(at);
+            let is_by_tokens = usage.is_known() && (units.tokens || units.is_free);
+            if !(is_by_tokens || (has_seconds && units.seconds)) {
+                return None;
+            }
+            doubts.unpriced_output = units.tokens && !units.output_tokens && usage.output_tokens > Some(0);
+            let mut rates = listed.rates(model.family, at, input);
+            // Where an entry has both, the price by the hour is the provider's estimate of the other.
+            if is_by_tokens {
+                rates.audio_hour = 0.0;
+            }
+            (rates, CostSource::PriceList)
+        }
     };
+    let has_media_rates = [standard.audio, standard.image]
+        .iter()
+        .any(|own| (own.input, own.output) != (standard.input, standard.output));
+    doubts.modalities_unknown = has_media_rates
+        && billing.modalities.is_empty()
+        && MEDIA_MODEL_WORDS.iter().any(|word| model.identity.contains(word));
+    let (rates, is_tier_listed) =
+        tiers::adjust(standard, model, billing, (at, input), source == CostSource::Configured);
+    doubts.unlisted_tier = !is_tier_listed;
+    Some((rates, source, doubts))
+}
+
+/// The usage without the provider's other passes: what the model saw when it answered.
+pub(crate) fn answer_usage(call: &Call) -> Usage {
     let less = |total: Option<u64>, part: Option<u64>| Some(total?.saturating_sub(part.unwrap_or(0)));
-    Usage {
+    call.facts.billing.side_passes().fold(call.usage, |usage, pass| Usage {
         input_tokens: less(usage.input_tokens, pass.input_tokens),
         cache_read_tokens: less(usage.cache_read_tokens, pass.cache_read_tokens),
         cache_write_tokens: less(usage.cache_write_tokens, pass.cache_write_tokens),
         output_tokens: less(usage.output_tokens, pass.output_tokens),
         reasoning_tokens: less(usage.reasoning_tokens, pass.reasoning_tokens),
-    }
-}
-
-/// The names by which a call's price is looked up.
-struct ModelNames<'c> {
-    provider: Option<&'c str>,
-    model: Option<&'c str>,
-    request_model: Option<&'c str>,
+    })
 }
 
 impl<'c> ModelNames<'c> {
     fn of(call: &'c Call) -> Self {
         Self {
             provider: call.facts.provider.as_deref(),
+            endpoint: call.facts.endpoint.as_deref(),
             model: call.model.as_deref(),
             request_model: call.facts.request_model.as_deref(),
         }
     }
-
-    fn stable_hash(&self) -> StableHash {
-        StableHash::of(self.provider.unwrap_or(""))
-            .and(self.model.unwrap_or(""))
-            .and(self.request_model.unwrap_or(""))
-    }
-}
-
-/// Emitters write a cost of zero for a model that they don't know, so zero is no figure.
-fn charge_as_reported(call: &Call) -> Option<Charge> {
-    let total = call.facts.billing.reported_cost.filter(|cost| *cost > Money::ZERO)?;
-    let usage = answer_usage(call);
-    let typical = Bill::new(Rates::TYPICAL, usage, 0);
-    let typical_total = (typical.input_cost() + typical.output).0.max(1);
-    let bill = Bill::new(Rates::TYPICAL.times(total.0 as f64 / typical_total as f64), usage, 0);
-    Some(Charge { total, source: CostSource::Reported, bill, compaction_input: Money::ZERO })
-}
-
-/// `None` is the standard tier.
-fn service_tier(billing: &Billing) -> Option<&'static str> {
-    let stated = billing.service_tier.as_deref()?.to_ascii_lowercase();
-    ["batch", "flex", "priority", "fast"].into_iter().find(|tier| stated.contains(tier))
-}
-
-/// For a model that has no rates of its own for the tier.
-fn usual_tier_factor(tier: Option<&str>, family: Family) -> f64 {
-    match (tier, family) {
-        (Some("batch" | "flex"), _) => 0.5,
-        (Some("priority"), Family::Gemini(_)) => 1.8,
-        (Some("priority" | "fast"), Family::Gpt(_)) => 2.0,
-        _ => 1.0,
-    }
-}
-
-/// Claude's fast mode, and its inference within one region.
-fn surcharge(billing: &Billing, family: Family, is_regional_endpoint: bool) -> f64 {
-    let Family::Claude(line, version) = family else {
-        return 1.0;
-    };
-    let is =
-        |value: &Option<String>, word| value.as_deref().is_some_and(|value| value.eq_ignore_ascii_case(word));
-    let is_fast = line == ClaudeLine::Opus && is(&billing.speed, "fast");
-    let is_regional = is(&billing.inference_geo, "us") || (is_regional_endpoint && version >= (4, 5));
-    (if is_fast { 2.0 } else { 1.0 }) * if is_regional { REGIONAL_SURCHARGE } else { 1.0 }
 }

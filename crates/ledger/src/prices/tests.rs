@@ -79,6 +79,20 @@ fn tiers_and_surcharges_apply_on_any_date() {
 }
 
 #[test]
+fn an_own_price_keeps_the_lists_discounts_in_proportion() {
+    let ledger = ledger(json!({"prices": {"models": [{"name": "gpt-4o", "input": 1, "output": 4}]}}));
+    let call = priced(&ledger, "gpt-4o", MARCH, &json!({"usage": usage(2000, 1000, 0, 0)}));
+    assert_eq!((call.cost, call.cost_source), (Some(Money::from_usd(0.0015)), Some(CostSource::Configured)));
+}
+
+#[test]
+fn the_newest_models_have_prices() {
+    for model in ["claude-sonnet-5-6", "claude-opus-5-6"] {
+        assert!(priced(&ledger(json!({})), model, DECEMBER, &json!({})).cost > Some(Money::ZERO), "{model}");
+    }
+}
+
+#[test]
 fn the_rate_is_that_of_the_calls_date_and_hour() {
     check(&[
         ("o3", "2025-05-01T00:00:00Z", json!({}), Some(0.01)),

@@ -2,13 +2,15 @@
 
 use spanledger_model::{Call, Money, Notice};
 
-use super::COMPACTION_PASS;
+use super::is_side_pass;
 use crate::notices::set_notice;
 use crate::prices::{Charge, InputBuckets, answer_usage, input_buckets};
 
 /// Gives the call all that splitting its prompt gave its stored form.
 pub(crate) fn keep_segments(call: &mut Call, stored: &Call, charge: Option<Charge>) {
     call.segments.clone_from(&stored.segments);
+    call.question_part = stored.question_part;
+    call.injected_blocks.clone_from(&stored.injected_blocks);
     call.family_keys.clone_from(&stored.family_keys);
     call.context.prompt_name.clone_from(&stored.context.prompt_name);
     call.context.prompt_version.clone_from(&stored.context.prompt_version);
@@ -28,8 +30,8 @@ pub(crate) fn keep_segments(call: &mut Call, stored: &Call, charge: Option<Charg
             segment.cost = None;
             continue;
         };
-        if segment.parts.is_empty() && segment.label.as_deref() == Some(COMPACTION_PASS) {
-            segment.cost = Some(charge.compaction_input);
+        if is_side_pass(segment) {
+            segment.cost = Some(charge.side_input);
             continue;
         }
         // Laid end to end within each kind of input, the costs add up exactly.

@@ -10,6 +10,9 @@ mod identity;
 mod kept;
 mod layout;
 mod provider_edits;
+mod question;
+#[cfg(test)]
+mod question_tests;
 mod reconcile;
 mod retrieved;
 mod sections;
@@ -24,6 +27,7 @@ use identity::Identifier;
 pub(crate) use kept::keep_segments;
 use layout::{BlockPiece, Cutter};
 pub(crate) use provider_edits::is_instruction;
+use question::QuestionFinder;
 pub(crate) use reconcile::Gap;
 use reconcile::{Reconciler, Share};
 use retrieved::Passages;
@@ -37,7 +41,8 @@ use crate::prices::{Charge, InputBuckets, Pricer, answer_usage, input_buckets};
 
 /// Labels further above a call than this are not looked for, which also ends a cycle of parents.
 const MAX_LABEL_DEPTH: usize = 256;
-pub(crate) const COMPACTION_PASS: &str = "compaction pass";
+const COMPACTION_PASS: &str = "compaction pass";
+const OTHER_PASSES: &str = "other passes within the call";
 
 pub(crate) struct PromptSplitter<'a> {
     pricer: Pricer<'a>,
@@ -47,6 +52,7 @@ pub(crate) struct PromptSplitter<'a> {
     cutter: Cutter<'a>,
     estimator: Estimator<'a>,
     identifier: Identifier<'a>,
+    questions: QuestionFinder<'a>,
 }
 
 impl<'a> PromptSplitter<'a> {
@@ -64,7 +70,7 @@ impl<'a> PromptSplitter<'a> {
         }
         let (cutter, estimator, identifier) =
             (Cutter::new(texts), Estimator::new(texts), Identifier::new(texts));
-        Self { pricer, texts, spans, cutter, estimator, identifier }
+        Self { pricer, texts, spans, cutter, estimator, identifier, questions: QuestionFinder::new(texts) }
     }
 
     pub(crate) fn split_trace(&mut self, ledger: &mut TraceLedger) {
@@ -76,10 +82,14 @@ impl<'a> PromptSplitter<'a> {
             .iter()
             .filter_map(|event| Some((event.name.as_str(), event.mcp_server.as_deref()?)))
             .collect();
+        let asks = |span: &&&Span| span.parent_span_id.is_none() || span.kind == SpanKind::Retrieval;
+        let asked: Vec<_> =
+            spans.iter().filter(asks).filter_map(|span| Some(span.input?.hash)).take(4).collect();
         for call in &mut ledger.calls {
             let labels = labels_above(call, &spans_by_id);
             let pieces = self.cutter.cut(call, &labels, &mut passages);
             self.identifier.identify(call, &pieces);
+            self.questions.find(call, &pieces, &asked);
             set_notice(call, Notice::ContextChangedByProvider, provider_edits::was_changed_by_provider(call));
             let charge = self.pricer.charge(call);
             call.segments = self.segments(call, pieces, &labels, charge.as_ref());
@@ -89,6 +99,7 @@ impl<'a> PromptSplitter<'a> {
             let input_cost: Money = call.segments.iter().filter_map(|segment| segment.cost).sum();
             call.output_cost = charge.map(|charge| charge.total - input_cost);
         }
+        take_question(ledger);
     }
 
     fn segments(
@@ -117,8 +128,16 @@ impl<'a> PromptSplitter<'a> {
         let shares =
             Reconciler { call, tokenizer, billed: billed as f64, declared }.shares(&pieces, &estimates);
         let mut segments = gather(&shares, call, charge);
-        segments.extend(compaction_pass(call, charge));
+        segments.extend(side_passes(call, charge));
         segments
+    }
+}
+
+/// A trace's question is that of its first call.
+pub(crate) fn take_question(ledger: &mut TraceLedger) {
+    let mut chats = ledger.calls.iter().filter(|call| !call.is_embedding);
+    if let Some(question) = chats.find_map(Call::question_text) {
+        (ledger.trace.question, ledger.trace.question_bytes) = (Some(question.text), question.bytes);
     }
 }
 
@@ -185,7 +204,7 @@ pub(crate) fn overlap(first: &Range<u64>, second: &Range<u64>) -> u64 {
     first.end.min(second.end).saturating_sub(first.start.max(second.start))
 }
 
-fn compaction_pass(call: &Call, charge: Option<&Charge>) -> Option<Segment> {
+fn side_passes(call: &Call, charge: Option<&Charge>) -> Option<Segment> {
     let (all, answer) = (call.usage, answer_usage(call));
     let in_pass = |all: Option<u64>, answer: Option<u64>| all.unwrap_or(0) - answer.unwrap_or(0);
     let segment = Segment {
@@ -193,10 +212,16 @@ fn compaction_pass(call: &Call, charge: Option<&Charge>) -> Option<Segment> {
         tokens: in_pass(all.input_tokens, answer.input_tokens),
         cache_read_tokens: in_pass(all.cache_read_tokens, answer.cache_read_tokens),
         cache_write_tokens: in_pass(all.cache_write_tokens, answer.cache_write_tokens),
-        cost: charge.map(|charge| charge.compaction_input),
+        cost: charge.map(|charge| charge.side_input),
         ..Segment::default()
     };
-    (segment.tokens > 0).then(|| Segment { label: Some(COMPACTION_PASS.to_owned()), ..segment })
+    let label = if call.facts.billing.other_passes.is_empty() { COMPACTION_PASS } else { OTHER_PASSES };
+    (segment.tokens > 0).then(|| Segment { label: Some(label.to_owned()), ..segment })
+}
+
+/// Whether it is the input of passes other than the one that wrote the answer.
+pub(crate) fn is_side_pass(segment: &Segment) -> bool {
+    segment.parts.is_empty() && matches!(segment.label.as_deref(), Some(COMPACTION_PASS | OTHER_PASSES))
 }
 
 /// From the trace's own calls of the tool, or from a name such as `mcp__github__create_issue`.

@@ -50,7 +50,7 @@ pub(super) fn find_sections(text: &str, use_headings: bool) -> Vec<PromptSection
 }
 
 /// The elements that have both tags, in order of start.
-fn elements(text: &str) -> Vec<PromptSection> {
+pub(super) fn elements(text: &str) -> Vec<PromptSection> {
     let mut open: HashMap<&str, Vec<usize>> = HashMap::default();
     let mut elements = Vec::new();
     for start in memchr::memchr_iter(b'<', text.as_bytes()) {

@@ -76,6 +76,12 @@ documented_names! {
         Segment,
         /// A gap in the telemetry of a call
         Notice,
+        /// A tag that the app gave the trace
+        Tag,
+        /// The id of a retrieved document
+        Document,
+        /// An instrumentation library, by its scope name
+        Library,
         /// Part of an error message
         Error,
     }

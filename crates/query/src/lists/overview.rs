@@ -35,7 +35,7 @@ pub struct HistogramBar {
 #[derive(Serialize, ToSchema)]
 pub struct Facet {
     /// A field of the filter language.
-    pub field: &'static str,
+    pub field: String,
     /// The 20 most common.
     pub values: Vec<FacetValue>,
     /// How many values are left out.

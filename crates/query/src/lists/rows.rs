@@ -22,7 +22,7 @@ pub struct Summary {
     pub finding_kinds: Vec<String>,
     /// The first 240 characters of the first question.
     pub question: Option<String>,
-    /// The first 240 characters of the last answer.
+    /// The first 240 characters of the answer to it.
     pub answer: Option<String>,
     /// The text around the first word or phrase that `q` searches for.
     pub excerpt: Option<String>,

@@ -1,7 +1,7 @@
 //! One call with its prompt and reply.
 
 use serde::Serialize;
-use spanledger_ledger::describe_notice;
+use spanledger_ledger::describe_notice_from;
 use spanledger_model::{Call, CallRef, Notice, Project, SpanId, TraceId};
 use utoipa::ToSchema;
 
@@ -18,9 +18,10 @@ pub struct NoticeDetail {
     pub setting: Option<&'static str>,
 }
 
-impl From<Notice> for NoticeDetail {
-    fn from(notice: Notice) -> Self {
-        let text = describe_notice(notice);
+impl NoticeDetail {
+    /// `scopes` are those of the libraries that wrote the spans.
+    pub fn new(notice: Notice, scopes: &[String]) -> Self {
+        let text = describe_notice_from(notice, scopes);
         Self {
             notice,
             title: text.title,
@@ -121,7 +122,7 @@ pub async fn call_content(reader: &Reader, project: &Project, ids: (TraceId, Spa
         prompt,
         reply,
         settings: call.facts.settings.as_deref().and_then(|settings| serde_json::from_str(settings).ok()),
-        notices: call.notices.iter().copied().map(Into::into).collect(),
+        notices: call.notices.iter().map(|notice| NoticeDetail::new(*notice, &call.scopes)).collect(),
     })
 }
 

@@ -47,7 +47,7 @@ async fn describe(reader: &Reader, session: &Session, paging: Paging) -> Result<
     let traces = session.traces.iter().skip(paging.range().start).take(paging.page_size);
     let mut turns: Vec<ComparedTurn> = traces
         .map(|trace| ComparedTurn {
-            question: trace.question.map(Into::into),
+            question: trace.question().map(Into::into),
             answer: trace.answer.map(Into::into),
             model_calls: trace.totals.model_calls,
             cost_usd: trace.totals.cost,

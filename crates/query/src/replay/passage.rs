@@ -1,7 +1,7 @@
 //! Pieces of stored texts, and the parts of messages that hold them.
 
 use serde::Serialize;
-use spanledger_model::{Block, BlockKind, ContentHash, Project, Role, SegmentKind, TextRef};
+use spanledger_model::{Block, BlockKind, ContentHash, Excerpt, Project, Role, SegmentKind, TextRef};
 use utoipa::ToSchema;
 
 use crate::{Reader, Result};
@@ -23,6 +23,13 @@ pub struct Passage {
 impl From<TextRef> for Passage {
     fn from(text: TextRef) -> Self {
         Self { tokens: Some(text.tokens), ..Self::new(text.hash, 0, text.bytes as usize) }
+    }
+}
+
+impl From<Excerpt> for Passage {
+    fn from(excerpt: Excerpt) -> Self {
+        let range = excerpt.range();
+        excerpt.bytes.map_or(excerpt.text.into(), |_| Self::new(excerpt.text.hash, range.start, range.end))
     }
 }
 
@@ -77,6 +84,8 @@ pub struct PromptPart {
     pub is_cache_breakpoint: bool,
     /// The instrumentation cut the text short, or put a placeholder for it.
     pub is_cut_by_library: bool,
+    /// In a transcript: the app put this into the user's message, around the question.
+    pub is_added_by_app: bool,
     pub content: Passage,
 }
 
@@ -92,6 +101,7 @@ impl PromptPart {
             label: None,
             is_cache_breakpoint: block.cache_breakpoint,
             is_cut_by_library: block.cut,
+            is_added_by_app: false,
             content: block.text.into(),
         }
     }

@@ -1,8 +1,8 @@
 //! A session's tool calls: those with a span, and those that only a reply shows.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use spanledger_model::{BlockKind, Event, EventKind, SpanId, Timestamp, TraceId};
+use spanledger_model::{BlockKind, Event, EventKind, Role, SpanId, Timestamp, TraceId};
 use utoipa::ToSchema;
 
 use super::{Paging, Passage, Session, Step, fill_passages};
@@ -59,12 +59,15 @@ pub(super) fn all_tool_uses(session: &Session) -> Vec<ToolUse> {
     for (position, tool) in uses.iter().enumerate().rev() {
         unpaired.entry(tool.name.clone()).or_default().push(position);
     }
+    // A framework may give a span an id of its own, which no request has.
+    let requests = session.calls.iter().flat_map(|call| &call.reply);
+    let requested_ids: HashSet<&String> = requests.filter_map(|block| block.call_id.as_ref()).collect();
     for (index, call) in session.calls.iter().enumerate() {
         for block in call.reply.iter().filter(|block| block.kind == BlockKind::ToolCall) {
             let name = block.name.clone().unwrap_or_default();
             let candidates = unpaired.entry(name.clone()).or_default();
             let fits = |tool: &ToolUse| match (&tool.tool_call_id, &block.call_id) {
-                (Some(ran), Some(asked)) => ran == asked,
+                (Some(ran), Some(asked)) if requested_ids.contains(ran) => ran == asked,
                 _ => tool.start_time >= call.start,
             };
             if let Some(found) = candidates.iter().rposition(|position| fits(&uses[*position])) {
@@ -92,10 +95,35 @@ pub(super) fn all_tool_uses(session: &Session) -> Vec<ToolUse> {
     uses
 }
 
+/// A tool with no span, or whose span has no output, shows its result only in the prompt of the next call.
+async fn fill_results(reader: &Reader, session: &Session, tools: &mut [ToolUse]) -> Result<()> {
+    let next_call = |tool: &ToolUse| {
+        let from = session.calls.partition_point(|call| call.start < tool.start_time);
+        let from = if let Step::Call(asker) = tool.step { asker + 1 } else { from };
+        (from..session.calls.len())
+            .find(|index| !session.calls[*index].is_embedding)
+            .filter(|_| tool.result.is_none())
+    };
+    let readers: HashSet<usize> = tools.iter().filter_map(next_call).collect();
+    let prompts = session.load_prompts(reader, readers).await?;
+    for tool in tools {
+        let Some(call) = next_call(tool).and_then(|index| prompts.get(&index)) else { continue };
+        let latest = call.prompt.iter().rev().take_while(|block| block.role != Role::Assistant);
+        let results = latest.filter(|block| block.kind == BlockKind::ToolResult);
+        let by_id =
+            results.clone().find(|block| block.call_id.is_some() && block.call_id == tool.tool_call_id);
+        let mut of_tool = results.filter(|block| block.name.as_ref() == Some(&tool.name));
+        let only_one = of_tool.next().filter(|_| of_tool.next().is_none());
+        tool.result = by_id.or(only_one).map(|block| block.text.into());
+    }
+    Ok(())
+}
+
 pub async fn tool_uses(reader: &Reader, session: &Session, page: Option<usize>) -> Result<ToolUses> {
     let mut items = all_tool_uses(session);
     let paging = Paging::new(items.len(), TOOL_USES_PER_PAGE, page);
     let mut items: Vec<ToolUse> = items.drain(paging.range()).collect();
+    fill_results(reader, session, &mut items).await?;
     let passages =
         items.iter_mut().flat_map(|tool| tool.arguments.iter_mut().chain(&mut tool.result)).collect();
     fill_passages(reader, &session.project, passages, PREVIEW_BYTES).await?;

@@ -1,7 +1,8 @@
 //! The scores that came with the telemetry.
 
 use spanledger_model::{
-    Origin, Project, ReportedScore, Score, ScoreId, ScoreSource, ScoreTarget, Span, SpanKind, TraceLedger,
+    Origin, Project, ReportedScore, Score, ScoreId, ScoreSource, ScoreTarget, Span, SpanKind, TargetKind,
+    TraceLedger,
 };
 use spanledger_store::{Store, StoreError};
 
@@ -83,5 +84,10 @@ async fn reported_target(
     let with_call =
         of_trace.clone().find(|ledger| ledger.calls.iter().any(|call| call.span_ids.contains(&judged)));
     let ledger = with_call.or(of_trace.next());
-    Ok(ledger.map_or(unplaced, |ledger| ScoreTarget::within(ledger, Some(judged))))
+    let target = ledger.and_then(|ledger| match reported.target {
+        Some(TargetKind::Session) => ScoreTarget::session(std::slice::from_ref(ledger)),
+        Some(TargetKind::Trace) => Some(ScoreTarget::within(ledger, None)),
+        _ => Some(ScoreTarget::within(ledger, Some(judged))),
+    });
+    Ok(target.unwrap_or(unplaced))
 }

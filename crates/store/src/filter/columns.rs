@@ -1,7 +1,7 @@
 //! Which table's rows can answer a term by themselves, and how.
 
-use spanledger_model::Project;
 use spanledger_model::filter::{Comparison, Field, Mark, Measure, Pattern, Term, Test};
+use spanledger_model::{Notice, Project};
 
 use super::Table::{self, Calls, Events, Findings, Spans, Traces};
 use super::patterns::{all, any, any_matches, contains, matches, sign};
@@ -72,6 +72,12 @@ fn field_condition(table: Table, field: Field, pattern: &Pattern) -> Option<Sql>
         (Field::Guardrail, Traces) => several("guardrails"),
         (Field::Finding, Traces) => several("finding_kinds"),
         (Field::Cache, Traces) => several("cache_outcomes"),
+        (Field::Tag, Traces) => several("tags"),
+        (Field::Document, Traces) => several("documents"),
+        // A scope may have no name.
+        (Field::Library, Traces) if pattern.literal() == Some("") => Some(Sql::new("has(libraries, '')")),
+        (Field::Library, Traces) => several("libraries"),
+        (Field::Notice, Calls) if pattern.literal() == Some(Notice::UnreadModelCall.into()) => None,
         (Field::Notice, Traces | Calls) => several("notices"),
         (Field::Agent, _) => one("agent"),
         (Field::Provider, Calls) => one("provider"),
@@ -151,6 +157,11 @@ fn attribute_condition(key: &str, test: &Test) -> Sql {
         Test::Match(pattern) if pattern.literal() == Some("") => {
             return Sql::new("attribute_values[indexOf(attribute_keys, ?)] = ''").bind(key);
         }
+        // Format 1 kept the quotes that some libraries put around a string, and filters were written with them.
+        Test::Match(pattern) if pattern.literal().is_some_and(|text| text.starts_with('"')) => any([
+            matches("item", pattern, false),
+            matches("concat(char(34), item, char(34))", pattern, false),
+        ]),
         Test::Match(pattern) => matches("item", pattern, false),
         Test::Compare(comparison, number) => {
             Sql::new(format!("ifNull(toFloat64OrNull(item) {} ?, 0)", sign(*comparison))).bind(*number)

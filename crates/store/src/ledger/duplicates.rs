@@ -25,13 +25,16 @@ pub(crate) struct DuplicateKeys {
 
 impl DuplicateKeys {
     pub fn of(project: &Project, call: &Call) -> Self {
-        let (input, output) = (call.usage.input_tokens.unwrap_or(0), call.usage.output_tokens.unwrap_or(0));
         Self {
             response: call.facts.response_id.as_deref().map_or(0, |id| Self::response_key(project, id)),
-            // Gemini CLI's spans and log records agree in their input alone.
-            usage: if input > 0 { input } else { output },
+            usage: Self::usage_key(call),
             scopes: stable_key(project, &call.scopes.iter().map(String::as_bytes).collect::<Vec<_>>()),
         }
+    }
+
+    /// Gemini CLI's spans and log records agree in their input alone.
+    fn usage_key(call: &Call) -> u64 {
+        call.usage.input_tokens.filter(|input| *input > 0).or(call.usage.output_tokens).unwrap_or(0)
     }
 
     pub fn response_key(project: &Project, response_id: &str) -> u64 {
@@ -48,6 +51,7 @@ struct DuplicateRow {
     response_key: u64,
     usage_key: u64,
     scope_key: u64,
+    reporter: String,
 }
 
 struct Candidate<'a> {
@@ -63,9 +67,10 @@ fn times(call: &Call) -> TimeRange {
 impl Neighbours {
     /// The other traces with a settled call that may be the same request as one of these.
     pub async fn duplicate_traces(&self, calls: &[(&Project, &Call)]) -> Result<Vec<RelatedTrace>> {
-        let starts = calls
-            .iter()
-            .map(|(project, call)| (*project, times(call).widened(MAX_CALL_DURATION, DUPLICATE_SLACK)));
+        let has_ids = calls.iter().any(|(_, call)| call.facts.response_id.is_some());
+        let slack = if has_ids { Call::MAX_CLOCK_SKEW } else { DUPLICATE_SLACK };
+        let starts =
+            calls.iter().map(|(project, call)| (*project, times(call).widened(MAX_CALL_DURATION, slack)));
         let Some((area, first)) = Area::of(starts).zip(calls.iter().map(|(_, call)| call.start).min()) else {
             return Ok(Vec::new());
         };
@@ -87,13 +92,14 @@ impl Neighbours {
         // With one library, as is usual, equal usage alone never makes a duplicate. Scope keys differ by project.
         let sole_scopes = scopes.values().filter(|scopes| scopes.len() == 1).flatten();
         let sql = Sql::new(
-            "SELECT project, trace_id, start, end, response_key, usage_key, scope_key FROM calls WHERE",
+            "SELECT project, trace_id, start, end, response_key, usage_key, scope_key, CAST(service, 'String') AS reporter FROM calls WHERE",
         )
         .append(area.condition())
         .then("AND end >= ? AND (")
-        .bind(first - DUPLICATE_SLACK)
+        .bind(first - slack)
         .append(Sql::number_in("response_key", by_response.keys()))
-        .then("OR NOT")
+        .then("OR end >= ? AND NOT")
+        .bind(first - DUPLICATE_SLACK)
         .append(Sql::number_in("scope_key", sole_scopes))
         .then("AND")
         .append(Sql::number_in("usage_key", by_usage.keys()))
@@ -109,12 +115,18 @@ impl Neighbours {
                 .into_iter()
                 .flatten()
                 .filter(|other| other.scopes != row.scope_key);
-            let is_duplicate = |other: &Candidate| {
-                *other.project == key.project
-                    && other.call.trace_id != key.trace_id
-                    && stored.overlaps(times(other.call))
+            let is_other =
+                |other: &&Candidate| *other.project == key.project && other.call.trace_id != key.trace_id;
+            let overlaps = |other: &Candidate| stored.overlaps(times(other.call));
+            let is_on_other_clock = |other: &Candidate| {
+                let service = other.call.context.service.as_deref().unwrap_or_default();
+                (other.scopes != row.scope_key || service != row.reporter)
+                    && DuplicateKeys::usage_key(other.call) == row.usage_key
+                    && stored.widened(slack, slack).overlaps(times(other.call))
             };
-            if same_response.chain(same_usage).any(is_duplicate) {
+            if same_response.filter(is_other).any(|other| overlaps(other) || is_on_other_clock(other))
+                || same_usage.filter(is_other).any(overlaps)
+            {
                 related.push(RelatedTrace { key, starts: TimeRange::at(Timestamp(row.start)) });
             }
         }

@@ -41,6 +41,7 @@ pub struct PriceNames {
     pub provider: Option<String>,
     pub model: Option<String>,
     pub request_model: Option<String>,
+    pub endpoint: Option<String>,
     /// False for calls of format 1, of which only the resolved provider and the model are known.
     pub is_complete: bool,
     pub calls: u64,
@@ -48,8 +49,13 @@ pub struct PriceNames {
 
 impl PriceNames {
     pub(super) fn stored_form(call: &Call) -> String {
-        serde_json::to_string(&[&call.facts.provider, &call.model, &call.facts.request_model])
-            .unwrap_or_default()
+        serde_json::to_string(&[
+            &call.facts.provider,
+            &call.model,
+            &call.facts.request_model,
+            &call.facts.endpoint,
+        ])
+        .unwrap_or_default()
     }
 }
 
@@ -104,7 +110,8 @@ impl History {
                 provider: name(0),
                 model: name(1),
                 request_model: name(2),
-                is_complete: names.len() == 3,
+                endpoint: name(3),
+                is_complete: names.len() >= 3,
                 calls: row.count,
                 key: row.key,
             })

@@ -1,9 +1,11 @@
 //! What each part of a large trace adds to the trace's row, so that the row can be made without reading the other parts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Call, EventKind, Position, Timestamp, Trace, TraceId, TraceLedger};
+use spanledger_model::{
+    Call, EventKind, LibraryReport, Notice, Position, Timestamp, Trace, TraceId, TraceLabels, TraceLedger,
+};
 
 use crate::codec::blob;
 use crate::spans::span_id_of;
@@ -50,7 +52,11 @@ impl Facets {
             event_kinds: distinct(ledger.events.iter().map(|event| event.kind.into())),
             finding_kinds: distinct(ledger.findings.iter().map(|finding| finding.kind.into())),
             cache_outcomes: distinct(ledger.calls.iter().map(|call| call.cache.outcome.into())),
-            notices: distinct(ledger.calls.iter().flat_map(|call| &call.notices).map(<&str>::from)),
+            notices: distinct(
+                (ledger.calls.iter().flat_map(|call| &call.notices))
+                    .chain(ledger.trace.has_unread_calls().then_some(&Notice::UnreadModelCall))
+                    .map(<&str>::from),
+            ),
         }
     }
 
@@ -98,20 +104,31 @@ impl PartSummary {
         let (first, last) = (with_calls.clone().next(), with_calls.next_back());
         let linked: BTreeSet<TraceId> =
             parts.iter().flat_map(|part| &part.trace.linked_traces).copied().collect();
-        let trace = Trace {
+        let mut trace = Trace {
             start: Timestamp(parts.iter().map(|part| part.start).min().unwrap_or_default()),
             end: Timestamp(parts.iter().map(|part| part.end).max().unwrap_or_default()),
             received_at: Timestamp(parts.iter().map(|part| part.received_at).max().unwrap_or_default()),
             question: first.map_or(newest.question, |part| part.trace.question),
+            question_bytes: first.map_or(newest.question_bytes, |part| part.trace.question_bytes),
             answer: last.map_or(newest.answer, |part| part.trace.answer),
             totals: parts.iter().map(|part| part.trace.totals).sum(),
             linked_traces: linked.into_iter().collect(),
+            labels: TraceLabels::default(),
             ..newest.clone()
         };
         let mut facets = Facets::default();
+        let mut libraries: BTreeMap<String, LibraryReport> = BTreeMap::new();
         for part in parts {
             facets.extend(part.facets);
+            trace.labels.extend(part.trace.labels);
+            for library in part.trace.libraries {
+                let all = libraries.entry(library.name.clone()).or_insert_with(|| library.clone());
+                all.signals |= library.signals;
+                all.unread_span = all.unread_span.or(library.unread_span);
+                all.unread_keys.extend(library.unread_keys);
+            }
         }
+        trace.libraries = libraries.into_values().collect();
         (trace, facets)
     }
 }

@@ -160,6 +160,18 @@ impl<'a> Stamp {
             .texts("finding_kinds", |row| &row.item.facets.finding_kinds)
             .texts("cache_outcomes", |row| &row.item.facets.cache_outcomes)
             .texts("notices", |row| &row.item.facets.notices)
+            .texts("tags", |row| &row.item.trace.labels.tags)
+            .texts("documents", |row| &row.item.trace.labels.documents)
+            .texts("metadata", |row| {
+                row.item.trace.labels.metadata.iter().map(|(key, value)| format!("{key}\n{value}"))
+            })
+            .texts("libraries", |row| row.item.trace.libraries.iter().map(|library| &library.name))
+            .numbers("library_signals", |row| row.item.trace.libraries.iter().map(|library| library.signals))
+            .texts("library_unread_keys", |row| {
+                let libraries = row.item.trace.libraries.iter();
+                libraries
+                    .map(|library| Vec::from_iter(library.unread_keys.iter().map(String::as_str)).join("\n"))
+            })
             .finish()
     }
 

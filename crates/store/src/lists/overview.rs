@@ -1,18 +1,22 @@
 //! Counts all the rows of a list: by time for its histogram, and by value for its facets.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
-use spanledger_model::Timestamp;
+use spanledger_model::{Filter, Timestamp};
 
 use super::List;
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Lists, Result, Selection};
 
+const METADATA: &str = "metadata";
+const MAX_METADATA_FACETS: usize = 8;
+
 /// A filter's field, and the values that a trace has for it.
-const TRACE_FACETS: [(&str, &str); 9] = [
+const TRACE_FACETS: [(&str, &str); 12] = [
     (
         "has",
         "arrayFilter((mark, holds) -> holds, ['error', 'retry', 'fallback', 'guardrail', 'finding', 'unpriced'],
@@ -27,6 +31,9 @@ const TRACE_FACETS: [(&str, &str); 9] = [
     ("guardrail", "guardrails"),
     ("environment", "[environment]"),
     ("release", "[release]"),
+    ("tag", "tags"),
+    ("document", "documents"),
+    (METADATA, "metadata"),
 ];
 const SPAN_FACETS: [(&str, &str); 4] = [
     ("kind", "[kind]"),
@@ -44,7 +51,7 @@ pub struct Bar {
 
 #[derive(Clone, Debug)]
 pub struct Facet {
-    pub field: &'static str,
+    pub field: String,
     /// The commonest first.
     pub values: Vec<FacetValue>,
 }
@@ -111,14 +118,19 @@ impl Lists {
         ));
         let row: FacetsRow =
             self.database.fetch_one(sql.append(rows).then(format!(") GROUP BY {names})"))).await?;
-        let facets = facets.iter().zip(row.facets).map(|((field, _), (values, counts))| {
+        let mut found = Vec::new();
+        for ((field, _), (values, counts)) in facets.iter().zip(row.facets) {
             let present = values.into_iter().zip(counts).filter(|(value, _)| !value.is_empty());
             let mut values: Vec<FacetValue> =
                 present.map(|(value, count)| FacetValue { value, count }).collect();
             values.sort_by_key(|value| Reverse(value.count));
-            Facet { field, values }
-        });
-        Ok(facets.filter(|facet| !facet.values.is_empty()).collect())
+            match *field {
+                METADATA => found.extend(metadata_facets(values)),
+                _ if values.is_empty() => {}
+                field => found.push(Facet { field: field.to_owned(), values }),
+            }
+        }
+        Ok(found)
     }
 
     /// `… AS began FROM …`, the end of a select list and what follows it. `None` when there is surely no row.
@@ -133,4 +145,20 @@ impl Lists {
                 .append(selection.condition(table)),
         ))
     }
+}
+
+/// One for each key, those with the fewest values first, since a key whose values never repeat is an id.
+fn metadata_facets(entries: Vec<FacetValue>) -> Vec<Facet> {
+    let mut by_key: BTreeMap<String, Vec<FacetValue>> = BTreeMap::new();
+    for FacetValue { value, count } in entries {
+        if let Some((key, value)) = value.split_once('\n') {
+            by_key.entry(key.to_owned()).or_default().push(FacetValue { value: value.to_owned(), count });
+        }
+    }
+    let field = |key: &str| format!("attr.{}", Filter::quote(&format!("metadata.{key}")));
+    let mut facets: Vec<Facet> =
+        by_key.into_iter().map(|(key, values)| Facet { field: field(&key), values }).collect();
+    facets.sort_by_key(|facet| facet.values.len());
+    facets.truncate(MAX_METADATA_FACETS);
+    facets
 }

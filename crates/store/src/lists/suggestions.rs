@@ -45,6 +45,9 @@ impl ValueSource {
             Self::Field(Field::Mcp) => ("traces", "mcp_servers"),
             Self::Field(Field::PromptVersion) => ("traces", "prompt_versions"),
             Self::Field(Field::Guardrail) => ("traces", "guardrails"),
+            Self::Field(Field::Tag) => ("traces", "tags"),
+            Self::Field(Field::Document) => ("traces", "documents"),
+            Self::Field(Field::Library) => ("traces", "libraries"),
             Self::Field(_) => return None,
         };
         Some((table, Sql::new(values)))

@@ -25,7 +25,7 @@ pub struct Summary {
     pub models: Vec<String>,
     pub finding_kinds: Vec<String>,
     pub totals: Totals,
-    /// The beginnings of the first question and the last answer.
+    /// The beginnings of the first question and of its answer.
     pub question: Option<Arc<str>>,
     pub answer: Option<Arc<str>>,
     /// The text around a word that the filter looks for.
@@ -36,7 +36,6 @@ pub struct Summary {
 struct SummaryRow {
     id: String,
     first_trace: (i64, [u8; 16]),
-    last_trace: (i64, [u8; 16]),
     trace_ids: Vec<[u8; 16]>,
     first_start: i64,
     last_start: i64,
@@ -75,7 +74,6 @@ fn summary_query(id: &str, rows: Sql) -> Sql {
     Sql::new(format!(
         "SELECT {id} AS id,
             argMin((start, trace_id), (model_calls = 0, start, trace_id)) AS first_trace,
-            argMax((start, trace_id), (model_calls > 0, start, trace_id)) AS last_trace,
             groupArray(trace_id) AS trace_ids,
             min(start) AS first_start, max(start) AS last_start, max(end) AS last_end, max(running_until) AS running,
             argMin(user_id, (user_id = '', start)) AS user,
@@ -86,6 +84,10 @@ fn summary_query(id: &str, rows: Sql) -> Sql {
     ))
     .append(rows)
     .then("GROUP BY id")
+}
+
+fn preview(text: &str) -> Arc<str> {
+    text.chars().take(PREVIEW_CHARACTERS).collect::<String>().into()
 }
 
 /// `PREWHERE …`, by the table's key.
@@ -132,8 +134,7 @@ impl Lists {
         let mut rows: HashMap<String, SummaryRow> =
             rows.into_iter().map(|row| (row.id.clone(), row)).collect();
         let summary = |row: SummaryRow| {
-            let (first_trace, last_trace) =
-                (traces.get(&TraceId(row.first_trace.1))?, traces.get(&TraceId(row.last_trace.1))?);
+            let first_trace = traces.get(&TraceId(row.first_trace.1))?;
             let mut totals = Totals::default();
             TOTALS.iter().zip(row.sums).for_each(|((_, set), sum)| set(&mut totals, sum));
             Some(Summary {
@@ -146,8 +147,10 @@ impl Lists {
                 models: row.all_models,
                 finding_kinds: row.all_findings,
                 totals,
-                question: first_trace.question.and_then(|text| texts.get(&text.hash).cloned()),
-                answer: last_trace.answer.and_then(|text| texts.get(&text.hash).cloned()),
+                question: first_trace
+                    .question()
+                    .and_then(|question| Some(preview(question.within(texts.get(&question.text.hash)?)))),
+                answer: first_trace.answer.and_then(|text| Some(preview(texts.get(&text.hash)?))),
                 excerpt: row.trace_ids.iter().find_map(|trace_id| excerpts.remove(&TraceId(*trace_id))),
                 traces: row.trace_ids.len(),
             })
@@ -155,23 +158,23 @@ impl Lists {
         Ok(ids.iter().filter_map(|id| rows.remove(id)).filter_map(summary).collect())
     }
 
-    /// The first and last traces, with the beginnings of their questions and answers.
+    /// The first traces, with the beginnings of their questions and answers.
     async fn ends_of(
         &self,
         project: &Project,
         rows: &[SummaryRow],
     ) -> Result<(HashMap<TraceId, Trace>, crate::Texts)> {
-        let ends = rows.iter().flat_map(|row| [row.first_trace, row.last_trace]);
+        let ends = rows.iter().map(|row| row.first_trace);
         let keys: Vec<(i64, TraceId)> = ends.map(|(start, trace_id)| (start, TraceId(trace_id))).collect();
         let traces = self.ledgers.read_traces(traces_at(project, &keys)).await?;
         let traces: HashMap<TraceId, Trace> =
             traces.into_iter().map(|trace| (trace.trace_id, trace)).collect();
-        let texts_of = |row: &SummaryRow| {
-            let question = traces.get(&TraceId(row.first_trace.1)).and_then(|trace| trace.question);
-            question.into_iter().chain(traces.get(&TraceId(row.last_trace.1)).and_then(|trace| trace.answer))
-        };
-        let hashes: Vec<_> = rows.iter().flat_map(texts_of).map(|text| text.hash).collect();
-        let texts = self.contents.text_beginnings(project, hashes, Some(PREVIEW_CHARACTERS)).await?;
+        let texts = traces.values().flat_map(|trace| trace.question.into_iter().chain(trace.answer));
+        let hashes: Vec<_> = texts.map(|text| text.hash).collect();
+        // A character is at least a byte, so this many reach into every question.
+        let last_start = traces.values().filter_map(|trace| Some(trace.question_bytes?.0)).max().unwrap_or(0);
+        let characters = last_start as usize + PREVIEW_CHARACTERS;
+        let texts = self.contents.text_beginnings(project, hashes, Some(characters)).await?;
         Ok((traces, texts))
     }
 

@@ -14,7 +14,7 @@ const MAX_SERVICES: usize = 20;
 #[derive(Clone, Debug)]
 pub struct NoticeCount {
     pub notice: Notice,
-    /// [`Notice::Unpriced`] is counted for each model.
+    /// The notices about a price are counted for each model.
     pub model: Option<String>,
     pub calls: u64,
     pub tokens: u64,
@@ -26,7 +26,7 @@ pub struct NoticeCount {
 #[derive(clickhouse::Row, Deserialize)]
 struct NoticeRow {
     notice: String,
-    unpriced_model: String,
+    priced_model: String,
     calls: u64,
     tokens: u64,
     services: Vec<String>,
@@ -39,17 +39,17 @@ impl Measures {
         let relation = self.relation(selection, Demands::default()).await?;
         let last = relation.last_start();
         let sql = Sql::new(format!(
-            "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice = 'unpriced', model, ''), 'String') AS unpriced_model,
+            "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice IN ('unpriced', 'cost_differs', 'price_uncertain'), model, ''), 'String') AS priced_model,
                     sum(model_calls) AS calls, sum(input_tokens + output_tokens) AS tokens,
                     arraySort(groupUniqArrayIf({MAX_SERVICES})(service, service != '')) AS services, {last} AS last"
         ))
         .append(relation.rows())
-        .then(format!("GROUP BY notice, unpriced_model ORDER BY calls DESC, notice, unpriced_model LIMIT {MAX_ROWS}"));
+        .then(format!("GROUP BY notice, priced_model ORDER BY calls DESC, notice, priced_model LIMIT {MAX_ROWS}"));
         let rows: Vec<NoticeRow> = self.database.fetch_all(sql).await?;
         let read = |row: NoticeRow| {
             Some(NoticeCount {
                 notice: row.notice.parse().ok()?,
-                model: present(row.unpriced_model),
+                model: present(row.priced_model),
                 calls: row.calls,
                 tokens: row.tokens,
                 services: row.services,

@@ -16,8 +16,19 @@ pub(super) fn findings(painter: &Painter, groups: &FindingGroups) -> AnyView {
         return note("Nothing was found in this period.");
     }
     let largest = groups.items.iter().filter_map(|group| group.wasted_usd).max().unwrap_or_default();
-    let rows = groups.items.iter().map(|group| row(painter, group, largest)).collect();
-    (widgets::table(&HEADINGS, rows), groups.has_more.then(|| more(groups.items.len()))).into_any()
+    let table = |is_minor: bool| {
+        let rows: Vec<AnyView> = groups
+            .items
+            .iter()
+            .filter(|group| group.is_minor == is_minor)
+            .map(|group| row(painter, group, largest))
+            .collect();
+        (!rows.is_empty()).then(|| (rows.len(), widgets::table(&HEADINGS, rows)))
+    };
+    let major = table(false)
+        .map_or_else(|| note("Nothing worth fixing was found in this period."), |(_, table)| table);
+    let minor = table(true).map(|(count, table)| widgets::minor_findings(count, table));
+    (major, minor, groups.has_more.then(|| more(groups.items.len()))).into_any()
 }
 
 fn row(painter: &Painter, group: &FindingGroup, largest: Money) -> AnyView {

@@ -1,4 +1,4 @@
-//! What dashboards and the list of prompt versions share: the tabs, the filter and the time.
+//! What dashboards and the pages beside them share: the tabs, the filter and the time.
 
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use crate::time_picker::time_picker;
 use crate::{Link, Page, Section, charts, widgets};
 
 const HOUR: Duration = Duration::from_secs(3600);
+const OTHER_TABS: [(&str, &str); 2] = [("Prompt versions", "/prompts"), ("Libraries", "/libraries")];
 const OWN_ASSETS: [&str; 1] = ["dashboards.css"];
 
 pub(crate) struct Frame<'a> {
@@ -83,12 +84,10 @@ impl<'a> Frame<'a> {
                 self.current == Some(summary.name.as_str()),
             )
         };
-        let prompts = (
-            "Prompt versions".to_owned(),
-            same_selection(page, page.link("/prompts")),
-            self.current.is_none(),
-        );
-        widgets::choices("tabs", "Dashboards", self.dashboards.iter().map(tab).chain([prompts]))
+        let others = OTHER_TABS.map(|(title, path)| {
+            (title.to_owned(), same_selection(page, page.link(path)), page.path().starts_with(path))
+        });
+        widgets::choices("tabs", "Dashboards", self.dashboards.iter().map(tab).chain(others))
     }
 }
 

@@ -3,8 +3,9 @@
 mod changes;
 mod findings;
 pub(crate) mod frame;
+mod libraries;
 mod names;
-mod notices;
+pub(crate) mod notices;
 mod panels;
 pub(crate) mod table;
 
@@ -29,7 +30,10 @@ use crate::{Page, format};
 const FIRST: &str = "overview";
 
 pub(crate) fn routes() -> Router<AppState> {
-    Router::new().route("/dashboards", get(first)).route("/dashboards/{name}", get(show))
+    Router::new()
+        .route("/dashboards", get(first))
+        .route("/dashboards/{name}", get(show))
+        .route("/libraries", get(libraries::show))
 }
 
 async fn first(

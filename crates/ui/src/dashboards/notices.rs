@@ -1,19 +1,52 @@
 //! Unpriced models and instrumentation problems, each beside its fix.
 
 use leptos::prelude::*;
+use spanledger_query::libraries::Library;
 use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, UnpricedModel};
 
 use super::panels::{Painter, note};
-use crate::{format, widgets};
+use crate::{Page, format, widgets};
 
 pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
     let unpriced = notices.unpriced_models.iter().map(|model| unpriced(painter, model));
-    let items: Vec<AnyView> =
-        unpriced.chain(notices.instrumentation.iter().map(|notice| trouble(painter, notice))).collect();
+    let items: Vec<AnyView> = notices
+        .unread_libraries
+        .iter()
+        .map(|library| unread(painter, library))
+        .chain(unpriced)
+        .chain(notices.instrumentation.iter().map(|notice| trouble(painter, notice)))
+        .collect();
     if items.is_empty() {
         return note("Every call has its usage, its price and its content.");
     }
     view! { <ul class="notices">{items}</ul> }.into_any()
+}
+
+pub(crate) fn library_name(scope: &str) -> String {
+    if scope.is_empty() { "A library with no name".to_owned() } else { scope.to_owned() }
+}
+
+pub(super) fn unread_keys(page: &Page, library: &Library) -> AnyView {
+    let keys = library.unread_keys.iter().map(|key| view! { <code>{key.clone()}</code>" " }.into_any());
+    let example =
+        library.unread_example.map(|trace_id| widgets::link("", &page.trace(trace_id), "Open an example"));
+    view! { <p>"Spans that look like model calls could not be read, and the totals leave them out. Their keys: " {keys.collect::<Vec<_>>()} {example}</p> }
+        .into_any()
+}
+
+fn unread(painter: &Painter, library: &Library) -> AnyView {
+    let traces =
+        widgets::link("", &painter.sessions(&library.q), format::plural(library.traces, "trace", "traces"));
+    let advice = library.advice.first();
+    let words = view! {
+        <div>
+            <h3>{format!("{} sends calls that could not be read", library_name(&library.name))}</h3>
+            <p class="muted">{traces}", last " {widgets::time_ago(library.last_seen)}</p>
+            {unread_keys(painter.page, library)}
+            <p>{advice.map(|advice| advice.fix)}</p>
+        </div>
+    };
+    view! { <li>{words.into_any()}<div class="stack">{advice.and_then(|advice| advice.setting).map(snippet)}</div></li> }.into_any()
 }
 
 fn unpriced(painter: &Painter, found: &UnpricedModel) -> AnyView {
@@ -35,14 +68,14 @@ fn trouble(painter: &Painter, notice: &InstrumentationNotice) -> AnyView {
     let advice = format!("{} {}", notice.explanation, notice.fix);
     item(
         painter,
-        notice.title.to_owned(),
+        notice.model.as_ref().map_or(notice.title.to_owned(), |model| format!("{}: {model}", notice.title)),
         &advice,
         &notice.affected,
         notice.setting.into_iter().map(snippet).collect(),
     )
 }
 
-fn snippet(text: &str) -> AnyView {
+pub(super) fn snippet(text: &str) -> AnyView {
     view! { <div class="code setting"><pre>{text.to_owned()}</pre>{widgets::copy_button("Copy", text)}</div> }
         .into_any()
 }

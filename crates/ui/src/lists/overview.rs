@@ -81,7 +81,7 @@ fn bar(here: &Link, names: Names, bar: &HistogramBar, tallest: u64) -> AnyView {
 
 fn facet(here: &Link, filter: &Filter, facet: &Facet) -> AnyView {
     let mut values: Vec<AnyView> =
-        facet.values.iter().map(|found| facet_value(here, filter, facet.field, found)).collect();
+        facet.values.iter().map(|found| facet_value(here, filter, &facet.field, found)).collect();
     let folded = values.split_off(values.len().min(VALUES_SHOWN));
     let others = (facet.other_values > 0).then(|| {
         let advice = format!(
@@ -95,7 +95,7 @@ fn facet(here: &Link, filter: &Filter, facet: &Facet) -> AnyView {
         let label = format!("{} more", folded.len() + facet.other_values);
         view! { <details><summary class="muted">{label}</summary>{folded}{others}</details> }.into_any()
     });
-    view! { <section data-facet=facet.field><h2 class="eyebrow">{facet.field}</h2>{values}{more}</section> }
+    view! { <section data-facet=facet.field.clone()><h2 class="eyebrow">{facet.field.trim_start_matches("attr.").to_owned()}</h2>{values}{more}</section> }
         .into_any()
 }
 

@@ -3,7 +3,7 @@
 //! Selecting a step swaps only the inspector, so each panel is built only when the request wants it.
 
 mod chart;
-mod findings;
+pub(crate) mod findings;
 mod head;
 mod inspector;
 mod search;

@@ -33,6 +33,7 @@ pub(super) async fn transcript(replay: &Replay<'_>) -> ApiResult<AnyView> {
         .findings
         .iter()
         .filter(|finding| !matches!(finding.kind, FindingKind::CacheMiss | FindingKind::UnusedTools))
+        .filter(|finding| !finding.kind.is_minor(finding.wasted, 1))
     {
         if let Some(step) =
             finding.span_ids.iter().find_map(|span_id| replay.selection.step_of_span(*span_id))
@@ -86,7 +87,7 @@ impl Rows<'_> {
 
     fn message(&self, part: &PromptPart) -> AnyView {
         let is_speech = matches!(part.kind, BlockKind::Text | BlockKind::Media) && part.role != Role::System;
-        if !is_speech || pasted_in(part).is_some() {
+        if !is_speech || pasted_in(part).is_some() || part.is_added_by_app {
             return div("line folded", [self.folded(part)]);
         }
         let speaker = span("speaker", format::label(part.role));
@@ -101,12 +102,24 @@ impl Rows<'_> {
             span(
                 "nowrap",
                 pasted_in(part).map_or_else(
-                    || content::part_name(part.role, part.kind, part.name.as_deref()),
+                    || {
+                        if part.is_added_by_app {
+                            "Added by the app".to_owned()
+                        } else {
+                            content::part_name(part.role, part.kind, part.name.as_deref())
+                        }
+                    },
                     format::label,
                 ),
             ),
             span("clip", content::summary(Some(&part.content))),
-            span("push nowrap", format!("{} tok", format::tokens(part.content.tokens.map(u64::from)))),
+            span(
+                "push nowrap",
+                part.content
+                    .tokens
+                    .map(|tokens| format!("{} tok", format::count(tokens.into())))
+                    .unwrap_or_default(),
+            ),
         ];
         let body = content::part_body(self.replay.page, part, Style::Formatted);
         view! { <details class="fold"><summary>{Vec::from(summary)}</summary>{body}</details> }.into_any()

@@ -13,8 +13,11 @@ use spanledger_model::TraceId;
 use spanledger_query::replay::{Session, SpanTree, TreeQuery, span_tree};
 
 use crate::replay::figures;
+use crate::replay::findings::unread_calls;
 use crate::widgets::{self, Tone, div, span};
 use crate::{Page, Section, format};
+
+const MAX_TAGS_SHOWN: usize = 6;
 
 pub(crate) fn routes() -> Router<AppState> {
     Router::new().route("/traces/{trace_id}", get(trace_page))
@@ -37,8 +40,16 @@ async fn trace_page(
         let body = waterfall::waterfall(&page, &tree, &query, selected);
         view! { <section id="pane" class="card panel" aria-label="Spans">{toolbar(&page, &tree, &query)}{body}</section> }.into_any()
     });
-    let body =
-        div("workbench trace", [head(&page, &trace), div("split", pane.into_iter().chain([inspector]))]);
+    let body = div(
+        "workbench trace",
+        [
+            Some(head(&page, &trace)),
+            unread_calls(&page, &trace.traces[0]),
+            Some(div("split", pane.into_iter().chain([inspector]))),
+        ]
+        .into_iter()
+        .flatten(),
+    );
     let title = format!("Trace {}", format::excerpt(&trace.traces[0].name, 40));
     Ok(page.render(Section::Traces, &title, &["content.css", "workbench.css", "trace.css", "trace.js"], body))
 }
@@ -53,6 +64,7 @@ fn head(page: &Page, session: &Session) -> AnyView {
             .then(|| widgets::badge(Tone::Bad, format::plural(trace.totals.errors, "error", "errors"))),
         Some(widgets::copy_button("Copy id", trace.trace_id.to_string())),
     ];
+    let tags = trace.labels.tags.iter().take(MAX_TAGS_SHOWN).map(|tag| widgets::badge(Tone::Neutral, tag));
     let names =
         [&trace.context.user_id, &trace.context.service].into_iter().flatten().map(|name| span("clip", name));
     let extent = [
@@ -61,8 +73,10 @@ fn head(page: &Page, session: &Session) -> AnyView {
         span("", format::plural(trace.totals.spans, "span", "spans")),
         span("mono clip", trace.trace_id.to_string()),
     ];
-    let identity =
-        div("identity", [div("row", title.into_iter().flatten()), div("dotted", names.chain(extent))]);
+    let identity = div(
+        "identity",
+        [div("row", title.into_iter().flatten().chain(tags)), div("dotted", names.chain(extent))],
+    );
     let replay = widgets::link(
         "button primary",
         &page.session(&session.id).with("trace", trace.trace_id),

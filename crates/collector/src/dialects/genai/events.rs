@@ -115,6 +115,7 @@ pub(crate) fn read_score(reading: &mut Reading, fields: &AttributeIndex) {
         label: fields.label(&["gen_ai.evaluation.score.label"]),
         explanation: fields.str("gen_ai.evaluation.explanation").map(message),
         source: fields.label(&source).or_else(|| reading.attributes.label(&source)),
+        target: None,
         response_id: fields.label(&["gen_ai.response.id"]),
     });
 }

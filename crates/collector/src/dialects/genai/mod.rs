@@ -7,7 +7,7 @@ use spanledger_model::{Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill, message};
-use super::shared::Json;
+use super::shared::{Inclusion, Json};
 
 pub(super) const DIALECT: Dialect = Dialect { recognises, kind, read };
 
@@ -19,8 +19,26 @@ fn recognises(reading: &Reading) -> bool {
 
 pub(super) fn kind_of_operation(operation: &str) -> Option<SpanKind> {
     Some(match operation.to_ascii_lowercase().as_str() {
-        "chat" | "generate_content" | "text_completion" | "completion" | "chat.completions" | "responses"
-        | "llm_call" | "generate" | "image" => SpanKind::Model,
+        "chat"
+        | "generate_content"
+        | "text_completion"
+        | "completion"
+        | "chat.completions"
+        | "responses"
+        | "llm_call"
+        | "generate"
+        | "image"
+        | "text_completions"
+        | "text.completions"
+        | "chat.streaming_completions"
+        | "transcription"
+        | "transcribe"
+        | "speech"
+        | "speech_to_text"
+        | "text_to_speech"
+        | "image_generation"
+        | "generate_image"
+        | "realtime" => SpanKind::Model,
         "embeddings" | "embedding" | "embed" | "embed_content" => SpanKind::Embedding,
         "execute_tool" | "tool_call" => SpanKind::Tool,
         "retrieval" | "retrieve" | "search_memory" | "vectordb" | "rerank" => SpanKind::Retrieval,
@@ -81,6 +99,14 @@ fn read(reading: &mut Reading) {
 fn read_bill(reading: &mut Reading) {
     reading.read_counts("gen_ai.usage.");
     reading.read_raw_usage("gen_ai.usage.raw");
+    // Early versions of Semantic Kernel have the counts here.
+    if reading.attributes.has("gen_ai.response.prompt_tokens") {
+        reading.read_counts("gen_ai.response.");
+    }
+    // This instrumentation passes on the input count of the Converse API.
+    if reading.scope().starts_with("opentelemetry.instrumentation.botocore") {
+        reading.counts.cache_is = Inclusion::Outside;
+    }
     reading.read_provider(&["gen_ai.provider.name", "gen_ai.system"]);
     reading.read_cost(reading.attributes.number(&[
         "gen_ai.usage.cost",

@@ -93,7 +93,7 @@ impl<'a> AttributeIndex<'a> {
     }
 }
 
-pub(super) fn number(value: &Value) -> Option<f64> {
+pub(crate) fn number(value: &Value) -> Option<f64> {
     let number = match value {
         Value::Int(number) => *number as f64,
         Value::Double(number) => *number,

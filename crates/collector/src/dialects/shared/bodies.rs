@@ -16,6 +16,8 @@ const SYSTEM_KEYS: &[&str] = &[
     "config.system_instruction",
     "config.systemInstruction",
 ];
+const RESPONSE_KEYS: &[&str] =
+    &["usage", "usage_metadata", "usageMetadata", "role", "stop_reason", "object", "choices"];
 const TOOL_KEYS: &[&str] = &["tools", "functions", "toolConfig.tools", "config.tools"];
 
 /// The three parts of a prompt, which may each come from another attribute.
@@ -80,7 +82,7 @@ impl TextReader<'_> {
         let system = body
             .any(SYSTEM_KEYS)
             .map(|system| self.instructions(&system.string().unwrap_or(system.raw().into())));
-        let tools = body.any(TOOL_KEYS).map(|tools| self.tool_definitions(tools.raw()));
+        let tools = body.any(TOOL_KEYS).map(|tools| self.tool_definitions_in(tools));
         Some(PromptParts {
             tools: tools.unwrap_or_default(),
             system: system.unwrap_or_default(),
@@ -97,10 +99,22 @@ impl Reading<'_, '_> {
         if let Some(arguments) = body.get("kwargs").filter(|_| body.get("args").is_some()) {
             body = arguments.object();
         }
+        // DSPy records the `repr` of a whole request as its `prompt` argument.
+        let inner = body.string(&["prompt"]);
+        let request = inner.as_deref().and_then(Json::container).filter(|inner| inner.class().is_some());
+        if let Some(request) = request.filter(|request| request.get("messages").is_some()) {
+            return self.request_fields(request, &request.object());
+        }
+        self.request_fields(json, &body)
+    }
+
+    fn request_fields(&mut self, json: Json, body: &Object) -> Option<PromptParts> {
+        let config = body.any(&["config", "generationConfig", "inferenceConfig"]);
+        self.settings.note_members(config.into_iter().flat_map(Json::members));
         self.settings.note_members(body.members().iter().map(|(key, value)| (key, *value)));
         self.facts.request_model =
             self.facts.request_model.take().or_else(|| label(&body.string(&["model"])?));
-        self.texts.request(json, &body)
+        self.texts.request(json, body)
     }
 
     /// Takes the prompt from a request body, or else takes the text as the user's message.
@@ -116,40 +130,52 @@ impl Reading<'_, '_> {
 
     /// Fills the gaps from a response body, a LangChain result, a message or plain text.
     pub fn read_response(&mut self, text: &str) {
-        let Some(json) = Json::container(text) else {
-            return self.reply_with(|texts| texts.plain(&Json::unquoted(text), Role::Assistant));
+        let unquoted = Json::unquoted(text);
+        // A `repr` may stand in a JSON string. Any other string is the reply itself.
+        let is_repr = |json: &Json| json.class().is_some() && json.object().any(RESPONSE_KEYS).is_some();
+        let Some(json) = Json::container(text).or_else(|| Json::container(&unquoted).filter(is_repr)) else {
+            return self.reply_with(|texts| texts.plain(&unquoted, Role::Assistant));
         };
         let body = json.object();
-        let choice = body.any(&["generations", "choices", "candidates"]).and_then(Json::first);
+        let choice = body.any(&["generations", "choices", "candidates", "replies"]).and_then(Json::first);
         let choice = choice.map(|choice| choice.first().unwrap_or(choice));
-        let is_response = choice.is_some() || body.any(&["usage", "role", "stop_reason", "object"]).is_some();
+        let is_response = choice.is_some() || body.any(RESPONSE_KEYS).is_some();
         if is_response {
             self.read_response_facts(&body);
         }
         let message = match choice {
             Some(choice) => choice.get("content").filter(|content| content.is_object()).or(Some(choice)),
-            None => body
-                .get("output")
-                .filter(|output| holds_messages(*output))
+            None => ["output", "content"]
+                .iter()
+                .find_map(|key| {
+                    body.get(key)
+                        .filter(|inner| holds_messages(*inner) && (*key == "output" || !holds_messages(json)))
+                })
                 .or(Some(json).filter(|json| holds_messages(*json))),
         };
         if let Some(message) = message.filter(|message| message.is_object()) {
             let (fields, _) = unwrap_message(message);
             self.read_usage_object(fields.get("usage_metadata"));
             for details in [
-                fields.get("response_metadata"),
+                fields.any(&["response_metadata", "meta", "_meta"]),
                 choice,
                 choice.and_then(|choice| choice.get("generation_info")),
             ] {
                 self.read_response_facts(&details.map(Json::object).unwrap_or_default());
             }
         }
+        let beside = body
+            .any(&["llm_output", "llmOutput", "meta", "raw"])
+            .filter(|_| is_response || message.is_some());
         self.read_response_facts(
-            &body.any(&["llm_output", "llmOutput"]).map(Json::object).unwrap_or_default(),
+            &beside.map(|facts| facts.first().unwrap_or(facts).object()).unwrap_or_default(),
         );
         match message {
             Some(message) => self.reply_with(|texts| texts.messages(message, Role::Assistant)),
-            None if is_response => {}
+            None if is_response => {
+                let words = body.string(&["text", "output_text"]).unwrap_or_default();
+                self.reply_with(|texts| texts.plain(&words, Role::Assistant));
+            }
             None => self.reply_with(|texts| texts.messages_or_text(text, Role::Assistant)),
         }
     }
@@ -189,7 +215,9 @@ impl Reading<'_, '_> {
     }
 
     pub fn read_usage_object(&mut self, usage: Option<Json>) {
-        self.provider_usage.extend(usage.filter(|usage| usage.is_object()).map(ProviderUsage::read));
+        let text = usage.map(|usage| usage.string().unwrap_or(usage.raw().into()));
+        let object = text.as_deref().and_then(Json::container).filter(|usage| usage.is_object());
+        self.provider_usage.extend(object.map(ProviderUsage::read));
     }
 
     /// Anthropic's list of what it cleared from the context.

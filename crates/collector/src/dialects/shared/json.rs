@@ -2,6 +2,8 @@
 //!
 //! Attributes hold JSON that a length limit cut short, `NaN`, lone surrogates and Python's `repr`, all of which a strict
 //! parser refuses whole. This view reads what is there, skips what it is not asked for, and never recurses.
+//!
+//! In a `repr`, `Name(key=value)` is an object, a tuple is an array, and `<Role.USER: 'user'>` is a string.
 
 use std::borrow::Cow;
 
@@ -23,7 +25,7 @@ impl<'a> Json<'a> {
         let closer = match text.as_bytes().first()? {
             b'{' => '}',
             b'[' => ']',
-            _ => return None,
+            _ => constructor(text).map(|_| ')')?,
         };
         Some(Self { text, is_cut: !text.ends_with(closer) })
     }
@@ -41,11 +43,16 @@ impl<'a> Json<'a> {
     }
 
     pub fn is_object(self) -> bool {
-        self.text.starts_with('{')
+        self.text.starts_with('{') || constructor(self.text).is_some()
     }
 
     pub fn is_array(self) -> bool {
-        self.text.starts_with('[')
+        self.text.starts_with(['[', '('])
+    }
+
+    /// The class in a `repr`.
+    pub fn class(self) -> Option<&'a str> {
+        constructor(self.text)
     }
 
     pub fn is_string(self) -> bool {
@@ -57,6 +64,9 @@ impl<'a> Json<'a> {
     }
 
     pub fn string(self) -> Option<Cow<'a, str>> {
+        if let Some(member) = self.text.strip_prefix('<').and_then(|rest| rest.strip_suffix("'>")) {
+            return member.split_once(": '").map(|(_, value)| value.into());
+        }
         self.is_string().then(|| unescape(&self.text[1..self.text.len() - usize::from(!self.is_cut)]))
     }
 
@@ -118,7 +128,9 @@ impl<'a> Json<'a> {
     /// An object's members that are not null. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
         let mut values = self.values(self.is_object());
-        std::iter::from_fn(move || Some((values.next()?.string()?, values.next()?)))
+        let has_bare_keys = self.class().is_some();
+        let key = move |key: Json<'a>| if has_bare_keys { Some(key.text.into()) } else { key.string() };
+        std::iter::from_fn(move || Some((key(values.next()?)?, values.next()?)))
             .filter(|(_, value)| !value.is_null())
     }
 
@@ -133,11 +145,11 @@ impl<'a> Json<'a> {
     }
 
     fn values(self, wanted: bool) -> impl Iterator<Item = Json<'a>> {
-        let mut position = if wanted { 1 } else { self.text.len() };
+        let mut position = if wanted { self.class().map_or(0, str::len) + 1 } else { self.text.len() };
         std::iter::from_fn(move || {
             let rest = &self.text.as_bytes()[position..];
-            let gap = rest.iter().position(|byte| !byte.is_ascii_whitespace() && !b",:".contains(byte))?;
-            if b"]}".contains(&rest[gap]) {
+            let gap = rest.iter().position(|byte| !byte.is_ascii_whitespace() && !b",:=".contains(byte))?;
+            if b"]})".contains(&rest[gap]) {
                 return None;
             }
             let value = value_at(self.text, position + gap);
@@ -170,16 +182,35 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The class, if the text begins as `Name(key=`.
+fn constructor(text: &str) -> Option<&str> {
+    let name_length =
+        |text: &str| text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+    if !text.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        return None;
+    }
+    let (class, rest) = text.split_at(name_length(text));
+    let arguments = rest.strip_prefix('(')?.trim_ascii_start();
+    let key_length = name_length(arguments);
+    (key_length > 0 && arguments[key_length..].starts_with('=')).then_some(class)
+}
+
 /// The value that begins at `start`. It is never empty.
 fn value_at(text: &str, start: usize) -> Json<'_> {
     let bytes = text.as_bytes();
     let end = match bytes[start] {
         b'"' | b'\'' => string_end(bytes, start),
-        b'{' | b'[' => container_end(bytes, start),
-        _ => {
-            let length = bytes[start + 1..].iter().position(|byte| b",:]} \t\r\n".contains(byte));
-            Some(length.map_or(bytes.len(), |length| start + 1 + length))
-        }
+        b'{' | b'[' | b'(' => container_end(bytes, start),
+        b'<' => memchr::memchr(b'>', &bytes[start..]).map(|length| start + length + 1),
+        _ => match bytes[start + 1..].iter().position(|byte| b",:=()]}'\" \t\r\n".contains(byte)) {
+            None => Some(bytes.len()),
+            Some(length) => match bytes[start + 1 + length] {
+                b'(' => container_end(bytes, start + 1 + length),
+                // Python's `b'…'`.
+                b'"' | b'\'' => string_end(bytes, start + 1 + length),
+                _ => Some(start + 1 + length),
+            },
+        },
     };
     Json { text: &text[start..end.unwrap_or(bytes.len())], is_cut: end.is_none() }
 }
@@ -202,9 +233,9 @@ fn container_end(bytes: &[u8], start: usize) -> Option<usize> {
     loop {
         match bytes.get(position)? {
             b'"' | b'\'' => position = string_end(bytes, position)? - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(position + 1),
-            b'}' | b']' => depth -= 1,
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' if depth == 1 => return Some(position + 1),
+            b'}' | b']' | b')' => depth -= 1,
             _ => {}
         }
         position += 1;

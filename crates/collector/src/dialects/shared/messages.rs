@@ -28,8 +28,9 @@ pub(super) fn unwrap_message(json: Json<'_>) -> (Object<'_>, Option<Role>) {
     if let Some(inner) = message.get("message").filter(|inner| inner.is_object()) {
         message = inner.object();
     }
-    let stated =
-        |message: &Object| ["role", "type"].iter().find_map(|key| role_named(&message.string(&[key])?));
+    let stated = |message: &Object| {
+        ["role", "type", "_role"].iter().find_map(|key| role_named(&message.string(&[key])?))
+    };
     if let Some(fields) =
         message.any(&["kwargs", "lc_kwargs"]).filter(|_| message.any(&["lc", "lc_kwargs"]).is_some())
     {
@@ -38,7 +39,8 @@ pub(super) fn unwrap_message(json: Json<'_>) -> (Object<'_>, Option<Role>) {
         let role = class.and_then(|class| role_named(&class)).or_else(|| stated(&fields));
         return (fields, role);
     }
-    let role = stated(&message);
+    let role =
+        stated(&message).or_else(|| role_named(json.class().filter(|class| class.contains("Message"))?));
     match message.get("data").filter(|data| role.is_some() && data.is_object()) {
         Some(fields) => (fields.object(), role),
         None => (message, role),
@@ -46,7 +48,7 @@ pub(super) fn unwrap_message(json: Json<'_>) -> (Object<'_>, Option<Role>) {
 }
 
 /// Whether a value is a message or a list of them, and not just any JSON.
-pub(super) fn holds_messages(json: Json) -> bool {
+pub(crate) fn holds_messages(json: Json) -> bool {
     let is_message = |json: Json| {
         let (message, role) = unwrap_message(json);
         let is_item =
@@ -173,7 +175,7 @@ fn write_message(writer: &mut MessageWriter, message: &Object) {
     {
         writer.reasoning(&reasoning);
     }
-    if let Some(content) = message.any(&["parts", "content", "blocks", "text"]) {
+    if let Some(content) = message.any(&["parts", "content", "blocks", "text", "_content"]) {
         writer.content(content);
     }
     if let Some(refusal) = message.string(&["refusal"]) {

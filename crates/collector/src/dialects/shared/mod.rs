@@ -14,12 +14,12 @@ mod texts;
 mod tool_definitions;
 mod words;
 
-pub(crate) use attributes::{AttributeIndex, json_text, scalar_text};
+pub(crate) use attributes::{AttributeIndex, json_text, number, scalar_text};
 pub(crate) use bodies::PromptParts;
-pub(crate) use counts::{Counts, Inclusion};
+pub(crate) use counts::{Counts, Inclusion, TIER_WORDS};
 pub(crate) use flat::Flat;
 pub(crate) use json::Json;
-pub(crate) use messages::role_named;
+pub(crate) use messages::{holds_messages, role_named};
 pub(crate) use parts::MessageWriter;
 pub(crate) use provider_usage::ProviderUsage;
 pub(crate) use settings::Settings;

@@ -10,8 +10,10 @@ use super::{BlockList, Json, TextReader, is_placeholder, label};
 
 /// Real formats nest three or four levels. Anything deeper is kept as JSON text.
 const MAX_DEPTH: u8 = 8;
-const CALL_ID_KEYS: &[&str] = &["call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id"];
-const TOOL_NAME_KEYS: &[&str] = &["name", "toolName", "tool_name", "function.name", "custom.name"];
+const CALL_ID_KEYS: &[&str] =
+    &["call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id", "ref", "origin.id"];
+const TOOL_NAME_KEYS: &[&str] =
+    &["name", "toolName", "tool_name", "function.name", "custom.name", "origin.tool_name"];
 const BREAKPOINT_KEYS: &[&str] = &[
     "cache_control",
     "cachePoint",
@@ -177,13 +179,23 @@ impl<'w, 't> MessageWriter<'w, 't> {
         true
     }
 
-    /// Gemini and Bedrock name a part by its only key.
+    /// Gemini, Bedrock, Haystack and Genkit name a part by its only key.
     fn keyed_part(&mut self, part: &Object) -> bool {
-        if let Some(call) = part.any(&["functionCall", "function_call", "toolUse"]) {
+        if let Some(call) =
+            part.any(&["functionCall", "function_call", "toolUse", "tool_call", "toolRequest"])
+        {
             self.tool_call_in(&call.object());
-        } else if let Some(result) = part.any(&["functionResponse", "function_response", "toolResult"]) {
+        } else if let Some(result) = part.any(&[
+            "functionResponse",
+            "function_response",
+            "toolResult",
+            "tool_call_result",
+            "toolResponse",
+        ]) {
             self.tool_result_in(&result.object());
-        } else if let Some(medium) = part.any(&["inlineData", "inline_data", "fileData", "file_data"]) {
+        } else if let Some(medium) =
+            part.any(&["inlineData", "inline_data", "fileData", "file_data", "media"])
+        {
             return self.medium_in(&medium.object());
         } else if let Some(reasoning) = part.get("reasoningContent") {
             self.reasoning(&text_of(reasoning.get("reasoningText.text")));
@@ -388,7 +400,7 @@ pub(super) fn is_list_of_parts(list: Json) -> bool {
             }
             Some(kind) => category(&kind).is_some(),
             None => matches!(part.members(), [(key, _)]
-                if ["text", "json", "image", "document", "toolUse", "toolResult", "reasoningContent"].contains(&key.as_ref())),
+                if ["text", "json", "image", "document", "toolUse", "toolResult", "tool_call_result", "toolResponse", "reasoningContent"].contains(&key.as_ref())),
         }
     })
 }

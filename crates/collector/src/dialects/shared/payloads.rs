@@ -38,7 +38,10 @@ impl Reading<'_, '_> {
         match self.span.kind {
             SpanKind::Model => self.read_response(text),
             SpanKind::Embedding => {
-                self.read_usage_object(Json::container(text).and_then(|body| body.get("usage")))
+                let body = Json::container(text).map(Json::object).unwrap_or_default();
+                self.read_usage_object(body.any(&["usage", "meta.usage"]));
+                let model = body.string(&["meta.model"]).and_then(|model| label(&model));
+                self.facts.response_model = self.facts.response_model.take().or(model);
             }
             SpanKind::Tool => self.read_tool_result(text),
             SpanKind::Retrieval => {
@@ -118,7 +121,9 @@ impl Reading<'_, '_> {
             let content =
                 fields.string(&["page_content", "pageContent", "content", "text", "document.content"]);
             let document = Document {
-                id: fields.any(&["id", "metadata.id", "metadata.source"]).and_then(|id| label(&id.text())),
+                id: fields
+                    .any(&["id", "metadata.id", "metadata.source", "metadata.doc_uri"])
+                    .and_then(|id| label(&id.text())),
                 score: fields.any(&["score", "metadata.score"]).and_then(Json::number),
                 text: content.or_else(|| item.string()).map(|content| self.texts.add(&content)),
             };
@@ -148,7 +153,9 @@ impl TextReader<'_> {
             return Some(words);
         }
         let lone = only_member(json, &["input", "output", "query", "question", "prompt", "text", "answer"]);
-        match lone.filter(|value| value.is_string()).unwrap_or(json) {
+        let named: &[&str] =
+            if role == Role::User { &["question", "input_args.question"] } else { &["answer"] };
+        match lone.or(body.any(named)).filter(|value| value.is_string()).unwrap_or(json) {
             words if words.is_string() => Some(self.add(&words.text())),
             state if state.raw().len() > MAX_STATE_BYTES => None,
             _ if is_list_of_parts(json) => last_text(&self.content(json, role).blocks, role),

@@ -1,7 +1,8 @@
 //! A provider's own usage object, which says more than the attributes that a library made from it.
 
-use spanledger_model::{Billing, Usage};
+use spanledger_model::{BilledPass, Billing, Usage};
 
+use super::json::Object;
 use super::{Counts, Inclusion, Json, label};
 
 /// No provider makes nearly as many passes in one request. It keeps the sums small.
@@ -10,39 +11,50 @@ const MAX_ITERATIONS: usize = 1000;
 pub(crate) struct ProviderUsage {
     counts: Counts,
     billing: Billing,
-    /// The sum of Anthropic's passes, where the top-level counts leave a compaction out.
+    /// The sum of Anthropic's passes, where the top-level counts leave some out.
     all_passes: Option<Counts>,
+    /// In dollars, where the provider states what it billed.
+    pub billed_cost: Option<f64>,
 }
 
 impl ProviderUsage {
     pub fn read(object: Json) -> Self {
         let fields = object.object();
         let text = |keys: &[&str]| fields.string(keys).and_then(|text| label(&text));
-        let passes = || fields.get("iterations").into_iter().flat_map(Json::items).take(MAX_ITERATIONS);
-        let is_compaction = |pass: &Json| pass.get("type").is_some_and(|kind| kind.text() == "compaction");
-        let compaction = add_up(passes().filter(is_compaction));
+        let passes = Passes::of(fields.get("iterations"));
+        let has_side_passes = !passes.compactions.is_empty() || !passes.others.is_empty();
         let billing = Billing {
-            service_tier: text(&["service_tier", "serviceTier"]),
+            service_tier: text(&["service_tier", "serviceTier", "trafficType", "traffic_type"]),
             speed: text(&["speed"]),
             inference_geo: text(&["inference_geo", "inferenceGeo"]),
-            compaction: compaction.map(|counts| counts.convert().0),
+            compaction: add_up(passes.compactions.iter().copied()).map(|counts| counts.convert().0),
+            other_passes: passes.others.iter().map(|pass| billed_pass(*pass)).collect(),
             ..Billing::default()
         };
-        Self { counts: counts_of(object), billing, all_passes: compaction.and_then(|_| add_up(passes())) }
+        // Where the list leaves the answer out, the top-level counts are the answer's.
+        let answers = if passes.answers.is_empty() { &[object][..] } else { &passes.answers };
+        let all = answers.iter().chain(&passes.compactions).chain(&passes.others).copied();
+        let mut all_passes = has_side_passes.then(|| add_up(all)).flatten();
+        if let Some(all) = &mut all_passes {
+            all.long_write =
+                add_up(answers.iter().chain(&passes.compactions).copied()).and_then(|own| own.long_write);
+        }
+        Self { counts: counts_of(object), billing, all_passes, billed_cost: billed_cost(&fields) }
     }
 
-    pub fn has_compaction(&self) -> bool {
+    pub fn has_side_passes(&self) -> bool {
         self.all_passes.is_some()
     }
 
     /// Fills the gaps in a library's counts, and settles whether its input and output hold their subsets.
     pub fn inform(&self, counts: &mut Counts, billing: &mut Billing) {
-        let Billing { service_tier, speed, inference_geo, compaction, .. } = self.billing.clone();
+        let Billing { service_tier, speed, inference_geo, compaction, other_passes, .. } =
+            self.billing.clone();
         billing.service_tier = service_tier.or(billing.service_tier.take());
         billing.speed = speed.or(billing.speed.take());
         billing.inference_geo = inference_geo.or(billing.inference_geo.take());
-        billing.compaction = billing.compaction.or(compaction);
         if let Some(all_passes) = self.all_passes {
+            (billing.compaction, billing.other_passes) = (compaction, other_passes);
             *counts = Counts { web_searches: self.counts.web_searches.or(counts.web_searches), ..all_passes };
             return;
         }
@@ -63,6 +75,54 @@ impl ProviderUsage {
     }
 }
 
+/// Anthropic's `iterations`, by what each pass was for.
+#[derive(Default)]
+struct Passes<'a> {
+    answers: Vec<Json<'a>>,
+    compactions: Vec<Json<'a>>,
+    others: Vec<Json<'a>>,
+}
+
+impl<'a> Passes<'a> {
+    fn of(iterations: Option<Json<'a>>) -> Self {
+        let all: Vec<Json> = iterations.into_iter().flat_map(Json::items).take(MAX_ITERATIONS).collect();
+        let kind = |pass: &Json<'a>| pass.get("type").map_or("message".into(), Json::text);
+        let fell_back = all.iter().any(|pass| kind(pass) == "fallback_message");
+        let mut passes = Self::default();
+        for pass in all {
+            match &*kind(&pass) {
+                "compaction" => passes.compactions.push(pass),
+                // A model that declined before it wrote anything is not billed.
+                "message" if fell_back && counts_of(pass).output <= Some(0) => {}
+                "message" if fell_back => passes.others.push(pass),
+                "message" | "fallback_message" => passes.answers.push(pass),
+                _ => passes.others.push(pass),
+            }
+        }
+        passes
+    }
+}
+
+fn billed_pass(pass: Json) -> BilledPass {
+    let counts = counts_of(pass);
+    BilledPass {
+        model: pass.get("model").and_then(|model| label(&model.string()?)),
+        usage: counts.convert().0,
+        long_cache_write_tokens: counts.long_writes().unwrap_or(0),
+    }
+}
+
+/// LiteLLM writes its own estimate as `cost` too, so OpenRouter's is known by the keys beside it.
+fn billed_cost(usage: &Object) -> Option<f64> {
+    let number = |key| usage.get(key).and_then(Json::number);
+    // With the user's own key, OpenRouter bills only its fee, and the provider bills the rest.
+    let has_own_key = usage.get("is_byok").and_then(Json::flag) == Some(true);
+    let upstream = if has_own_key { number("cost_details.upstream_inference_cost") } else { Some(0.0) };
+    let of_openrouter = || Some(usage.any(&["is_byok", "cost_details"]).and(number("cost"))? + upstream?);
+    let of_xai = || Some(number("cost_in_usd_ticks")? / 1e10);
+    of_openrouter().or_else(of_xai).or_else(|| number("cost.total_cost"))
+}
+
 /// The keys tell the API, and so the rules.
 fn counts_of(object: Json) -> Counts {
     let mut counts = Counts::of_object(object);
@@ -79,7 +139,10 @@ fn counts_of(object: Json) -> Counts {
     {
         counts.cache_is = Inclusion::Outside;
     }
-    if fields.any(&["promptTokenCount", "prompt_token_count"]).is_some() {
+    if fields
+        .any(&["promptTokenCount", "prompt_token_count", "thoughtsTokens", "cachedContentTokens"])
+        .is_some()
+    {
         counts.reasoning_is = Inclusion::Outside;
         counts.cache_read.get_or_insert(0);
     }

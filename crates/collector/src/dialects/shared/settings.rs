@@ -40,6 +40,7 @@ pub(crate) struct Settings {
     pub max_output_tokens: Option<u64>,
     pub streamed: Option<bool>,
     pub previous_response_id: Option<String>,
+    pub base_url: Option<String>,
     /// The request's `cache_control`, with which the provider places the breakpoint itself.
     pub automatic_cache: Option<String>,
 }
@@ -60,7 +61,7 @@ impl Settings {
     }
 
     pub fn note(&mut self, name: &str, text: &str) {
-        if text.is_empty() || text.len() > MAX_VALUE_BYTES {
+        if text.is_empty() || text == "()" || text.len() > MAX_VALUE_BYTES {
             return;
         }
         match snake_case(name).as_str() {
@@ -70,6 +71,9 @@ impl Settings {
             }
             "stream" | "is_streaming" => self.streamed = self.streamed.or(text.to_lowercase().parse().ok()),
             "previous_response_id" => self.previous_response_id = super::label(text),
+            "api_base" | "base_url" | "openai_api_base" | "azure_endpoint" => {
+                self.base_url = Some(text.to_owned())
+            }
             "cache_control" => self.automatic_cache = Some(text.to_owned()),
             name => {
                 if let Some(name) = KEPT.iter().find(|kept| **kept == name) {

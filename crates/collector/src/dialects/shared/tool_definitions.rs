@@ -18,8 +18,11 @@ const SCHEMA_KEYS: &[&str] = &[
 impl TextReader<'_> {
     /// A list of definitions or one of them. Each may be JSON text within the JSON. Bare names are left out.
     pub fn tool_definitions(&mut self, text: &str) -> BlockList {
-        self.once(ReadAs::ToolDefinitions, text, |texts| {
-            let Some(json) = Json::container(text) else { return BlockList::default() };
+        Json::container(text).map(|json| self.tool_definitions_in(json)).unwrap_or_default()
+    }
+
+    pub fn tool_definitions_in(&mut self, json: Json) -> BlockList {
+        self.once(ReadAs::ToolDefinitions, json.raw(), |texts| {
             let tools = json.items().chain(json.is_object().then_some(json));
             let read = |tool: Json| {
                 let text = tool.string().unwrap_or(tool.raw().into());
@@ -45,7 +48,10 @@ impl TextReader<'_> {
 
     fn tool_definition(&mut self, json: Json) -> BlockList {
         let outer = json.object();
-        let inner = outer.any(&["function", "toolSpec", "custom"]).map(Json::object);
+        let inner = outer
+            .any(&["function", "toolSpec", "custom", "data"])
+            .filter(|inner| inner.is_object())
+            .map(Json::object);
         let tool = inner.as_ref().unwrap_or(&outer);
         let Some(name) = tool.string(&["name", "server_label", "type"]) else { return BlockList::default() };
         let schema = tool.any(SCHEMA_KEYS).map(|schema| schema.string().unwrap_or(schema.raw().into()));

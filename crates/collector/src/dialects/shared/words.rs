@@ -49,6 +49,9 @@ pub(crate) fn provider_name(name: &str) -> Option<String> {
         | "unknown" => {
             return None;
         }
+        _ if ["gcp.vertex.agent", "microsoft.agent_framework", "spring_ai"].contains(&name.as_str()) => {
+            return None;
+        }
         _ if has("bedrock") || name == "aws" => "aws.bedrock",
         _ if has("vertex") => "google.vertex",
         "az" | "azure" | "azure-openai" | "azure_openai" | "azure_ai" => "azure",

@@ -4,11 +4,14 @@ mod build;
 mod coding_agents;
 mod content;
 mod events;
+mod frameworks;
 mod libraries;
 mod merging;
+mod prices;
 mod properties;
 mod recordings;
 mod snapshot;
+mod unread;
 mod usage;
 
 use std::collections::{BTreeMap, HashMap};

@@ -105,7 +105,10 @@ fn every_recording_gives_its_bill() {
             check_bill(&mut differences, call, truth);
             check_content(&mut differences, &outcome, call, truth);
             // LlamaIndex embeds its documents before the session begins.
-            if !call.is_embedding || call.context.session_id.is_some() {
+            let is_outside = |note: &Value| note.as_str().unwrap().contains("belong to no session");
+            if call.context.session_id.is_some()
+                || !(call.is_embedding || (index < 2 && list(&expected["notes"]).iter().any(is_outside)))
+            {
                 differences.compare(
                     "session",
                     call.context.session_id.as_deref(),
@@ -160,6 +163,7 @@ fn check_content(differences: &mut Differences, outcome: &Normalised, call: &Cal
     let segment = |index: usize, block: &Block| match (block.kind, block.role) {
         (BlockKind::ToolDefinition, _) => "tool_definitions",
         (BlockKind::ToolResult, _) => "tool_results",
+        (BlockKind::Media, _) => "media",
         (_, Role::System) => "system",
         (_, Role::User) if Some(index) >= latest => "user_input",
         _ => "history",
@@ -172,6 +176,8 @@ fn check_content(differences: &mut Differences, outcome: &Normalised, call: &Cal
         let expected = expected.as_f64().unwrap();
         // Libraries write definitions and arguments anew, and one quotes its tool results on the way to the provider.
         let tolerance = match name.as_str() {
+            // Agno gives each parameter an empty description after it has recorded the definitions.
+            "tool_definitions" if call.scopes[0].ends_with("agno") => expected * 0.25,
             "tool_definitions" => expected * 0.2,
             "history" => 6.0,
             "tool_results" if call.scopes == ["ai"] => expected * 0.04,
@@ -214,8 +220,12 @@ fn check_events(differences: &mut Differences, outcome: &Normalised, expected: &
     }) {
         differences.compare("tool name", Some(tool.name.as_str()), truth["name"].as_str());
         // A handoff records the agent that takes over, which is not what the model is told.
-        let stray =
-            tool.output.filter(|output| !results.contains(output) && !tool.name.starts_with("handoff"));
+        // No model reads the result of a tool that ends the run.
+        let is_read =
+            outcome.calls().iter().any(|call| call.trace_id == tool.trace_id && call.start > tool.start);
+        let stray = tool
+            .output
+            .filter(|output| is_read && !results.contains(output) && !tool.name.starts_with("handoff"));
         differences.compare("tool result that no prompt holds", stray.map(|text| outcome.text(text)), None);
     }
 }

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use spanledger_model::{Coverage, Timestamp};
+use spanledger_model::{BlockKind, Call, Coverage, Role, TextRef, Timestamp};
 
 use super::{Merger, ProviderRequest};
 use crate::calls::forest::Node;
@@ -13,11 +13,15 @@ use crate::calls::pairing::{Candidate, pair};
 const MAX_SAME_RESPONSE_GAP: Duration = Duration::from_secs(1);
 /// A coding agent logs a request's usage a moment after its span has ended.
 const MAX_LOG_DELAY: Duration = Duration::from_secs(1);
+/// Local servers number their responses, as in `chatcmpl-123`, and use each number again.
+const MIN_UNIQUE_ID_BYTES: usize = 8;
+const MIN_RANDOM_ID_BYTES: usize = 20;
 const MAX_SIBLINGS_SEARCHED: usize = 256;
 
 impl<'a> Merger<'a> {
     pub(super) fn merge_duplicates(&mut self, nodes: &[Node]) {
         self.merge_by_response_id(nodes);
+        self.merge_across_clocks(nodes);
         self.merge_by_usage(nodes);
         self.merge_logs_with_spans(nodes);
         self.merge_without_usage(nodes);
@@ -38,12 +42,86 @@ impl<'a> Merger<'a> {
             if let Some((previous_id, previous_end, previous_node)) = previous
                 && previous_id == id
                 && start <= previous_end + MAX_SAME_RESPONSE_GAP
+                && (is_unique(id) || self.may_have_same_usage(previous_node, node))
             {
                 self.join(previous_node, node);
                 end = end.max(previous_end);
             }
             previous = Some((id, end, node));
         }
+    }
+
+    fn may_have_same_usage(&self, first: Node, second: Node) -> bool {
+        let counts = |node| {
+            let usage = self.get(node)?.usage;
+            has_tokens(usage).then_some(usage)
+        };
+        counts(first).zip(counts(second)).is_none_or(|(first, second)| {
+            // A library that reports no cache use may have left the cache out of its input.
+            let is_comparable = first.reports_cache() == second.reports_cache();
+            first.output_tokens == second.output_tokens
+                && (first.input_tokens == second.input_tokens || !is_comparable)
+        })
+    }
+
+    /// An app and a gateway may use one instrumentation, so a service counts as a source here too. A short id needs two
+    /// services, since one app may get it again from a server that was restarted.
+    fn merge_across_clocks(&mut self, nodes: &[Node]) {
+        let forest = self.forest;
+        for by_service in [false, true] {
+            let candidates = self.distinct(nodes).into_iter().filter_map(|id| {
+                let request = self.get(id).filter(|request| has_tokens(request.usage))?;
+                let key = (request.response_id?, request.usage.input_tokens, request.usage.output_tokens);
+                let mut extent = request.extent.clone();
+                if by_service {
+                    let spans = request.spans.iter().take(MAX_SIBLINGS_SEARCHED);
+                    let services =
+                        spans.map(|node| forest[*node].context.service.as_deref().unwrap_or_default());
+                    extent.sources = services.map(|service| (service, false)).collect();
+                    extent.sources.sort_unstable();
+                    extent.sources.dedup();
+                }
+                Some(Candidate { key, id, extent })
+            });
+            let pairs = pair(candidates.collect(), Call::MAX_CLOCK_SKEW, |first, second| {
+                self.get(first).zip(self.get(second)).is_some_and(|(first, second)| {
+                    let is_proven = first.response_id.is_some_and(is_random);
+                    let is_likely = by_service && first.may_have_same_model(second);
+                    is_proven || (is_likely && !self.are_distinct(first, second))
+                })
+            });
+            for (first, second) in pairs {
+                self.join(first, second);
+            }
+        }
+    }
+
+    /// A gateway may make up an id or a session, and a framework may word a prompt anew, so one difference proves little.
+    fn are_distinct(&self, first: &ProviderRequest, second: &ProviderRequest) -> bool {
+        fn differ<T: PartialEq>(first: Option<T>, second: Option<T>) -> bool {
+            first.zip(second).is_some_and(|(first, second)| first != second)
+        }
+        let ids = differ(first.response_id, second.response_id);
+        let sessions = differ(self.session_of(first), self.session_of(second));
+        let prompts = differ(self.last_words(first), self.last_words(second));
+        let is_one_trace = first.extent.trace == second.extent.trace;
+        have_other_responses(first, second)
+            || (ids && sessions)
+            || (prompts && (ids || sessions || !is_one_trace))
+    }
+
+    fn session_of(&self, request: &ProviderRequest) -> Option<&'a str> {
+        let forest = self.forest;
+        let lineage = std::iter::successors(Some(request.first()), |node| forest.parent(*node));
+        lineage.take(MAX_SIBLINGS_SEARCHED).find_map(|node| forest[node].context.session_id.as_deref())
+    }
+
+    /// The user's last text, where it is recorded whole.
+    fn last_words(&self, request: &ProviderRequest) -> Option<TextRef> {
+        let mut spans = request.spans.iter().take(MAX_SIBLINGS_SEARCHED).map(|node| &self.forest[*node]);
+        let prompt = &spans.find(|span| !span.prompt.is_empty() && span.dropped_attributes == 0)?.prompt;
+        let words = prompt.iter().rfind(|block| (block.role, block.kind) == (Role::User, BlockKind::Text))?;
+        prompt.iter().all(|block| !block.cut).then_some(words.text)
     }
 
     /// Failed attempts agree in having no usage, within one trace.
@@ -99,9 +177,7 @@ impl<'a> Merger<'a> {
         });
         let pairs = pair(candidates.collect(), slack, |first, second| {
             self.get(first).zip(self.get(second)).is_some_and(|(first, second)| {
-                agree(first, second)
-                    && !have_other_responses(first, second)
-                    && first.may_have_same_model(second)
+                agree(first, second) && !self.are_distinct(first, second) && first.may_have_same_model(second)
             })
         });
         for (first, second) in pairs {
@@ -137,6 +213,19 @@ impl<'a> Merger<'a> {
             }
         }
     }
+}
+
+fn is_random(response_id: &str) -> bool {
+    response_id.len() >= MIN_RANDOM_ID_BYTES && is_unique(response_id)
+}
+
+fn is_unique(response_id: &str) -> bool {
+    let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    !response_id
+        .rsplit(['-', '_'])
+        .next()
+        .is_some_and(|last| is_number(last) && last.len() < MIN_UNIQUE_ID_BYTES)
+        || response_id.len() > 3 * MIN_UNIQUE_ID_BYTES
 }
 
 /// Gateways and frameworks make up ids of their own, so only two ids of one provider's form tell requests apart.

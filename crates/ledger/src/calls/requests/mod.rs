@@ -2,8 +2,10 @@
 //!
 //! 1. A model span and the only call beneath it, with no tool or guardrail between them. Over several calls it is a
 //!    wrapper.
-//! 2. Spans with one response id that overlap in time, or lie within a second.
-//! 3. Spans of different scopes that overlap in time and agree in model and usage, one to one.
+//! 2. Spans with one response id that overlap in time, or lie within a second. A short id needs the same usage too.
+//! 3. Spans of different scopes or services with one response id and the same usage, whose clocks may be minutes apart.
+//! 4. Spans of different scopes that overlap in time and agree in model and usage, one to one, unless their ids, sessions
+//!    and prompts show two requests.
 //!
 //! A span of another kind counts as a model span when it has usage and nothing below it has any.
 
@@ -32,6 +34,8 @@ pub(super) struct ProviderRequest<'a> {
     response_model: Option<&'a str>,
     response_id: Option<&'a str>,
     only_parts: bool,
+    /// The provider had begun to answer, or a cost was reported.
+    was_answered: bool,
 }
 
 /// Whose usage wins: a coding agent's log record, the provider's SDK, the deepest span, the last to start.
@@ -45,6 +49,18 @@ pub(super) fn trust(forest: &Forest, node: Node) -> Trust {
 
 fn usage_of(span: &Span) -> Usage {
     span.model.as_ref().map(|facts| facts.usage).unwrap_or_default()
+}
+
+/// Libraries also record an error's text as the output, so a reply counts only on a stream or after a cancellation.
+fn was_answered(span: &Span) -> bool {
+    let (Some(facts), Some(failure)) = (span.model.as_deref(), &span.failure) else { return false };
+    let cause =
+        format!("{} {}", failure.error_type.as_deref().unwrap_or_default(), failure.message).to_lowercase();
+    let was_cancelled = cause.contains("abort") || cause.contains("cancel");
+    let has_reply = span.reply.iter().any(|block| block.text.bytes > 0);
+    let had_begun = facts.time_to_first_token_ms.is_some_and(|wait| wait > 0.0 || was_cancelled)
+        || (has_reply && (was_cancelled || facts.streamed == Some(true)));
+    (had_begun && failure.http_status.is_none()) || facts.billing.reported_cost.is_some()
 }
 
 impl<'a> ProviderRequest<'a> {
@@ -62,6 +78,7 @@ impl<'a> ProviderRequest<'a> {
             response_model: fact(|facts| &facts.response_model),
             response_id: fact(|facts| &facts.response_id),
             only_parts: span.model.as_ref().is_some_and(|facts| facts.coverage == Coverage::Part),
+            was_answered: was_answered(span),
         }
     }
 
@@ -70,6 +87,7 @@ impl<'a> ProviderRequest<'a> {
         self.extent.include(&other.extent);
         self.is_embedding |= other.is_embedding;
         self.failed |= other.failed;
+        self.was_answered |= other.was_answered;
         self.only_parts &= other.only_parts;
         let other_wins = other.trust > self.trust;
         let choose =
@@ -90,9 +108,9 @@ impl<'a> ProviderRequest<'a> {
         self.response_model.or(self.request_model)
     }
 
-    /// A request is billed unless it failed with no usage.
+    /// A request is billed unless it failed before the provider began to answer.
     pub fn is_billed(&self) -> bool {
-        !self.failed || has_tokens(self.usage)
+        !self.failed || has_tokens(self.usage) || self.was_answered
     }
 
     /// A deployment's own name for a model may be all that one side knows.

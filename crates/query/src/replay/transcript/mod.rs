@@ -73,7 +73,7 @@ impl TranscriptItem {
         match self {
             Self::Message { part } => vec![&mut part.content],
             Self::Call { reply, .. } => reply.iter_mut().map(|part| &mut part.content).collect(),
-            Self::Tool { tool } => tool.arguments.iter_mut().collect(),
+            Self::Tool { tool } => tool.arguments.iter_mut().chain(&mut tool.result).collect(),
             Self::Turn { .. } | Self::Event { .. } | Self::ContextEdit { .. } => Vec::new(),
         }
     }

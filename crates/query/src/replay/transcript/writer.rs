@@ -2,17 +2,22 @@
 
 use foldhash::{HashMap, HashSet};
 use similar::DiffTag;
-use spanledger_model::{Block, BlockKind, Call, ContentHash, Culprit, Role, Segment, SegmentKind, TextRef};
+use spanledger_model::{
+    Block, BlockKind, Call, ContentHash, Culprit, Excerpt, Role, Segment, SegmentKind, TraceId,
+};
 
 use super::sub_agents::Nesting;
 use super::{TranscriptEntry, TranscriptItem};
 use crate::replay::changes::identities;
 use crate::replay::text_diff::diff_items;
 use crate::replay::tools::all_tool_uses;
-use crate::replay::{PromptPart, Session, Step, ToolUse, reply_parts};
+use crate::replay::{Passage, PromptPart, Session, Step, ToolUse, reply_parts};
 
 /// A first prompt may bring a long history. The rest of it is in the call's prompt, and an entry says so.
 const MAX_MESSAGES_PER_CALL: usize = 40;
+
+/// So little beside a question is only its tag.
+const MAX_TAG_BYTES: u32 = 16;
 
 struct Writer<'a> {
     session: &'a Session,
@@ -51,11 +56,19 @@ pub(super) fn write(
         entries: Vec::new(),
         turn_start: None,
     };
+    let turn_of: HashMap<TraceId, usize> =
+        session.traces.iter().map(|trace| trace.trace_id).zip(0..).collect();
+    let last_steps: HashMap<TraceId, Step> =
+        session.steps.iter().map(|step| (session.trace_of(*step), *step)).collect();
     for step in steps {
         match *step {
             Step::Turn(index) => writer.turn(index),
             Step::Call(index) => writer.call(index),
             Step::Event(index) => writer.event(index),
+        }
+        let trace_id = session.trace_of(*step);
+        if last_steps[&trace_id] == *step {
+            writer.end_turn(turn_of[&trace_id]);
         }
     }
     gather_sub_agents(writer.entries)
@@ -84,9 +97,18 @@ impl Writer<'_> {
         self.push(Step::Turn(index), turn);
         self.turn_start = Some((index, self.entries.len()));
         if trace.totals.model_calls == 0 {
-            for (role, text) in [(Role::User, trace.question), (Role::Assistant, trace.answer)] {
-                self.entries.extend(text.map(|text| self.entry(Step::Turn(index), message(role, text))));
-            }
+            self.entries.extend(
+                trace.question().map(|text| self.entry(Step::Turn(index), message(Role::User, text))),
+            );
+        }
+    }
+
+    /// An app's answer may be the argument of a tool, or made without a model.
+    fn end_turn(&mut self, index: usize) {
+        let answer = self.session.traces[index].answer.filter(|answer| answer.bytes > 0);
+        let has_no_calls = self.session.traces[index].totals.model_calls == 0;
+        if let Some(text) = answer.filter(|answer| self.shown.insert(answer.hash) || has_no_calls) {
+            self.push(Step::Turn(index), message(Role::Assistant, Excerpt { text, bytes: None }));
         }
     }
 
@@ -114,7 +136,7 @@ impl Writer<'_> {
             if let Some((turn, _)) =
                 turn_start.filter(|_| self.prompts.get(&index).is_none_or(|call| call.prompt.is_empty()))
             {
-                input.extend(self.session.traces[turn].question.map(|text| message(Role::User, text)));
+                input.extend(self.session.traces[turn].question().map(|text| message(Role::User, text)));
             }
             let position = turn_start.map_or(self.entries.len(), |(_, position)| position);
             let input: Vec<_> = input.into_iter().map(|item| self.entry(step, item)).collect();
@@ -139,14 +161,26 @@ impl Writer<'_> {
                 added.extend(new_range);
             }
         }
+        let question = call.question();
+        let is_question = |position| question.is_some_and(|question| question.block as usize == position);
         // A user may say the same thing twice, or start afresh with the same question.
-        let question =
-            call.prompt.iter().rposition(|block| block.role == Role::User && block.kind == BlockKind::Text);
-        let asks_again = |position| {
-            Some(position) == question && earlier.is_none_or(|earlier| earlier.trace_id != call.trace_id)
+        let is_new_turn = earlier.is_none_or(|earlier| earlier.trace_id != call.trace_id);
+        // An app may keep a question in its history without the passages that it first stood with.
+        let was_answered =
+            |block: &Block| block.role == Role::Assistant && self.shown.contains(&block.text.hash);
+        let last_answer = call.prompt.iter().rposition(was_answered).filter(|_| earlier.is_some());
+        let is_compacted =
+            call.cache.change.as_ref().is_some_and(|change| change.culprit == Culprit::Compaction);
+        let is_old_question = |position: usize| {
+            let block = &call.prompt[position];
+            (block.role, block.kind) == (Role::User, BlockKind::Text)
+                && Some(position) < last_answer
+                && !is_compacted
         };
-        added.retain(|position| self.is_new(&call.prompt[*position], earlier) || asks_again(*position));
-
+        added.retain(|position| {
+            let is_new = !is_old_question(*position) && self.is_new(&call.prompt[*position], earlier);
+            is_new || (is_question(*position) && is_new_turn)
+        });
         let mut items = Vec::from_iter(self.context_edit(index, earlier, &removed));
         let skipped = added.len().saturating_sub(MAX_MESSAGES_PER_CALL);
         items.extend(
@@ -154,11 +188,7 @@ impl Writer<'_> {
                 format!("{skipped} earlier parts are shown only in the prompt of call {}", index + 1)
             }),
         );
-        let part = |position: &usize| {
-            let segment = main_segment(call, *position).filter(|_| Some(*position) != question);
-            PromptPart { segment, ..PromptPart::new(*position, &call.prompt[*position]) }
-        };
-        let messages = added[skipped..].iter().map(part);
+        let messages = added[skipped..].iter().flat_map(|position| parts_of(call, *position));
         let edits = items.into_iter().map(|description| TranscriptItem::ContextEdit { description });
         edits.chain(messages.map(|part| TranscriptItem::Message { part })).collect()
     }
@@ -175,6 +205,8 @@ impl Writer<'_> {
             {
                 false
             }
+            // Gemini's results have no id, or another than their call.
+            BlockKind::ToolResult if self.attach_by_name(block) => false,
             BlockKind::ToolCall if earlier_reply.iter().any(|sent| sent.name == block.name) => false,
             _ => self.shown.insert(block.text.hash),
         }
@@ -193,6 +225,28 @@ impl Writer<'_> {
             tool.result.get_or_insert_with(|| block.text.into());
         }
         true
+    }
+
+    /// Whether the last call asked for that tool. The first such request without a result then gets this one.
+    fn attach_by_name(&mut self, block: &Block) -> bool {
+        let since_last_call = self
+            .entries
+            .iter_mut()
+            .rev()
+            .take_while(|entry| !matches!(entry.item, TranscriptItem::Call { .. }));
+        let mut of_tool: Vec<&mut ToolUse> = Vec::new();
+        for entry in since_last_call {
+            if let TranscriptItem::Tool { tool } = &mut entry.item
+                && Some(&tool.name) == block.name.as_ref()
+            {
+                of_tool.push(tool);
+            }
+        }
+        let was_asked = !of_tool.is_empty();
+        if let Some(tool) = of_tool.into_iter().rfind(|tool| tool.result.is_none()) {
+            tool.result = Some(block.text.into());
+        }
+        was_asked
     }
 
     fn context_edit(&self, index: usize, earlier: Option<&Call>, removed: &[&Block]) -> Option<String> {
@@ -221,6 +275,30 @@ impl Writer<'_> {
     }
 }
 
+/// What the app put around the question, in its message, is shown apart from it.
+fn parts_of(call: &Call, position: usize) -> Vec<PromptPart> {
+    let block = &call.prompt[position];
+    let whole = PromptPart { segment: main_segment(call, position), ..PromptPart::new(position, block) };
+    let added = |part: PromptPart| PromptPart { is_added_by_app: true, ..part };
+    let Some(question) = call.question() else { return vec![whole] };
+    let asked_at = question.block as usize;
+    if asked_at != position {
+        let between = &call.prompt[position.min(asked_at) + 1..=position.max(asked_at)];
+        let is_beside = block.kind == BlockKind::Text && between.iter().all(|block| block.continues_message);
+        let is_tagged = whole.segment != Some(SegmentKind::UserInput)
+            || call.injected_blocks.contains(&(position as u32));
+        return vec![if is_beside && is_tagged { added(whole) } else { whole }];
+    }
+    let Some((start, end)) = question.bytes else { return vec![PromptPart { segment: None, ..whole }] };
+    let piece = |start: u32, end: u32| PromptPart {
+        content: Passage::new(block.text.hash, start as usize, end as usize),
+        ..whole.clone()
+    };
+    let around = |start: u32, end: u32| (end - start > MAX_TAG_BYTES).then(|| added(piece(start, end)));
+    let asked = PromptPart { segment: None, ..piece(start, end) };
+    [around(0, start), Some(asked), around(end, block.text.bytes)].into_iter().flatten().collect()
+}
+
 /// The kind that most of a block's text belongs to.
 fn main_segment(call: &Call, block: usize) -> Option<SegmentKind> {
     let bytes_in = |segment: &Segment| -> u32 {
@@ -231,8 +309,9 @@ fn main_segment(call: &Call, block: usize) -> Option<SegmentKind> {
     sizes.filter(|(bytes, _)| *bytes > 0).max().map(|(_, kind)| kind)
 }
 
-fn message(role: Role, text: TextRef) -> TranscriptItem {
-    TranscriptItem::Message { part: PromptPart::new(0, &Block { role, text, ..Block::default() }) }
+fn message(role: Role, excerpt: Excerpt) -> TranscriptItem {
+    let block = Block { role, text: excerpt.text, ..Block::default() };
+    TranscriptItem::Message { part: PromptPart { content: excerpt.into(), ..PromptPart::new(0, &block) } }
 }
 
 /// Sub-agents that run side by side interleave. Each one's entries move up to its first.

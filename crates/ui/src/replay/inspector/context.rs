@@ -21,7 +21,7 @@ pub(super) async fn tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> 
     sections.extend(text);
     sections.extend(cache::diagnosis(replay, call));
     sections.extend(findings_at(replay, replay.selection.step));
-    sections.extend(call.notices.iter().map(|notice| findings::notice(*notice, None)));
+    sections.extend(call.notices.iter().map(|notice| findings::notice(*notice, call, None)));
     Ok(div("stack", sections))
 }
 

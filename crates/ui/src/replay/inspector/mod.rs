@@ -132,15 +132,18 @@ fn call_actions(replay: &Replay, call: &Call) -> AnyView {
 
 fn call_figures(call: &Call) -> AnyView {
     let usage = call.usage;
-    let source = call.cost_source.map(|source| match source {
-        CostSource::PriceList => "From the price list".to_owned(),
-        CostSource::Configured => "From the configured price".to_owned(),
-        CostSource::Reported => "As the instrumentation reported it".to_owned(),
-    });
+    let other_cost = match call.cost_source {
+        Some(CostSource::Reported) => {
+            call.computed_cost.map(|cost| Figure("At list price", format::money(cost), None))
+        }
+        _ => call.facts.billing.reported_cost.map(|cost| Figure("Library's cost", format::money(cost), None)),
+    };
+    let other_cost = other_cost.filter(|Figure(_, other, _)| *other != format::cost(call.cost));
     let reasoning =
         usage.reasoning_tokens.map(|tokens| format!("{} of them reasoning", format::count(tokens)));
     let figures = [
-        Some(Figure("Cost", format::cost(call.cost), source)),
+        Some(Figure("Cost", format::cost(call.cost), call.price_basis.clone())),
+        other_cost,
         Some(Figure(
             "Input",
             format::tokens(usage.input_tokens),
@@ -189,7 +192,11 @@ async fn changes_tab(replay: &Replay<'_>, index: usize) -> ApiResult<AnyView> {
     let (state, page, session) = (replay.state, replay.page, replay.session);
     let call = load_call(&state.reader, &page.project, session.calls[index].reference()).await?;
     if call.prompt.is_empty() {
-        return Ok(findings::notice(Notice::ContentNotCaptured, None));
+        return Ok(findings::notice(
+            if call.unread_keys.is_empty() { Notice::ContentNotCaptured } else { Notice::ContentNotRead },
+            &call,
+            None,
+        ));
     }
     let changes =
         prompt_changes(&state.reader, &page.project, &call, session.baseline(index), replay.query.part_page)
@@ -236,6 +243,8 @@ async fn output_tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> {
         ("Finish reason", call.facts.finish_reason.clone()),
         ("Reasoning tokens", call.usage.reasoning_tokens.map(format::count)),
         ("Output cost", call.output_cost.map(format::money)),
+        ("Price", call.price_basis.clone()),
+        ("Endpoint", call.facts.endpoint.clone()),
         ("Provider", call.provider.clone()),
         ("Response id", call.facts.response_id.clone()),
         ("Prompt version", call.context.prompt_version.clone()),
