@@ -133,6 +133,7 @@ async fn every_recording_gives_its_bill_backwards_and_with_a_repeat() {
 /// What a replay shows of its sessions.
 #[derive(Debug, Default)]
 pub struct Replay {
+    sessions: usize,
     pub turns: usize,
     pub errors: usize,
     pub prompts: Vec<String>,
@@ -153,6 +154,7 @@ impl Replay {
             .rev()
             .map(|session| session["session_id"].as_str().unwrap());
         for id in ids.filter(|id| session_id.is_none_or(|wanted| wanted == *id)) {
+            replay.sessions += 1;
             let transcript = client.get(&format!("/api/v1/sessions/{id}/transcript")).await;
             for entry in transcript["entries"].as_array().unwrap() {
                 replay.add(entry);
@@ -184,7 +186,7 @@ impl Replay {
         }
     }
 
-    /// Each piece of text must stand once.
+    /// Each text must stand once.
     pub fn differences_from(&self, expected: &Value) -> Vec<String> {
         let mut differences = Vec::new();
         for (key, count) in [("turns", self.turns), ("tool_calls", self.tool_calls), ("errors", self.errors)]
@@ -197,12 +199,13 @@ impl Replay {
             [("prompts", &self.prompts), ("replies", &self.replies), ("tool_results", &self.tool_results)]
         {
             for piece in expected[key].as_array().into_iter().flatten().map(|piece| piece.as_str().unwrap()) {
-                let times = texts.iter().filter(|text| text.contains(piece)).count();
-                // The same words may answer two questions, and one tool may pass on another's result.
-                let may_repeat =
-                    expected[key].as_array().unwrap().len() == 1 || expected.get("tool_calls").is_none();
-                if times == 0 || (times > 1 && !may_repeat) {
-                    differences.push(format!("`{piece}` {times} times in the {key}"));
+                let holders: Vec<&String> = texts.iter().filter(|text| text.contains(piece)).collect();
+                // Without a session, each trace shows the conversation so far.
+                // The same words may answer two questions.
+                let may_repeat = self.sessions > 1 || (key == "replies" && expected[key][1].is_null());
+                let is_repeated = !may_repeat && BTreeSet::from_iter(&holders).len() < holders.len();
+                if holders.is_empty() || is_repeated {
+                    differences.push(format!("`{piece}` {} times in the {key}", holders.len()));
                 }
             }
         }

@@ -64,8 +64,8 @@ impl<'a> Merger<'a> {
         })
     }
 
-    /// An app and a gateway may use one instrumentation, so a service counts as a source here too. A short id needs two
-    /// services, since one app may get it again from a server that was restarted.
+    /// An app and a gateway may use one instrumentation, so a service counts as a source here too. A short id needs a
+    /// sign of a gateway, since one app may get it again from a server that was restarted.
     fn merge_across_clocks(&mut self, nodes: &[Node]) {
         let forest = self.forest;
         for by_service in [false, true] {
@@ -86,7 +86,12 @@ impl<'a> Merger<'a> {
             let pairs = pair(candidates.collect(), Call::MAX_CLOCK_SKEW, |first, second| {
                 self.get(first).zip(self.get(second)).is_some_and(|(first, second)| {
                     let is_proven = first.response_id.is_some_and(is_random);
-                    let is_likely = by_service && first.may_have_same_model(second);
+                    let is_alone = |request: &ProviderRequest| {
+                        forest.parent(request.first()).is_none()
+                            && forest.children(request.first()).is_empty()
+                    };
+                    let has_gateway = by_service || is_alone(first) || is_alone(second);
+                    let is_likely = has_gateway && first.may_have_same_model(second);
                     is_proven || (is_likely && !self.are_distinct(first, second))
                 })
             });
