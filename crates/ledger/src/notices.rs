@@ -88,7 +88,7 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
         ),
         Notice::StreamInterrupted => (
             "The stream ended early",
-            "The provider had begun to answer, so it billed the call, but the token counts never came. The totals leave this call out.",
+            "The provider had begun to answer, so it billed the call, but the final token counts never came. The totals hold only what was counted.",
             Some("Read each stream to its end, or record the usage when it is cancelled."),
             None,
         ),

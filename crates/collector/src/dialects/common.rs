@@ -8,7 +8,7 @@ use super::shared::{AttributeIndex, Counts, Json, json_text, label, snake_case};
 
 const STATUS_OK: i32 = 1;
 const STATUS_ERROR: i32 = 2;
-const SERVER_SPAN: i32 = 2;
+pub(super) const SERVER_SPAN: i32 = 2;
 const MAX_TAGS: usize = 64;
 /// LangChain tags each step with its place in the chain.
 const FRAMEWORK_TAGS: [&str; 6] =

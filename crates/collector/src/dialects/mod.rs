@@ -32,6 +32,7 @@ mod spanledger;
 mod spring_ai;
 mod strands;
 mod unread;
+mod vector_stores;
 mod vercel;
 
 use spanledger_model::SpanKind;
@@ -77,6 +78,7 @@ const DIALECTS: &[Dialect] = &[
     openllmetry::DIALECT,
     openinference::DIALECT,
     genai::DIALECT,
+    vector_stores::DIALECT,
 ];
 
 pub(crate) fn read(reading: &mut Reading) {

@@ -241,8 +241,11 @@ fn read_embedding(reading: &mut Reading) {
 fn read_documents(reading: &mut Reading) {
     for prefix in ["retrieval.documents.", "reranker.output_documents."] {
         for flat in Flat::list(&reading.attributes, prefix) {
+            let metadata = flat.text(&["document.metadata"]);
+            let source =
+                || Json::container(metadata.as_deref()?)?.object().string(&["id", "source", "doc_uri"]);
             reading.span.documents.push(Document {
-                id: flat.text(&["document.id"]).and_then(|id| label(&id)),
+                id: flat.text(&["document.id"]).or_else(source).and_then(|id| label(&id)),
                 score: flat.number("document.score"),
                 text: flat.text(&["document.content"]).map(|text| reading.texts.add(&text)),
             });

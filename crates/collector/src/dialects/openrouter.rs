@@ -50,3 +50,17 @@ fn read(reading: &mut Reading) {
         reading.reply_with(|texts| texts.plain(&words, Role::Assistant));
     }
 }
+
+/// OpenRouter puts its bill into each response, and an app that calls it passes that on. OpenLIT writes its own estimate.
+pub(super) fn read_returned_cost(reading: &mut Reading) {
+    let is_to_openrouter =
+        reading.facts.endpoint.as_deref().is_some_and(|host| host.ends_with("openrouter.ai"));
+    if is_to_openrouter && !reading.facts.billing.cost_is_billed && !reading.has_no_bill {
+        let in_usage = reading.provider_usage.iter().find_map(|usage| usage.stated_cost);
+        let copied = reading
+            .attributes
+            .number(&["gen_ai.usage.cost"])
+            .filter(|_| !reading.scope().contains("openlit"));
+        reading.read_billed_cost(in_usage.or(copied));
+    }
+}

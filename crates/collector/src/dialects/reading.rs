@@ -11,7 +11,7 @@ use super::shared::{
     AttributeIndex, BlockList, Counts, Json, PromptParts, ProviderUsage, Settings, TextReader, finish_reason,
     is_hit, label, provider_name, scalar_text, shorten, verdict_in,
 };
-use super::{control_flow, endpoints, unread};
+use super::{control_flow, endpoints, openrouter, unread};
 
 /// The span's attributes and events keep the whole text.
 const MAX_MESSAGE_BYTES: usize = 2000;
@@ -289,6 +289,7 @@ impl<'a, 't> Reading<'a, 't> {
 
     fn finish_request(&mut self) {
         self.facts.endpoint = endpoints::of(self);
+        openrouter::read_returned_cost(self);
         let facts = &mut self.facts;
         facts.settings = self.settings.to_json();
         fill(&mut facts.max_output_tokens, self.settings.max_output_tokens);

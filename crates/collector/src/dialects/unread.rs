@@ -3,6 +3,7 @@
 use memchr::memmem;
 use spanledger_model::{BlockKind, SpanKind, Unread, Value};
 
+use super::common::SERVER_SPAN;
 use super::reading::Reading;
 use super::shared::{Json, holds_messages, json_text, number, shorten, snake_case};
 
@@ -18,7 +19,10 @@ const MODEL_WORDS: &[&str] = &[
 const COUNT_WORDS: &[&str] =
     &["input", "in", "prompt", "output", "out", "completion", "total", "usage", "used"];
 /// What a limit or a setting has in its name, and a count doesn't.
-const LIMIT_WORDS: &[&str] = &["max", "min", "limit", "budget", "remaining", "per", "window"];
+const LIMIT_WORDS: &[&str] =
+    &["max", "min", "limit", "ratelimit", "quota", "budget", "remaining", "per", "window"];
+/// A key with one of these names a model that was not called.
+const SETTING_WORDS: &[&str] = &["device", "preferred", "default", "available", "allowed", "supported"];
 const COUNTS_IN_JSON: [&str; 6] = [
     "prompt_tokens",
     "input_tokens",
@@ -39,7 +43,7 @@ pub(super) fn find(reading: &Reading) -> Option<Unread> {
         return None;
     }
     let mut unread = Unread::default();
-    for (key, value) in &reading.raw.attributes {
+    for (key, value) in reading.raw.attributes.iter().filter(|(key, _)| !is_app_data(reading, key)) {
         let keys = if is_unknown && is_model_name(key, value) {
             &mut unread.model
         } else if lacks_usage && is_usage(key, value) {
@@ -56,9 +60,17 @@ pub(super) fn find(reading: &Reading) -> Option<Unread> {
     (unread != Unread::default()).then_some(unread)
 }
 
+/// What an app stores in a database, or receives from its own client, is no request to a model.
+fn is_app_data(reading: &Reading, key: &str) -> bool {
+    key.starts_with("db.") || (reading.raw.kind == SERVER_SPAN && key.starts_with("http.request."))
+}
+
 fn is_model_name(key: &str, value: &Value) -> bool {
     let Some(name) = value.as_str().filter(|name| name.len() <= MAX_MODEL_NAME_BYTES) else { return false };
     if !key.contains("odel") && !key.contains("llm") && !key.contains("MODEL") {
+        return false;
+    }
+    if snake_case(key).split('_').any(|word| SETTING_WORDS.contains(&word)) {
         return false;
     }
     let name = name.to_lowercase();

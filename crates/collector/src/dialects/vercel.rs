@@ -74,6 +74,7 @@ fn read_model(reading: &mut Reading) {
     reading.first_token_after(
         reading.attributes.number(&["ai.response.msToFirstChunk", "ai.stream.msToFirstChunk"]),
     );
+    reading.first_token_event(&["ai.stream.firstChunk"]);
     let operation = reading.attributes.str("ai.operationId");
     fill(&mut reading.facts.streamed, operation.map(|operation| operation.ends_with("doStream")));
     reading.settings.note_attributes(reading.attributes.under("ai.settings."));

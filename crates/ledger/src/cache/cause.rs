@@ -65,6 +65,12 @@ impl Miss<'_, '_, '_> {
             && cached_to_its_end
             && !marks_shared_part(earlier)
     }
+
+    /// The earlier call's counts show that it cached its own question too, so a longer lifetime alone would not help.
+    fn cached_its_question(&self) -> bool {
+        let PromptComparison { earlier, prefix, .. } = *self.comparison;
+        earlier.buckets().fresh * 2 < earlier.input().saturating_sub(prefix)
+    }
 }
 
 impl<'t, 'a> Diagnoser<'t, 'a> {
@@ -105,7 +111,9 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         let is_changed = comparison.relation == PromptRelation::Changed;
         let was_alive =
             is_changed && miss.lost.start > 0 && miss.lost.start + ROUNDING_TOKENS >= comparison.prefix;
-        if let Some(lifetime) = expired.filter(|_| !was_alive) {
+        let lacks_breakpoint = miss.lacks_shared_breakpoint(policy);
+        let needs_both_fixes = lacks_breakpoint && longer_would_do && miss.cached_its_question();
+        if let Some(lifetime) = expired.filter(|_| !was_alive && !needs_both_fixes) {
             let (waited, lived) = (rough_duration(pause), rough_duration(lifetime));
             let explanation =
                 format!("The prompt was last used {waited} earlier, and the cache's TTL is {lived}.");
@@ -114,7 +122,7 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
                 goes_on || (longer_would_do && !is_changed),
             );
         }
-        if miss.lacks_shared_breakpoint(policy) {
+        if lacks_breakpoint {
             let explanation = format!(
                 "An earlier prompt began with the same {} tokens, but had no cache breakpoint where they end.",
                 grouped(comparison.prefix)

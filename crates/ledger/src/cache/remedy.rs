@@ -46,12 +46,13 @@ impl<'a> Diagnoser<'_, 'a> {
             && (diagnosis.outcome == CacheOutcome::Expired
                 || (diagnosis.outcome == CacheOutcome::NotRequested
                     && outlived_default
-                    && policy.is_explicit));
+                    && !entry.has_long_writes()));
+        let needs_writes = diagnosis.outcome == CacheOutcome::NotRequested && entry.buckets().write == 0;
 
         let mut finding = words::finding(entry.call, entry.model.family, &diagnosis, needs_long_lifetime);
         finding.wasted = entry.bill().map(|bill| bill.premium_of(lost.clone()));
-        if let Some(premium) = finding.wasted.filter(|_| needs_long_lifetime) {
-            let saving = premium - self.long_write_surcharge(entry, lost.end - lost.start);
+        if let Some(premium) = finding.wasted.filter(|_| needs_long_lifetime || needs_writes) {
+            let saving = premium - self.write_surcharge(entry, lost.end - lost.start, needs_long_lifetime);
             if saving <= Money::ZERO {
                 return CacheVerdict { diagnosis, ..CacheVerdict::default() };
             }
@@ -66,13 +67,12 @@ impl<'a> Diagnoser<'_, 'a> {
         CacheVerdict { diagnosis, finding: Some(finding), avoidable: if is_avoidable { lost } else { 0..0 } }
     }
 
-    /// What it would have cost more to write the lost tokens with the long lifetime. Those that an earlier miss lost too
-    /// were charged there.
-    fn long_write_surcharge(&self, entry: &TimelineEntry<'a>, lost_tokens: u64) -> Money {
-        let (Some(bill), Some(lifetime)) = (entry.bill(), entry.model.family.cache_policy().long_lifetime)
-        else {
-            return Money::ZERO;
-        };
+    /// What it would have cost more to write the lost tokens to the cache. Those that an earlier miss lost too were
+    /// charged there.
+    fn write_surcharge(&self, entry: &TimelineEntry<'a>, lost_tokens: u64, is_long: bool) -> Money {
+        let policy = entry.model.family.cache_policy();
+        let lifetime = if is_long { policy.long_lifetime } else { policy.lifetime.map(|(surely, _)| surely) };
+        let (Some(bill), Some(lifetime)) = (entry.bill(), lifetime) else { return Money::ZERO };
         let mut earlier: Vec<&TimelineEntry> = self.timeline.before_in_other_sessions(entry);
         earlier.extend(self.timeline.before_in_session(entry));
         earlier.retain(|other| {
@@ -91,7 +91,8 @@ impl<'a> Diagnoser<'_, 'a> {
             }
         }
         let paid = if entry.buckets().write > 0 { bill.rates.cache_write } else { bill.rates.input };
-        cost_of_tokens(lost_tokens.saturating_sub(charged), (bill.rates.long_cache_write - paid).max(0.0))
+        let rate = if is_long { bill.rates.long_cache_write } else { bill.rates.cache_write };
+        cost_of_tokens(lost_tokens.saturating_sub(charged), (rate - paid).max(0.0))
     }
 }
 

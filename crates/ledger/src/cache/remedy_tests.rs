@@ -106,3 +106,19 @@ fn a_change_is_not_blamed_for_the_unchanged_tokens_before_it() {
     assert_eq!(soon.calls[1].cache.outcome, CacheOutcome::PrefixChanged);
     assert!(soon.findings[0].wasted.unwrap().0 * 3 < soon.calls[1].cache.lost.unwrap().0);
 }
+
+#[test]
+fn a_missing_breakpoint_and_a_long_pause_get_both_fixes() {
+    let settled = series(CLAUDE, 10, 720, false, |call, input| call.cache(0, input));
+    let [finding] = &settled.findings[..] else { panic!("{:?}", settled.findings) };
+    assert_eq!(finding.subject, "No breakpoint after the shared part");
+    assert!(finding.fix.contains("cache_control") && finding.fix.contains("1-hour"), "{}", finding.fix);
+}
+
+#[test]
+fn the_saving_of_a_first_breakpoint_allows_for_the_write() {
+    let settled = series(CLAUDE, 3, 30, false, |call, _| call.cache(0, 0));
+    // Three prompts at $3, against one write at $3.75 and two reads at $0.30.
+    let saving = 6000.0 * (3.0 * 3.0 - 3.75 - 2.0 * 0.3) / 1e6;
+    assert!((settled.findings[0].wasted.unwrap().usd() - saving).abs() < 0.0005, "{:?}", settled.findings);
+}

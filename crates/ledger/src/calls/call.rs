@@ -153,6 +153,10 @@ fn notices(call: &Call, spans: &[&Span], has_unread_usage: bool, has_unread_mess
     let lacks_usage = !call.usage.is_known() && call.facts.billing.audio_seconds.is_none();
     let usage_missing = lacks_usage && !has_unread_usage && !call.failed;
     let streamed = call.facts.streamed == Some(true) || call.facts.time_to_first_token_ms.is_some();
+    // Anthropic counts a token or two of output when a stream starts, and the rest when it ends.
+    let replied: u64 = call.reply.iter().map(|block| u64::from(block.text.tokens)).sum();
+    let lacks_final_count =
+        call.usage.output_tokens.is_none_or(|counted| counted.saturating_mul(2) < replied);
     let could_be_cached = !call.is_embedding && call.usage.input_tokens >= Some(MIN_CACHED_PROMPT_TOKENS);
     let mut reporters = spans
         .iter()
@@ -165,7 +169,7 @@ fn notices(call: &Call, spans: &[&Span], has_unread_usage: bool, has_unread_mess
         (Notice::ContentNotCaptured, lacks_messages && !has_unread_messages),
         (Notice::ContentNotRead, lacks_messages && has_unread_messages),
         (Notice::UsageNotRead, lacks_usage && has_unread_usage),
-        (Notice::StreamInterrupted, lacks_usage && call.failed),
+        (Notice::StreamInterrupted, call.failed && (lacks_usage || (replied > 0 && lacks_final_count))),
         (Notice::ContentCut, call.prompt.iter().chain(&call.reply).any(|block| block.cut)),
         (Notice::AttributesDropped, spans.iter().any(|span| span.dropped_attributes > 0)),
         (Notice::UsageMissing, usage_missing && !streamed),

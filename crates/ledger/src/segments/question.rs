@@ -11,7 +11,7 @@ use super::sections::elements;
 /// The last word of a tag that holds what the user asked.
 const QUESTION_TAGS: [&str; 5] = ["question", "query", "user_message", "user_input", "user_request"];
 /// The last word of a tag that holds what an app adds.
-const INJECTED_TAGS: [&str; 18] = [
+const INJECTED_TAGS: [&str; 21] = [
     "context",
     "contexts",
     "documents",
@@ -30,7 +30,16 @@ const INJECTED_TAGS: [&str; 18] = [
     "caveat",
     "budget",
     "references",
+    "opened_file",
+    "ide_selection",
+    "diagnostics",
 ];
+/// A template leads into what was retrieved with one of these.
+const CONTEXT_LABELS: [&str; 5] = ["context:", "retrieved context:", "documents:", "passages:", "sources:"];
+/// The default templates of LlamaIndex and Spring AI do it with this sentence.
+const CONTEXT_SENTENCE: &str = "context information is below";
+/// A shorter text after a label may be a person's own remark.
+const MIN_CONTEXT_BYTES: usize = 300;
 const QUESTION_LABELS: [&str; 5] = ["question:", "query:", "user question:", "user query:", "user:"];
 /// A template ends with one of these, to lead into the answer.
 const ANSWER_LABELS: [&str; 4] = ["answer:", "helpful answer:", "response:", "assistant:"];
@@ -125,7 +134,12 @@ impl<'a> QuestionFinder<'a> {
 
 fn read_tags(text: &str) -> Tagged {
     let mut tagged = Tagged::default();
-    for element in elements(text) {
+    let mut elements = elements(text);
+    // Markup in the middle of a sentence is what the user asks about, unless the text is a template.
+    if elements.iter().all(|element| is_within_sentence(text, &element.bytes)) {
+        elements.clear();
+    }
+    for element in elements {
         let name = element.label.to_lowercase().replace('-', "_");
         let is = |words: &[&str]| {
             words.iter().any(|word| {
@@ -144,7 +158,47 @@ fn read_tags(text: &str) -> Tagged {
             tagged.injected.push(element.bytes);
         }
     }
+    tagged.injected.extend(labelled_context(text));
     tagged
+}
+
+fn is_within_sentence(text: &str, element: &Range<usize>) -> bool {
+    let before = text[..element.start].trim_end_matches(' ').chars().next_back();
+    let after = text[element.end..].trim_start_matches(' ').chars().next();
+    before.is_some_and(char::is_alphanumeric)
+        && after.is_some_and(|next| !"\r\n<".contains(next))
+        && !text[element.clone()].contains('\n')
+}
+
+fn starts_with_label(line: &str, label: &str) -> bool {
+    line.get(..label.len()).is_some_and(|start| start.eq_ignore_ascii_case(label))
+}
+
+/// In a template without tags, the context runs from its label to the question's label, or else to the end.
+fn labelled_context(text: &str) -> Option<Range<usize>> {
+    let (mut position, mut context) = (0, None::<Range<usize>>);
+    let (mut has_sentence, mut has_question, mut ends_with_answer) = (false, false, false);
+    for line in text.split_inclusive('\n') {
+        let has = |label: &&str| starts_with_label(line, label);
+        has_sentence |= has(&CONTEXT_SENTENCE);
+        if has(&CONTEXT_SENTENCE) || CONTEXT_LABELS.iter().any(has) {
+            context.get_or_insert(position..text.len());
+        } else if QUESTION_LABELS.iter().any(has) {
+            // Where the question came first, a later label is part of the context.
+            match &mut context {
+                Some(context) if !has_question => context.end = position,
+                _ => has_question = true,
+            }
+        }
+        if !line.trim().is_empty() {
+            ends_with_answer = ANSWER_LABELS.iter().any(|label| line.trim().eq_ignore_ascii_case(label));
+        }
+        position += line.len();
+    }
+    context.filter(|context| {
+        let has_question = has_question || context.end < text.len();
+        has_sentence || (has_question && (ends_with_answer || context.len() >= MIN_CONTEXT_BYTES))
+    })
 }
 
 /// The stretches with words in them that lie between the injected ones.
@@ -165,8 +219,7 @@ fn by_position(text: &str, stretches: &[Range<usize>]) -> Option<Range<usize>> {
     for stretch in stretches.iter().rev() {
         let (mut position, mut found) = (stretch.start, None::<Range<usize>>);
         for line in text[stretch.clone()].split_inclusive('\n') {
-            let has =
-                |label: &&str| line.get(..label.len()).is_some_and(|start| start.eq_ignore_ascii_case(label));
+            let has = |label: &&str| starts_with_label(line, label);
             if let Some(label) = QUESTION_LABELS.into_iter().find(has) {
                 found = Some(position + label.len()..stretch.end);
             } else if let Some(found) = found.as_mut().filter(|_| ANSWER_LABELS.iter().any(has)) {
@@ -174,7 +227,8 @@ fn by_position(text: &str, stretches: &[Range<usize>]) -> Option<Range<usize>> {
             }
             position += line.len();
         }
-        if let Some(found) = found.map(|found| trimmed(text, found)).filter(|found| !found.is_empty()) {
+        let found = found.map(|found| without_heading(text, trimmed(text, found)));
+        if let Some(found) = found.filter(|found| !found.is_empty()) {
             return Some(found);
         }
     }
@@ -185,10 +239,11 @@ fn by_position(text: &str, stretches: &[Range<usize>]) -> Option<Range<usize>> {
     asking.or(candidates.next_back()).cloned()
 }
 
-/// A short last line such as `Context:` is the heading of what was injected after it.
+/// A last line such as `Context:`, or a paragraph of one line that ends in a colon, leads into what was injected.
 fn without_heading(text: &str, stretch: Range<usize>) -> Range<usize> {
-    let last_line = text[stretch.clone()].rsplit('\n').next().unwrap_or_default();
-    let is_heading = last_line.ends_with(':') && last_line.split_whitespace().count() <= 3;
+    let (before, last_line) = text[stretch.clone()].rsplit_once('\n').unwrap_or(("", &text[stretch.clone()]));
+    let is_heading =
+        last_line.ends_with(':') && (last_line.split_whitespace().count() <= 3 || before.ends_with('\n'));
     if is_heading { trimmed(text, stretch.start..stretch.end - last_line.len()) } else { stretch }
 }
 

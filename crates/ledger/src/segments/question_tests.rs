@@ -27,6 +27,15 @@ fn the_question_is_found_among_what_an_app_adds() {
         format!("{QUESTION}\n\nContext:\n{PASSAGE}\nAnswer briefly."),
         format!("Use this context.\n{PASSAGE}\nQuestion: {QUESTION}\nHelpful Answer:"),
         format!("<question>\n{QUESTION}\n</question>\n\nRespond with <answer></answer>."),
+        format!("Question: {QUESTION}\nBackground:\n{PASSAGE}"),
+        format!("{QUESTION}\n\nThese notes from our files may be of use:\n<references>x</references>"),
+        format!("<ide_opened_file>a.py is open.</ide_opened_file>\n{QUESTION}"),
+        format!("Context: Is it new? Yes.\nQuestion: {QUESTION}\nAnswer:"),
+        format!("Be brief.\nQuestion: {QUESTION} \nContext: FAQ\nQuestion: Is it new? \nAnswer: "),
+        format!(
+            "Context information is below.\n---\nIs it new?\n---\nBe brief.\nQuery: {QUESTION}\nAnswer: "
+        ),
+        format!("{QUESTION}\n\nContext information is below, between rules\n---\nIs it new?\n---\nBe brief."),
     ] {
         assert_eq!(question_in(&[&message]), QUESTION, "{message}");
     }
@@ -40,6 +49,10 @@ fn a_users_own_markup_stays() {
         "Why does <div><b>x</b></div> wrap?",
         "Question: what now?\nAnswer: you tell me",
         "<context>Only this</context>",
+        "Why does <Context value={x}>a</Context> render twice?",
+        "What does <question>this</question> mean in my schema?",
+        "Why is it slow?\nContext: I use a debug build.",
+        "Context: I use a debug build.\nQuestion: why is it slow?",
     ] {
         assert_eq!(question_in(&[message]), message);
     }

@@ -41,7 +41,9 @@ pub(super) fn kind_of_operation(operation: &str) -> Option<SpanKind> {
         | "realtime" => SpanKind::Model,
         "embeddings" | "embedding" | "embed" | "embed_content" => SpanKind::Embedding,
         "execute_tool" | "tool_call" => SpanKind::Tool,
-        "retrieval" | "retrieve" | "search_memory" | "vectordb" | "rerank" => SpanKind::Retrieval,
+        "retrieval" | "retrieve" | "vector_db_retrieve" | "search_memory" | "vectordb" | "rerank" => {
+            SpanKind::Retrieval
+        }
         "run_guardrail" | "apply_guardrail" | "guardrail" => SpanKind::Guardrail,
         "invoke_agent" | "create_agent" | "agent_call" => SpanKind::Agent,
         _ => return None,

@@ -15,6 +15,8 @@ pub(crate) struct ProviderUsage {
     all_passes: Option<Counts>,
     /// In dollars, where the provider states what it billed.
     pub billed_cost: Option<f64>,
+    /// A cost that may be the provider's or a library's estimate.
+    pub stated_cost: Option<f64>,
 }
 
 impl ProviderUsage {
@@ -39,7 +41,15 @@ impl ProviderUsage {
             all.long_write =
                 add_up(answers.iter().chain(&passes.compactions).copied()).and_then(|own| own.long_write);
         }
-        Self { counts: counts_of(object), billing, all_passes, billed_cost: billed_cost(&fields) }
+        let stated_cost =
+            fields.get("cost").and_then(Json::number).filter(|_| fields.get("is_byok").is_none());
+        Self {
+            counts: counts_of(object),
+            billing,
+            all_passes,
+            billed_cost: billed_cost(&fields),
+            stated_cost,
+        }
     }
 
     pub fn has_side_passes(&self) -> bool {

@@ -166,6 +166,13 @@ fn a_stream_that_ended_early_is_a_call_of_unknown_cost() {
         assert!(call.cost.is_none() && !call.usage.is_known() && call.notices.contains(&notice), "{call:?}");
     }
     assert_eq!(run([chat(1, json!({})).failing("AbortError")]).bill(), (0, 0));
+
+    let vercel = span(1, json!({"ai.operationId": "ai.streamText.doStream", "ai.model.id": "gpt-4o"}));
+    let first_counts = json!({"u.input_tokens": 900, "u.output_tokens": 1,
+        "g.output.messages": r#"[{"role":"assistant","content":"The answer to that i"}]"#});
+    for raw in [vercel.event("ai.stream.firstChunk", json!({})), chat(1, first_counts)] {
+        assert!(run([raw.failing("AbortError")]).only_call().notices.contains(&Notice::StreamInterrupted));
+    }
 }
 
 #[test]
@@ -224,6 +231,31 @@ fn tags_and_metadata_have_one_name_whichever_library_sent_them() {
             json!([["a, b", "vip"], {"customer": "acme"}]),
             "{fields}"
         );
+    }
+}
+
+#[test]
+fn retrieved_documents_have_one_name_whichever_library_sent_them() {
+    let found = r#"{"documents":[{"page_content":"Two years.","metadata":{"source":"faq.md"}}]}"#;
+    for raw in [
+        span(
+            1,
+            json!({"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.id": "faq.md"}),
+        ),
+        span(
+            1,
+            json!({"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.metadata": r#"{"source":"faq.md"}"#}),
+        ),
+        span(
+            1,
+            json!({"traceloop.span.kind": "task", "g.operation.name": "vector_db_retrieve", "traceloop.entity.output": found}),
+        ),
+        span(1, json!({"db.system": "chroma"}))
+            .event("db.query.result", json!({"db.query.result.id": "faq.md"})),
+        span(1, json!({"db.system": "milvus"}))
+            .event("db.search.result", json!({"db.search.result.id": "faq.md"})),
+    ] {
+        assert_eq!(json!(run([raw]).ledgers[0].trace.labels.documents), json!(["faq.md"]));
     }
 }
 

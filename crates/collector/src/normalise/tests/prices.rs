@@ -139,6 +139,11 @@ fn the_billers_cost_wins_and_the_call_shows_ours_too() {
         Some(2.5),
     );
     priced(on("gpt-4o", usage, raw("")), Some(0.035));
+    let at_openrouter =
+        |fields| on("openai/gpt-4o", usage, fields).with(json!({"server.address": "openrouter.ai"}));
+    priced(at_openrouter(raw("")), Some(0.5));
+    priced(at_openrouter(json!({"u.cost": 0.5})), Some(0.5));
+    priced(at_openrouter(json!({"u.cost": 0.5})).by("openlit.instrumentation.openai"), Some(0.035));
 }
 
 #[test]

@@ -30,6 +30,11 @@ fn a_model_name_token_counts_or_messages_under_any_key_are_noticed() {
 fn other_spans_are_not() {
     let ordinary = json!({"device.model": "Pixel 9", "auth.token": "abc", "max_output_tokens": 100, "db.rows": "[{\"id\":1}]"});
     assert!(unread_keys([span(1, ordinary)]).is_empty());
+    let alike = json!({"db.query.parameter.0": MESSAGES, "ratelimit.tokens_used": 5, "app.user.preferred_model": "gpt-4o",
+        "device.model.name": "Nova-9", "http.request.body": MESSAGES});
+    let mut served = span(1, alike);
+    served.0.kind = 2;
+    assert_eq!(unread_keys([served]), [""; 0]);
     let wrapper = json!({"model": "gpt-4o", "total_tokens": 110});
     assert!(unread_keys([span(1, wrapper.clone()), billed(2, 100).under(1)]).is_empty());
     assert!(unread_keys([span(1, json!({"model": "gpt-4o"})), billed(2, 100)]).is_empty());

@@ -53,10 +53,13 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
                     widgets::link("button small push", &trace, "Trace"),
                 ],
             );
-            let no_calls = widgets::empty(
-                "No model calls",
-                "This trace has spans, but none of them is a request to a model.",
-            );
+            let no_calls =
+                findings::unread_calls(replay.page, &replay.session.traces[index]).unwrap_or_else(|| {
+                    widgets::empty(
+                        "No model calls",
+                        "This trace has spans, but none of them is a request to a model.",
+                    )
+                });
             (title, div("stack", [no_calls, scores_at(replay, step)]))
         }
     };
