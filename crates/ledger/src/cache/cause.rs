@@ -66,7 +66,7 @@ impl Miss<'_, '_, '_> {
             && !marks_shared_part(earlier)
     }
 
-    /// The earlier call's counts show that it cached its own question too, so a longer lifetime alone would not help.
+    /// The earlier call's counts show that it cached its own question too, so a longer lifetime alone may not help.
     fn cached_its_question(&self) -> bool {
         let PromptComparison { earlier, prefix, .. } = *self.comparison;
         earlier.buckets().fresh * 2 < earlier.input().saturating_sub(prefix)
@@ -112,11 +112,16 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         let was_alive =
             is_changed && miss.lost.start > 0 && miss.lost.start + ROUNDING_TOKENS >= comparison.prefix;
         let lacks_breakpoint = miss.lacks_shared_breakpoint(policy);
-        let needs_both_fixes = lacks_breakpoint && longer_would_do && miss.cached_its_question();
-        if let Some(lifetime) = expired.filter(|_| !was_alive && !needs_both_fixes) {
+        let may_need_both_fixes = lacks_breakpoint && longer_would_do && miss.cached_its_question();
+        // Counts show the last breakpoint alone. Only the prompt can show that there was no other.
+        let shows_breakpoints = earlier.call.prompt.iter().any(|block| block.cache_breakpoint);
+        if let Some(lifetime) = expired.filter(|_| !(was_alive || may_need_both_fixes && shows_breakpoints)) {
             let (waited, lived) = (rough_duration(pause), rough_duration(lifetime));
-            let explanation =
+            let mut explanation =
                 format!("The prompt was last used {waited} earlier, and the cache's TTL is {lived}.");
+            if may_need_both_fixes {
+                explanation += " A longer TTL helps only if a cache breakpoint ends the shared part, which the span doesn't show.";
+            }
             return (
                 miss.diagnosis(CacheOutcome::Expired, explanation),
                 goes_on || (longer_would_do && !is_changed),

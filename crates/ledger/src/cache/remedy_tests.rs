@@ -109,7 +109,14 @@ fn a_change_is_not_blamed_for_the_unchanged_tokens_before_it() {
 
 #[test]
 fn a_missing_breakpoint_and_a_long_pause_get_both_fixes() {
-    let settled = series(CLAUDE, 10, 720, false, |call, input| call.cache(0, input));
+    let unmarked = series(CLAUDE, 10, 720, false, |call, input| call.cache(0, input));
+    assert_eq!(unmarked.calls[1].cache.outcome, CacheOutcome::Expired);
+    assert!(unmarked.findings[0].message.contains("only if a cache breakpoint"), "{:?}", unmarked.findings);
+
+    let settled = series(CLAUDE, 10, 720, false, |mut call, input| {
+        call.prompt[1].cache_breakpoint = true;
+        call.cache(0, input)
+    });
     let [finding] = &settled.findings[..] else { panic!("{:?}", settled.findings) };
     assert_eq!(finding.subject, "No breakpoint after the shared part");
     assert!(finding.fix.contains("cache_control") && finding.fix.contains("1-hour"), "{}", finding.fix);
