@@ -11,18 +11,22 @@ const MAX_WEIGHT: u64 = 6000;
 pub(crate) struct Pace {
     /// For the parts of all large traces together.
     pub(super) weight: u64,
+    /// What a pass takes however little it does: the shortest since the last one at the minimum weight.
+    overhead: Duration,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { weight: MIN_WEIGHT }
+        Self { weight: MIN_WEIGHT, overhead: Duration::ZERO }
     }
 }
 
 impl Pace {
     /// After a pass that took all it could.
     pub(super) fn adjust(&mut self, took: Duration) {
-        let factor = TARGET.div_duration_f64(took).min(1.5);
+        self.overhead = if self.weight == MIN_WEIGHT { took } else { self.overhead.min(took) };
+        // On a slow machine or with a distant database no pass meets the target, and small ones would be all overhead.
+        let factor = TARGET.max(2 * self.overhead).div_duration_f64(took).min(1.5);
         self.weight = ((self.weight as f64 * factor) as u64).clamp(MIN_WEIGHT, MAX_WEIGHT);
     }
 }
@@ -41,5 +45,14 @@ mod tests {
             }
             assert!(took(&pace).abs_diff(TARGET) < TARGET / 10, "{:?}", took(&pace));
         }
+    }
+
+    #[test]
+    fn where_an_empty_pass_misses_the_target_half_of_the_time_still_goes_to_spans() {
+        let mut pace = Pace::default();
+        for _ in 0..20 {
+            pace.adjust(Duration::from_micros(700_000 + pace.weight * 300));
+        }
+        assert!((2300..3100).contains(&pace.weight), "{}", pace.weight);
     }
 }
