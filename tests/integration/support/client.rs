@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{SpanBuilder, request};
 
-const PATIENCE: Duration = Duration::from_secs(180);
+/// It ends a test that hangs. A slow, busy machine takes minutes to settle a whole history again.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn http_client() -> reqwest::Client {
     #[allow(deprecated, reason = "the same provider as the server's")]
