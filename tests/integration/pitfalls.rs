@@ -162,7 +162,7 @@ async fn odd_numbers_and_strings_cost_that_value_alone() {
 #[tokio::test]
 async fn huge_and_deep_traces_add_up() {
     // On the shared server, every test that waits for the ledger would wait for these traces too.
-    let server = crate::support::Server::with_config("");
+    let server = Server::start();
     let client = server.client("huge");
     let wide = (2..25_002).map(|id| chat(1, id, "test-model", 1, 0).under(1).at(id, 1));
     let deep = (2..=5000).map(|id| span(2, id).under(id - 1).at(id, 1));
