@@ -111,9 +111,10 @@ impl<'a> Pass<'a> {
             ledger.explain_keeping(&mut group.ledgers, &group.expired, &group.earlier, texts);
         };
         let groups = with_texts(&self.store.contents, groups, explain).await?;
+        let had_other_traces = groups.values().any(|group| !group.whole.is_empty());
         write(groups, fence).await?;
         if self.is_paced {
-            self.pace.adjust(began.elapsed());
+            self.pace.adjust(began.elapsed(), had_other_traces);
         }
         Ok(self.unfinished)
     }
