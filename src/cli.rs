@@ -18,7 +18,7 @@ pub struct Cli {
 pub enum Command {
     /// Take OTLP, and serve the API and the web UI
     Serve(ServeArguments),
-    /// Send saved OTLP files to a running server
+    /// Send saved OTLP, coding agents' transcripts or other tools' exports to a running server
     Import(crate::import::ImportArguments),
     /// Test an app against a dataset
     #[command(subcommand)]
@@ -52,6 +52,9 @@ pub struct ServeArguments {
     /// Load a week of synthetic traffic into the project `demo`
     #[arg(long)]
     pub demo: bool,
+    /// Import the sessions of Claude Code, Codex and Gemini CLI from your home folder, and follow them as they grow
+    #[arg(long)]
+    pub coding_agents: bool,
 }
 
 /// Where the data is. A flag wins over the environment, and that over the file.

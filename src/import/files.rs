@@ -1,9 +1,9 @@
-//! Cuts a file into OTLP requests. Its form is told from its first bytes, never from its name.
+//! Cuts a file into protobuf requests and JSON objects. Its form is told from its first bytes, never from its name.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use spanledger_collector::Encoding;
+use spanledger_collector::looks_like;
 
 use super::json_documents;
 
@@ -12,18 +12,24 @@ pub const MAX_DOCUMENT_BYTES: usize = 512 << 20;
 /// A compressed file of length-prefixed, compressed requests has three.
 const MAX_LAYERS: usize = 4;
 /// Protobuf has a control character within so many bytes, and JSON has none.
-const SNIFFED_BYTES: u64 = 256;
+const SNIFFED_BYTES: u64 = 512;
 
 pub enum Piece<'a> {
-    /// `line` is where a request in a text file begins.
-    Request {
+    Protobuf(&'a [u8]),
+    /// `line` is where the object begins.
+    Json {
         bytes: &'a [u8],
-        encoding: Encoding,
-        line: Option<u64>,
-    },
-    BadLine {
         line: u64,
-        problem: &'static str,
+    },
+    /// Text between objects, with its beginning.
+    OtherText {
+        head: &'a [u8],
+        line: u64,
+    },
+    /// An object that is never closed. At the end of a file, it may still be being written.
+    CutShort {
+        line: u64,
+        is_last: bool,
     },
 }
 
@@ -40,7 +46,7 @@ pub fn too_large() -> io::Error {
 fn unwrap(input: &mut dyn Read, layer: usize, visit: Visit) -> io::Result<()> {
     let mut head = Vec::new();
     input.take(SNIFFED_BYTES).read_to_end(&mut head)?;
-    let is_text = head.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x1a\x1e".contains(byte));
+    let is_text = head.iter().all(|byte| *byte >= b' ' || b"\t\n\r\x1a\x1b\x1e".contains(byte));
     let mut input = BufReader::with_capacity(1 << 16, Cursor::new(&head).chain(input));
     match head[..] {
         _ if layer > MAX_LAYERS => Err(io::Error::other("it has too many layers of compression")),
@@ -54,8 +60,10 @@ fn unwrap(input: &mut dyn Read, layer: usize, visit: Visit) -> io::Result<()> {
         }
         [b'\n', ..] if !is_text => protobuf_resources(&mut input, visit),
         [0..=3, ..] => length_prefixed(&mut input, layer, visit),
-        _ if is_text || head.trim_ascii_start().starts_with(b"{") => json_documents::split(input, visit),
-        _ => Err(io::Error::other("it is not OTLP protobuf, JSON or JSON Lines, plain, gzip or zstd")),
+        _ if (is_text && !head.starts_with(b"%PDF")) || head.trim_ascii_start().starts_with(b"{") => {
+            json_documents::split(input, visit)
+        }
+        _ => Err(io::Error::other(format!("it looks like {}", looks_like(&head)))),
     }
 }
 
@@ -74,7 +82,7 @@ fn protobuf_resources(input: &mut dyn BufRead, visit: Visit) -> io::Result<()> {
             prost::decode_length_delimiter(&request[1..]).map_err(io::Error::other)?,
             &mut request,
         )?;
-        visit(Piece::Request { bytes: &request, encoding: Encoding::Protobuf, line: None })?;
+        visit(Piece::Protobuf(&request))?;
     }
     Ok(())
 }

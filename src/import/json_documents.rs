@@ -1,113 +1,124 @@
-//! Finds the requests in JSON text: one to a line, pretty-printed, or in an array.
+//! Finds the objects in JSON text: one to a line, pretty-printed, in an array, or among a program's other output.
 //!
-//! It only counts brackets. A line that was cut short would swallow all that follows, so a key that only a request's
-//! outermost object has always begins a new one.
+//! It only counts brackets. A line that was cut short would swallow all that follows, so an object that begins a line
+//! where none can stand begins a new document.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
-use spanledger_collector::Encoding;
+use serde::de::IgnoredAny;
 
 use super::files::{MAX_DOCUMENT_BYTES, Piece, Visit, too_large};
 
-const OUTERMOST_KEYS: [&str; 6] = [
-    "resourceSpans",
-    "resourceLogs",
-    "resourceMetrics",
-    "resource_spans",
-    "resource_logs",
-    "resource_metrics",
-];
-const CUT_SHORT: &str = "the JSON object that begins here is never closed";
+/// A longer line is read in pieces, since it may be an array of any size.
+const MAX_WHOLE_LINE_BYTES: u64 = 32 << 20;
+const HEAD_BYTES: usize = 512;
 
 #[derive(Default)]
 struct Splitter {
     line: u64,
-    /// The last line reported, whose remainder is passed over.
-    bad_line: u64,
+    /// The last line of other text, whose remainder is passed over.
+    skipped_line: u64,
     document: Vec<u8>,
     first_line: u64,
     depth: usize,
     in_string: bool,
     escaped: bool,
-    /// The offset and line of a brace whose first key has yet to end.
-    fresh_object: Option<(usize, u64)>,
+    previous: u8,
+    has_whole_lines: bool,
 }
 
-pub fn split(input: impl BufRead, visit: Visit) -> io::Result<()> {
-    let mut splitter = Splitter { line: 1, ..Splitter::default() };
-    let mut previous = 0;
-    for byte in input.bytes() {
-        let byte = byte?;
-        splitter.feed(byte, visit)?;
-        if byte == b'\r' || byte == b'\n' && previous != b'\r' {
-            splitter.line += 1;
-        }
-        previous = byte;
+pub fn split(mut input: impl BufRead, visit: Visit) -> io::Result<()> {
+    let mut splitter = Splitter { line: 1, previous: b'\n', ..Splitter::default() };
+    let mut line = Vec::new();
+    while (&mut input).take(MAX_WHOLE_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        splitter.read_line(&line, visit)?;
+        line.clear();
     }
     if splitter.depth > 0 {
-        visit(Piece::BadLine { line: splitter.first_line, problem: CUT_SHORT })?;
+        visit(Piece::CutShort { line: splitter.first_line, is_last: true })?;
     }
     Ok(())
 }
 
 impl Splitter {
-    fn feed(&mut self, byte: u8, visit: Visit) -> io::Result<()> {
-        if self.depth == 0 {
-            return self.between_documents(byte, visit);
+    fn read_line(&mut self, line: &[u8], visit: Visit) -> io::Result<()> {
+        let may_be_whole =
+            self.previous == b'\n' && line.starts_with(b"{") && (self.depth == 0 || self.has_whole_lines);
+        if may_be_whole && serde_json::from_slice::<IgnoredAny>(line).is_ok() {
+            self.abandon_document(visit)?;
+            visit(Piece::Json { bytes: line.trim_ascii_end(), line: self.line })?;
+            (self.line, self.has_whole_lines) = (self.line + 1, true);
+            return Ok(());
         }
+        for (position, byte) in line.iter().copied().enumerate() {
+            if byte == b'{' && b"\r\n".contains(&self.previous) && !self.expects_value() {
+                self.abandon_document(visit)?;
+            }
+            if self.depth == 0 {
+                self.between_documents(&line[position..], visit)?;
+            } else {
+                self.feed(byte, visit)?;
+            }
+            if byte == b'\r' || byte == b'\n' && self.previous != b'\r' {
+                self.line += 1;
+            }
+            self.previous = byte;
+        }
+        Ok(())
+    }
+
+    fn expects_value(&self) -> bool {
+        matches!(self.document.trim_ascii_end().last(), Some(b'[' | b',' | b':'))
+    }
+
+    fn abandon_document(&mut self, visit: Visit) -> io::Result<()> {
+        if std::mem::take(&mut self.depth) == 0 {
+            return Ok(());
+        }
+        visit(Piece::CutShort { line: self.first_line, is_last: false })
+    }
+
+    fn feed(&mut self, byte: u8, visit: Visit) -> io::Result<()> {
         if self.document.len() >= MAX_DOCUMENT_BYTES {
             return Err(too_large());
         }
         self.document.push(byte);
         match byte {
-            b'\n' | b'\r' => (self.in_string, self.escaped) = (false, false),
+            b'\n' | b'\r' if self.in_string => return self.abandon_line(visit),
             _ if self.escaped => self.escaped = false,
             b'\\' => self.escaped = self.in_string,
-            b'"' if self.in_string => {
-                self.in_string = false;
-                return self.restart_at_outermost_key(visit);
-            }
-            b'"' => self.in_string = true,
+            b'"' => self.in_string = !self.in_string,
             _ if self.in_string => {}
-            b'{' | b'[' => {
-                self.depth += 1;
-                self.fresh_object = (byte == b'{').then_some((self.document.len() - 1, self.line));
-            }
+            b'{' | b'[' => self.depth += 1,
             b'}' | b']' => self.depth -= 1,
             _ => {}
         }
         if self.depth > 0 {
             return Ok(());
         }
-        visit(Piece::Request { bytes: &self.document, encoding: Encoding::Json, line: Some(self.first_line) })
+        visit(Piece::Json { bytes: &self.document, line: self.first_line })
     }
 
-    fn between_documents(&mut self, byte: u8, visit: Visit) -> io::Result<()> {
-        match byte {
-            _ if self.line == self.bad_line => {}
+    /// No string holds a line break. An object of one line ends there, and a longer one is left to its decoder.
+    fn abandon_line(&mut self, visit: Visit) -> io::Result<()> {
+        (self.in_string, self.escaped) = (false, false);
+        if self.line == self.first_line { self.abandon_document(visit) } else { Ok(()) }
+    }
+
+    fn between_documents(&mut self, rest: &[u8], visit: Visit) -> io::Result<()> {
+        match rest[0] {
+            _ if self.line == self.skipped_line => {}
             b'{' => {
-                (self.document, self.depth, self.first_line) = (vec![byte], 1, self.line);
-                self.fresh_object = None;
+                (self.document, self.depth, self.first_line) = (vec![b'{'], 1, self.line);
+                (self.in_string, self.escaped) = (false, false);
             }
-            // Blank space, an array around the requests, and the byte-order marks of files that were joined.
+            // Blank space, an array around the objects, and the byte-order marks of files that were joined.
             ..=b' ' | b'[' | b']' | b',' | 0xef | 0xbb | 0xbf => {}
             _ => {
-                self.bad_line = self.line;
-                visit(Piece::BadLine { line: self.line, problem: "expected a JSON object" })?;
+                self.skipped_line = self.line;
+                visit(Piece::OtherText { head: &rest[..rest.len().min(HEAD_BYTES)], line: self.line })?;
             }
         }
         Ok(())
-    }
-
-    fn restart_at_outermost_key(&mut self, visit: Visit) -> io::Result<()> {
-        let Some((offset, line)) = self.fresh_object.take() else { return Ok(()) };
-        let key = self.document[offset + 1..self.document.len() - 1].trim_ascii_start().strip_prefix(b"\"");
-        if !OUTERMOST_KEYS.iter().any(|outermost| key == Some(outermost.as_bytes())) {
-            return Ok(());
-        }
-        let broken_line = std::mem::replace(&mut self.first_line, line);
-        self.document.drain(..offset);
-        self.depth = 1;
-        visit(Piece::BadLine { line: broken_line, problem: CUT_SHORT })
     }
 }

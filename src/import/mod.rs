@@ -1,28 +1,35 @@
-//! `spanledger import`: sends saved OTLP to a running server.
+//! `spanledger import`: sends saved OTLP, coding agents' transcripts and other tools' exports to a running server.
 //!
 //! Files are read as streams, so memory follows the largest request in a file and not the file. What can't be read
 //! is reported with its place while the rest goes in. Importing a file twice changes nothing.
 
-mod files;
+pub mod files;
+pub mod folders;
 mod json_documents;
+pub mod parcel;
 mod reader;
 mod sender;
+pub mod transcripts;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use anyhow::Context;
 use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use spanledger_model::Project;
 
+use self::parcel::Packer;
+use self::reader::Reader;
 use self::sender::Sender;
 
 const REQUESTS_IN_FLIGHT: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArguments {
-    /// OTLP protobuf, JSON or JSON Lines files, plain, gzip or zstd; `-` is standard input
+    /// Files or folders of OTLP, transcripts of Claude Code, Codex or Gemini CLI, or JSON from Langfuse, Jaeger or
+    /// Tempo. They may be compressed with gzip or zstd; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The server
@@ -41,6 +48,7 @@ struct Report {
     progress: ProgressBar,
     spans: AtomicU64,
     log_records: AtomicU64,
+    not_stored: AtomicU64,
     problems: AtomicU64,
 }
 
@@ -57,11 +65,9 @@ impl Report {
 }
 
 pub async fn run(arguments: ImportArguments) -> anyhow::Result<()> {
-    let total_bytes =
-        arguments.files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left {msg}")?;
     let report = Arc::new(Report {
-        progress: ProgressBar::new(total_bytes).with_style(style),
+        progress: progress_bar()?,
+        not_stored: AtomicU64::new(0),
         spans: AtomicU64::new(0),
         log_records: AtomicU64::new(0),
         problems: AtomicU64::new(0),
@@ -71,24 +77,45 @@ pub async fn run(arguments: ImportArguments) -> anyhow::Result<()> {
     let (parcels, mut queue) = tokio::sync::mpsc::channel(1);
     let reading = std::thread::spawn({
         let report = Arc::clone(&report);
-        move || reader::read_files(&arguments.files, &report, &parcels)
+        move || {
+            let deliver = move |parcel| {
+                parcels.blocking_send(parcel).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
+            };
+            let mut reader = Reader::new(&report, Packer::new(Box::new(deliver)));
+            reader.read_all(&arguments.files).map(|()| reader.transcripts)
+        }
     });
     let sent = futures_util::stream::poll_fn(|context| queue.poll_recv(context).map(|parcel| parcel.map(Ok)))
         .try_for_each_concurrent(REQUESTS_IN_FLIGHT, |parcel| sender.send(parcel))
         .await;
     report.progress.finish_and_clear();
 
-    let [spans, log_records, problems] =
-        [&report.spans, &report.log_records, &report.problems].map(|count| count.load(Ordering::Relaxed));
+    let [spans, log_records, not_stored, problems] =
+        [&report.spans, &report.log_records, &report.not_stored, &report.problems]
+            .map(|count| count.load(Ordering::Relaxed));
     println!("Imported {} and {}.", counted(spans, "span"), counted(log_records, "log record"));
+    if not_stored > 0 {
+        println!(
+            "Left out {} with nothing about a model call, a tool or a prompt.",
+            counted(not_stored, "log record")
+        );
+    }
     sent?;
-    anyhow::ensure!(reading.join().is_ok(), "reading stopped early");
+    let transcripts = reading.join().ok().and_then(Result::ok).context("reading stopped early")?;
+    if transcripts.files > 0 {
+        println!("{}", transcripts.summary());
+    }
     anyhow::ensure!(
         problems == 0,
         "not everything was imported: see the {} above",
         counted(problems, "problem")
     );
     Ok(())
+}
+
+pub fn progress_bar() -> anyhow::Result<ProgressBar> {
+    Ok(ProgressBar::new(0)
+        .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left {msg}")?))
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -9,10 +9,12 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse
 use prost::Message;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Response, StatusCode};
-use spanledger_collector::{Encoding, PROJECT_HEADER, Signal, encode_logs, encode_traces};
+use spanledger_collector::{
+    Encoding, NOT_STORED_HEADER, PROJECT_HEADER, Signal, TranscriptSpan, encode_logs, encode_traces,
+};
 use spanledger_model::RawSpan;
 
-use super::reader::Parcel;
+use super::parcel::Parcel;
 use super::{ImportArguments, Report};
 
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -58,35 +60,77 @@ impl Sender {
 
     /// Halves the parcel for as long as the server, or a proxy before it, finds it too large.
     pub async fn send(&self, parcel: Parcel) -> anyhow::Result<()> {
-        let mut parts = vec![&parcel.records[..]];
-        while let Some(records) = parts.pop() {
-            let response = self.post(parcel.signal, records).await?;
-            let status = response.status();
-            let body = response.bytes().await.with_context(|| {
-                format!("{} closed the connection before it finished answering", self.server)
-            })?;
-            let message =
-                || tonic_types::Status::decode(&body[..]).map(|status| status.message).unwrap_or_default();
-            match (status, records) {
-                (StatusCode::OK, _) => self.count(parcel.signal, records.len() as u64, &body)?,
-                (StatusCode::PAYLOAD_TOO_LARGE, [record]) => self.report.problem(&format!(
-                    "span {} of trace {} is too large for the server",
-                    record.span_id, record.trace_id
-                )),
-                (StatusCode::PAYLOAD_TOO_LARGE, _) => {
-                    let (first, second) = records.split_at(records.len() / 2);
-                    parts.extend([second, first]);
+        let mut parts = vec![parcel];
+        while let Some(part) = parts.pop() {
+            let is_taken = match &part {
+                Parcel::Otlp(signal, records) => self.offer(*signal, records).await?,
+                Parcel::Transcript(spans) => {
+                    self.offer(Signal::Traces, &TranscriptSpan::to_otlp(spans)).await?
                 }
-                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
-                    bail!("{} answered {status}; pass an ingest key with --key", self.server)
-                }
-                _ => bail!("{} answered {status}. {}", self.server, message()),
+            };
+            if !is_taken {
+                parts.extend(self.smaller_parts(part));
             }
         }
         Ok(())
     }
 
-    fn count(&self, signal: Signal, sent: u64, answer: &[u8]) -> anyhow::Result<()> {
+    /// The last is to be sent first.
+    fn smaller_parts(&self, parcel: Parcel) -> Vec<Parcel> {
+        match parcel {
+            Parcel::Otlp(_, records) if records.len() == 1 => {
+                let RawSpan { span_id, trace_id, .. } = records[0];
+                self.report
+                    .problem(&format!("span {span_id} of trace {trace_id} is too large for the server"));
+                Vec::new()
+            }
+            Parcel::Otlp(signal, mut records) => {
+                vec![
+                    Parcel::Otlp(signal, records.split_off(records.len() / 2)),
+                    Parcel::Otlp(signal, records),
+                ]
+            }
+            Parcel::Transcript(spans) if spans.len() == 1 => {
+                if spans[0].is_call() {
+                    self.report.problem(&format!(
+                        "the prompt of span {} is too large for the server",
+                        spans[0].id()
+                    ));
+                }
+                vec![Parcel::Otlp(Signal::Traces, vec![spans[0].without_prompt()])]
+            }
+            Parcel::Transcript(mut spans) => {
+                vec![Parcel::Transcript(spans.split_off(spans.len() / 2)), Parcel::Transcript(spans)]
+            }
+        }
+    }
+
+    /// Returns false if the request is too large.
+    async fn offer(&self, signal: Signal, records: &[RawSpan]) -> anyhow::Result<bool> {
+        let response = self.post(signal, records).await?;
+        let status = response.status();
+        let not_stored =
+            response.headers().get(NOT_STORED_HEADER).and_then(|count| count.to_str().ok()?.parse().ok());
+        let body = response
+            .bytes()
+            .await
+            .with_context(|| format!("{} closed the connection before it finished answering", self.server))?;
+        match status {
+            StatusCode::OK => self.count(signal, records.len() as u64, not_stored.unwrap_or(0), &body)?,
+            StatusCode::PAYLOAD_TOO_LARGE => return Ok(false),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                bail!("{} answered {status}; pass an ingest key with --key", self.server)
+            }
+            _ => {
+                let message =
+                    tonic_types::Status::decode(&body[..]).map(|status| status.message).unwrap_or_default();
+                bail!("{} answered {status}. {message}", self.server)
+            }
+        }
+        Ok(true)
+    }
+
+    fn count(&self, signal: Signal, sent: u64, not_stored: u64, answer: &[u8]) -> anyhow::Result<()> {
         let answer = ExportTraceServiceResponse::decode(answer)
             .with_context(|| format!("{} is not an OTLP server; check --url", self.server))?;
         let partial = answer.partial_success.unwrap_or_default();
@@ -95,7 +139,8 @@ impl Sender {
             self.report.problem(&format!("the server rejected {rejected}: {}", partial.error_message));
         }
         let total = if signal == Signal::Logs { &self.report.log_records } else { &self.report.spans };
-        total.fetch_add(sent.saturating_sub(rejected), Ordering::Relaxed);
+        total.fetch_add(sent.saturating_sub(rejected).saturating_sub(not_stored), Ordering::Relaxed);
+        self.report.not_stored.fetch_add(not_stored, Ordering::Relaxed);
         self.report.progress.set_message("");
         Ok(())
     }

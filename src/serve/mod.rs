@@ -1,6 +1,7 @@
 //! `spanledger serve`: wires the parts together, and drains them on a signal.
 
 mod access;
+mod coding_agents;
 mod dialects;
 mod evals_host;
 mod listener;
@@ -80,6 +81,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
+    let documents = store.documents.clone();
     let metrics = metrics::router(collector.clone(), store, leadership)?;
     let reader = Reader::new(reading.clone(), ledger, dashboards_dir);
     let state = AppState::new(reading, reader, access.clone(), evals, encode_otlp);
@@ -96,7 +98,21 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     ));
 
     println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
-    println!("Spanledger is ready: {http_url}{first_page}");
+    if arguments.coding_agents {
+        println!("Importing transcripts. The pages at {http_url} fill in meanwhile.");
+        let (caught_up, summary) = tokio::sync::oneshot::channel();
+        let following = coding_agents::follow(documents, collector, caught_up, stop.clone());
+        tasks.spawn(async {
+            following.await.inspect_err(|error| tracing::error!(%error, "cannot follow the transcripts"))
+        });
+        if let Ok(summary) = summary.await {
+            println!("{summary}");
+        }
+        coding_agents::FIRST_PAGE.clone_into(&mut first_page);
+    }
+    if !stop.is_cancelled() {
+        println!("Spanledger is ready: {http_url}{first_page}");
+    }
 
     stop.cancelled().await;
     tracing::info!("shutting down");

@@ -156,3 +156,48 @@ async fn a_busy_server_is_waited_for_and_an_absent_one_is_reported() {
         outcome.problems
     );
 }
+
+#[tokio::test]
+async fn envelopes_and_console_output_are_read_and_any_other_file_gets_one_message() {
+    let client = project();
+    let wrapped = |id| format!("{{\"timestamp\":1,\"data\":{}}}\n", line(id));
+    let printed = r#"Starting
+{
+    "name": "chat",
+    "context": {"trace_id": "0x00000000000000000000000000000001", "span_id": "0x0000000000000003"},
+    "start_time": "2026-03-02T12:00:00.000000Z",
+    "attributes": {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 100}
+}
+The answer is 4
+"#;
+    let plain_log = r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"1772452800000000000","body":{"stringValue":"hi"}}]}]}]}"#;
+    let files = [
+        ("a.jsonl", (wrapped(1) + &wrapped(2)).into()),
+        ("b.txt", printed.into()),
+        ("c.json", plain_log.into()),
+    ];
+    let outcome = import(&client, &files);
+    assert_eq!(
+        (outcome.succeeded, outcome.problems),
+        (true, vec!["b.txt:1: passed over 2 lines of other output".to_owned()])
+    );
+    assert!(
+        outcome.summary.starts_with("Imported 3 spans and 0 log records.\nLeft out 1 log record "),
+        "{}",
+        outcome.summary
+    );
+    assert_eq!(client.trace(1).await["totals"]["usage"]["input_tokens"], 300);
+
+    let outcome = import(
+        &client,
+        &[
+            ("a.csv", "id,name,start,end\n1,2,3,4\n".repeat(50).into()),
+            ("b.jsonl", "{\"run_type\":\"llm\"}\n".repeat(50).into()),
+        ],
+    );
+    let [table, runs, _] = &outcome.problems[..] else { panic!("{:?}", outcome.problems) };
+    assert!(
+        table.starts_with("a.csv: it looks like a CSV table")
+            && runs.starts_with("b.jsonl: it looks like LangSmith")
+    );
+}

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "in a test, a panic is the report")]
 
 mod access;
+mod coding_agents;
 mod dashboards;
 mod demo;
 mod evals;

@@ -133,7 +133,7 @@ async fn every_recording_gives_its_bill_backwards_and_with_a_repeat() {
 /// What a replay shows of its sessions.
 #[derive(Debug, Default)]
 pub struct Replay {
-    sessions: usize,
+    pub sessions: usize,
     pub turns: usize,
     pub errors: usize,
     pub prompts: Vec<String>,

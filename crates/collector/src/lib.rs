@@ -1,7 +1,8 @@
-//! The way in: OTLP receivers, redaction, and the dialects that turn each library's attributes into our terms.
+//! The way in: OTLP receivers, file formats, redaction, and the dialects that turn each library's attributes into our terms.
 
 mod config;
 mod dialects;
+mod formats;
 mod normalise;
 mod otlp;
 mod ports;
@@ -10,6 +11,7 @@ mod receive;
 
 pub use config::CollectorConfig;
 pub use dialects::{DIALECTS_REVISION, TokenCache, project_of};
+pub use formats::{Surroundings, Transcript, TranscriptSpan, looks_like, read_json};
 pub use normalise::{normalise, reread};
 pub use otlp::{
     DecodeError, Decoded, Encoding, Signal, decode_logs, decode_saved, decode_traces, encode_logs,
@@ -17,4 +19,4 @@ pub use otlp::{
 };
 pub use ports::{BoxFuture, Denied, Gate, OpenGate, Sink, Unavailable};
 pub use privacy::{Pattern, RedactionConfig};
-pub use receive::{Collector, Counters, MAX_DAYS_PER_REQUEST, PROJECT_HEADER};
+pub use receive::{Collector, Counters, MAX_DAYS_PER_REQUEST, NOT_STORED_HEADER, PROJECT_HEADER};

@@ -143,6 +143,11 @@ pub fn describe_notice(notice: Notice) -> NoticeText {
 /// As [`describe_notice`], with the setting of the library that wrote the spans, where it has its own.
 pub fn describe_notice_from(notice: Notice, scopes: &[String]) -> NoticeText {
     let text = describe_notice(notice);
+    if notice == Notice::ContentCut && scopes.iter().any(|scope| scope.contains("claude_code")) {
+        let fix =
+            "Claude Code cuts request bodies at 60 KB. Import its transcript files, which hold every prompt.";
+        return NoticeText { fix: Some(fix), setting: Some("spanledger import ~/.claude/projects"), ..text };
+    }
     match scopes
         .iter()
         .find_map(|scope| library_advice(scope))

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Block, BlockKind, CacheDiagnosis, Context, Excerpt, ModelFacts, Money, Position, Role, Segment,
-    SegmentPart, SpanId, Timestamp, TraceId, Usage, is_default,
+    Block, BlockKind, CacheDiagnosis, Context, Excerpt, ModelFacts, Money, Position, Segment, SegmentPart,
+    SpanId, Timestamp, TraceId, Usage, is_default,
 };
 
 named_enum! {
@@ -133,10 +133,13 @@ impl Call {
         self.end.since(self.start)
     }
 
+    pub fn known_duration(&self) -> Option<Duration> {
+        (!self.facts.is_untimed).then(|| self.duration())
+    }
+
     /// Where in the prompt the user's question stands, without what was retrieved or injected around it.
     pub fn question(&self) -> Option<SegmentPart> {
-        let is_said =
-            |block: &Block| block.role == Role::User && block.kind == BlockKind::Text && block.text.bytes > 0;
+        let is_said = |block: &Block| block.is_from_user() && block.kind == BlockKind::Text;
         let last = || Some(SegmentPart { block: self.prompt.iter().rposition(is_said)? as u32, bytes: None });
         self.question_part.filter(|part| (part.block as usize) < self.prompt.len()).or_else(last)
     }

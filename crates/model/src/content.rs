@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::hex_id;
 use crate::names::named_enum;
-use crate::{Project, is_default};
+use crate::{Project, SegmentKind, is_default};
 
 hex_id!(
     /// The hash of a stored text. The same text has a different hash in each project.
@@ -110,7 +110,7 @@ pub struct Block {
     pub kind: BlockKind,
     #[serde(rename = "x")]
     pub text: TextRef,
-    /// The tool's name, or a medium's MIME type.
+    /// The tool's name, a medium's MIME type, or the label that goes with `segment`.
     #[serde(rename = "n")]
     pub name: Option<String>,
     /// Pairs a tool result with its call.
@@ -125,4 +125,17 @@ pub struct Block {
     /// The library cut the text short or put a placeholder for it.
     #[serde(rename = "u", skip_serializing_if = "is_default")]
     pub cut: bool,
+    /// Set on text that an agent put into the conversation, such as a reminder, a skill or a memory file.
+    #[serde(rename = "s")]
+    pub segment: Option<SegmentKind>,
+}
+
+impl Block {
+    /// Whether it is something that the user typed or attached.
+    pub fn is_from_user(&self) -> bool {
+        self.role == Role::User
+            && matches!(self.kind, BlockKind::Text | BlockKind::Media)
+            && self.text.bytes > 0
+            && self.segment.is_none()
+    }
 }

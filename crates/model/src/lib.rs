@@ -44,7 +44,7 @@ pub use span::{
     Span, SpanKind, ToolFacts, Unread,
 };
 pub use time::Timestamp;
-pub use trace::{Trace, TraceLabels, TraceLedger};
+pub use trace::{Trace, TraceLabels, TraceLedger, TurnStart};
 pub use usage::{BilledPass, Billing, Modality, ModalityUsage, Totals, Usage};
 
 /// Keeps absent values out of stored rows.

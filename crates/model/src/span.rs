@@ -30,7 +30,8 @@ named_enum! {
         Span,
         /// A log record that stands for a span, such as a coding agent's usage event. Its ids are derived.
         LogEvent,
-        /// A log record that adds to the span in `parent_span_id`. It is not counted or drawn as a span.
+        /// A log record that adds to the span in `parent_span_id`, or a coding agent's internal span, which adds to none.
+        /// It is stored, but not counted or drawn as a span.
         LogDetail,
     }
 }
@@ -99,6 +100,9 @@ pub struct Span {
     pub tags: Vec<String>,
     /// The app's name for the whole trace.
     pub trace_name: Option<String>,
+    /// It begins with a person's prompt, which is its `input`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts_turn: bool,
     pub unread: Option<Box<Unread>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped_attributes: u32,
@@ -113,6 +117,10 @@ impl Span {
 
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    pub fn known_duration(&self) -> Option<Duration> {
+        self.model.as_ref().is_none_or(|facts| !facts.is_untimed).then(|| self.duration())
     }
 
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut TextRef> {
@@ -202,6 +210,17 @@ pub struct ModelFacts {
     pub shows_cache_breakpoints: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub coverage: Coverage,
+    /// A coding agent made the request, perhaps under a subscription.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_coding_agent: bool,
+    /// The prompt was rebuilt from a transcript, which may lack the system prompt and the tools.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_transcript: bool,
+    /// Its times tell when the request ended, and not how long it took.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_untimed: bool,
+    /// What ties the record of a request's body to that of its response.
+    pub request_body_id: Option<String>,
 }
 
 /// How the provider changed the context, so that the text sent is not what the model saw.

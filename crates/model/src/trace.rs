@@ -44,6 +44,20 @@ pub struct Trace {
     /// The traces that hold other spans of the same calls. They are always settled together.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub linked_traces: Vec<TraceId>,
+    /// In order of start, and only where the sender marks its turns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<TurnStart>,
+}
+
+/// A person's prompt. A coding agent may put many into one trace, or spread the work on one over many traces.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TurnStart {
+    pub start: Timestamp,
+    pub question: Option<TextRef>,
+    /// Who reported it. A span, a log record and a transcript may each report the same turn.
+    pub scope: String,
 }
 
 /// What an app says about a trace, under one name whichever library sent it.

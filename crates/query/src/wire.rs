@@ -115,7 +115,8 @@ pub struct Span {
     pub status: Status,
     pub error: Option<String>,
     pub start_time: Timestamp,
-    pub duration_ms: f64,
+    /// Null for a record of a call that tells only when it ended.
+    pub duration_ms: Option<f64>,
 }
 
 impl From<&model::Span> for Span {
@@ -128,7 +129,7 @@ impl From<&model::Span> for Span {
             status: Status::of(span.failure.is_some()),
             error: span.failure.as_ref().map(|failure| failure.message.clone()),
             start_time: span.start,
-            duration_ms: milliseconds(span.duration()),
+            duration_ms: span.known_duration().map(milliseconds),
         }
     }
 }
@@ -142,7 +143,8 @@ pub struct Call {
     pub span_ids: Vec<SpanId>,
     pub status: Status,
     pub start_time: Timestamp,
-    pub duration_ms: f64,
+    /// Null where the telemetry tells only when it ended.
+    pub duration_ms: Option<f64>,
     pub time_to_first_token_ms: Option<f64>,
     pub provider: Option<String>,
     pub model: Option<String>,
@@ -182,7 +184,7 @@ impl From<&model::Call> for Call {
             span_ids: call.span_ids.clone(),
             status: Status::of(call.failed),
             start_time: call.start,
-            duration_ms: milliseconds(call.duration()),
+            duration_ms: call.known_duration().map(milliseconds),
             time_to_first_token_ms: call.facts.time_to_first_token_ms,
             provider: call.provider.clone(),
             model: call.model.clone(),

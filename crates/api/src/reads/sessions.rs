@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
 use spanledger_query::replay::{
-    Comparison, Session, SessionSearch, ToolUses, Transcript, compare_sessions, search_session, tool_uses,
-    transcript,
+    Comparison, ContextCost, Session, SessionSearch, ToolUses, Transcript, compare_sessions, context_cost,
+    search_session, tool_uses, transcript,
 };
 use spanledger_query::{SessionDetail, session_detail};
 use utoipa::IntoParams;
@@ -19,6 +19,7 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(session))
         .routes(routes!(session_comparison))
+        .routes(routes!(session_context_cost))
         .routes(routes!(session_search))
         .routes(routes!(session_tool_calls))
         .routes(routes!(session_transcript))
@@ -110,4 +111,19 @@ async fn session_transcript(
 ) -> ApiResult<Json<Transcript>> {
     let session = Session::load_alone(&state.reader, &project, &session_id).await?;
     Ok(Json(transcript(&state.reader, &session, query.page).await?))
+}
+
+/// What each file, command output, tool, skill and memory file in a session's context cost, over all its calls.
+#[utoipa::path(
+    get, path = "/api/v1/sessions/{session_id}/context-cost", responses((status = OK, body = ContextCost)),
+    params(("session_id" = String, Path), PageQuery)
+)]
+async fn session_context_cost(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(session_id): PathParams<String>,
+    QueryParams(query): QueryParams<PageQuery>,
+) -> ApiResult<Json<ContextCost>> {
+    let session = Session::load_alone(&state.reader, &project, &session_id).await?;
+    Ok(Json(context_cost(&state.reader, &session, query.page).await?))
 }

@@ -28,9 +28,14 @@ pub fn project_of(source: &RawSource) -> Option<&str> {
 
 pub(crate) fn context_of_resource(source: &RawSource) -> Context {
     let resource = AttributeIndex::new(&source.resource);
+    let service = resource.label(&["service.name"]);
+    // Gemini CLI gives the version of Node.js as its own.
+    let is_of_node = |version: &String| service.as_deref() == Some("gemini-cli") && version.starts_with('v');
     Context {
-        service: resource.label(&["service.name"]),
-        release: resource.label(&["service.version", "langfuse.release"]),
+        release: resource
+            .label(&["service.version", "langfuse.release"])
+            .filter(|version| !is_of_node(version)),
+        service,
         environment: resource.label(ENVIRONMENT_KEYS).or_else(|| resource.label(&["langfuse.environment"])),
         session_id: resource.label(SESSION_KEYS),
         user_id: resource.label(USER_KEYS),

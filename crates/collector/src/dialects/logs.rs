@@ -3,7 +3,6 @@
 use spanledger_model::{Coverage, Origin, SpanId, SpanKind, TraceId, Value};
 
 use super::coding_agents::{self, CodingAgent};
-use super::common;
 use super::genai::events::{self, CHOICE, DETAILS, EVALUATION, FINDING};
 use super::reading::Reading;
 use super::shared::{AttributeIndex, Json};
@@ -28,7 +27,7 @@ pub(crate) fn read_log(reading: &mut Reading) -> Option<LogPlacement> {
     (reading.span.start, reading.span.end) = (time, time);
     reading.span.parent_span_id = Some(raw.span_id).filter(|id| in_trace && *id != SpanId::default());
     if let Some((agent, event)) = coding_agents::event_of(reading) {
-        return read_agent_event(reading, agent, event, in_trace);
+        return coding_agents::read_event(reading, agent, event);
     }
     let name = reading
         .attributes
@@ -64,37 +63,9 @@ pub(crate) fn read_log(reading: &mut Reading) -> Option<LogPlacement> {
 }
 
 /// Such records count as a scope of their own, so that they pair with the spans that their library writes too.
-fn stand_for_span(reading: &mut Reading, family: &str) {
+pub(super) fn stand_for_span(reading: &mut Reading, family: &str) {
     reading.span.origin = Origin::LogEvent;
     reading.span.scope = format!("{} ({family})", reading.span.scope).trim_start().to_owned();
-}
-
-fn read_agent_event(
-    reading: &mut Reading,
-    agent: CodingAgent,
-    event: &str,
-    in_trace: bool,
-) -> Option<LogPlacement> {
-    reading.span.kind = coding_agents::kind_of_event(reading, agent, event)?;
-    stand_for_span(reading, "usage events");
-    common::read_identity(reading);
-    coding_agents::read_event(reading, agent, event);
-    if in_trace {
-        return Some(LogPlacement::Pointed);
-    }
-    let session = reading
-        .span
-        .context
-        .session_id
-        .clone()
-        .or_else(|| common::context_of_resource(&reading.raw.source).session_id);
-    let turn = coding_agents::turn_of(reading);
-    if session.is_none() && turn.is_none() {
-        return Some(LogPlacement::Alone);
-    }
-    let has_root = turn.is_some();
-    let key = [agent.name(), &session.unwrap_or_default(), &turn.unwrap_or_default()].join("\0");
-    Some(LogPlacement::Conversation { key, has_root })
 }
 
 fn read_details(

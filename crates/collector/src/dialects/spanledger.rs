@@ -1,18 +1,26 @@
 //! Our own attributes, for what no convention covers.
 
-use spanledger_model::{SegmentKind, SegmentLabel};
+use spanledger_model::{RawLink, RawSpan, SegmentKind, SegmentLabel};
 
 use super::Dialect;
 use super::reading::Reading;
 use super::shared::{Counts, Json, label};
 
 const MAX_SEGMENT_LABELS: usize = 1000;
+pub(crate) const STARTS_TURN: &str = "spanledger.starts_turn";
+/// Marks a link to an earlier span of the same request, whose whole prompt comes before this span's messages.
+pub(crate) const PROMPT_BASE_LINK: &str = "spanledger.prompt_base";
+
+pub(crate) fn prompt_base(raw: &RawSpan) -> Option<&RawLink> {
+    raw.links.iter().find(|link| link.attributes.iter().any(|(key, _)| key == PROMPT_BASE_LINK))
+}
 
 pub(super) const DIALECT: Dialect =
     Dialect { recognises: |reading| reading.attributes.has_family("spanledger"), kind: |_| None, read };
 
 fn read(reading: &mut Reading) {
     reading.read_raw_usage("spanledger.usage.raw");
+    reading.span.starts_turn = reading.attributes.flag(&[STARTS_TURN]) == Some(true);
     reading.tool.mcp_server = reading.attributes.label(&["spanledger.mcp.server"]);
     // Our SDK sends every breakpoint that the request had.
     reading.facts.shows_cache_breakpoints |= reading.scope() == "spanledger-sdk";

@@ -1,6 +1,7 @@
 //! From spans and log records as they were received to spans in our own terms.
 
 mod log_ids;
+mod prompt_bases;
 mod reread;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+pub(crate) use prompt_bases::MAX_COPIED_BLOCKS;
 pub use reread::reread;
 use spanledger_model::{Batch, ContentHash, Context, Project, RawSource, RawSpan, Record, Span};
 
@@ -32,6 +34,7 @@ pub fn normalise(project: Project, raws: Vec<RawSpan>, tokens: &TokenCache) -> B
     let used: HashSet<ContentHash> = records.iter().flat_map(|record| record.span.text_hashes()).collect();
     let mut texts = texts.into_set();
     texts.retain(|hash| used.contains(&hash));
+    prompt_bases::complete_prompts(&mut records);
     Batch { records, texts, revision: DIALECTS_REVISION }
 }
 

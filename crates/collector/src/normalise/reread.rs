@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use spanledger_model::{Batch, ContentHash, Project, Record, Span, TextRef, TextSet};
 
 use super::normalise;
+use crate::dialects::prompt_base;
 use crate::{DIALECTS_REVISION, TokenCache};
 
 /// The records that read differently now. Each keeps its ids and its times, so it takes the place of the stored one.
@@ -17,7 +18,11 @@ pub fn reread(project: Project, stored: Vec<Record>, tokens: &TokenCache) -> Bat
         let read = catch_unwind(AssertUnwindSafe(|| normalise(project.clone(), vec![raw], tokens)));
         let Ok(Batch { mut records, texts, .. }) = read else { continue };
         let Some(Record { span: new, raw }) = records.pop() else { continue };
-        let span = in_place_of(&old, new);
+        let mut span = in_place_of(&old, new);
+        // Its raw form holds only the end of its prompt.
+        if prompt_base(&raw).is_some() {
+            span.prompt.clone_from(&old.prompt);
+        }
         // A span that was stored without content has less in its raw form than it had when it came.
         let knows_usage = |span: &Span| span.model.as_ref().is_some_and(|facts| facts.usage.is_known());
         let has_lost_usage =

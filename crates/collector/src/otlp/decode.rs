@@ -17,9 +17,12 @@ const SPAN_FOOTPRINT: usize = 1536;
 // Number 0 is no protobuf field. Those names let JSON sent to the wrong path be told so.
 const TRACES_REQUEST: &FieldNames = &[(1, "resourceSpans"), (0, "resourceLogs"), (0, "resourceMetrics")];
 const LOGS_REQUEST: &FieldNames = &[(1, "resourceLogs"), (0, "resourceSpans"), (0, "resourceMetrics")];
-const RESOURCE_SPANS: &FieldNames = &[(1, "resource"), (2, "scopeSpans"), (3, "schemaUrl")];
+// Tempo still writes the names that scopes had before OTLP 0.15.
+const RESOURCE_SPANS: &FieldNames =
+    &[(1, "resource"), (2, "scopeSpans"), (3, "schemaUrl"), (1000, "instrumentationLibrarySpans")];
 const RESOURCE_LOGS: &FieldNames = &[(1, "resource"), (2, "scopeLogs"), (3, "schemaUrl")];
-const SCOPE_SPANS: &FieldNames = &[(1, "scope"), (2, "spans"), (3, "schemaUrl")];
+const SCOPE_SPANS: &FieldNames =
+    &[(1, "scope"), (2, "spans"), (3, "schemaUrl"), (0, "instrumentationLibrary")];
 const SCOPE_LOGS: &FieldNames = &[(1, "scope"), (2, "logRecords"), (3, "schemaUrl")];
 const RESOURCE: &FieldNames = &[(1, "attributes")];
 const SCOPE: &FieldNames = &[(1, "name"), (2, "version"), (3, "attributes")];

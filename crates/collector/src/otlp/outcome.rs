@@ -15,6 +15,8 @@ pub struct Decoded {
     /// Spans or log records, in the order sent.
     pub spans: Vec<RawSpan>,
     pub rejected: u64,
+    /// Log records that were valid, but not about LLMs.
+    pub not_stored: usize,
     /// Why spans were rejected or values fixed: the first few distinct reasons.
     pub reasons: Vec<String>,
 }

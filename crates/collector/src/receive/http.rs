@@ -36,7 +36,11 @@ async fn export(collector: Collector, signal: Signal, headers: HeaderMap, body: 
     let encoding = encoding.unwrap_or(Encoding::Json);
     let content_type = [(header::CONTENT_TYPE, encoding.content_type())];
     match collector.receive(envelope, &headers, body).await {
-        Ok(decoded) => (content_type, reply::success(&decoded, signal, encoding)).into_response(),
+        Ok(decoded) => {
+            let not_stored = (decoded.not_stored > 0)
+                .then(|| [(super::NOT_STORED_HEADER, HeaderValue::from(decoded.not_stored))]);
+            (content_type, not_stored, reply::success(&decoded, signal, encoding)).into_response()
+        }
         Err(refusal) => {
             (refusal.statuses().0, advice(&refusal), content_type, reply::failure(&refusal, encoding))
                 .into_response()

@@ -37,6 +37,8 @@ use crate::{
 };
 
 pub const PROJECT_HEADER: &str = "x-spanledger-project";
+/// In an answer: how many log records were not about LLMs. As `partial_success`, exporters would log it as an error.
+pub const NOT_STORED_HEADER: &str = "x-spanledger-not-stored";
 /// The database writes and syncs a set of files for each day.
 pub const MAX_DAYS_PER_REQUEST: usize = 400;
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -171,10 +173,12 @@ impl CollectorState {
             if days.len() > MAX_DAYS_PER_REQUEST {
                 return Err(ExportError::TooManyDays(days.len()));
             }
+            let received = decoded.spans.len();
             let batches: Vec<Batch> = take_by_project(project, &mut decoded)
                 .into_iter()
                 .map(|(project, spans)| shared.prepare(project, spans))
                 .collect();
+            decoded.not_stored = received - batches.iter().map(|batch| batch.records.len()).sum::<usize>();
             Ok::<_, ExportError>((decoded, batches, memory))
         })
         .await??;

@@ -33,6 +33,7 @@ pub(super) fn build(
         facts.usage = Usage::default();
     }
     facts.billing.counts_are_partial = are_counts_partial(&facts, &spans, request.is_embedding);
+    facts.is_untimed = spans.iter().all(|span| span.known_duration().is_none());
     facts.billing.may_be_cumulative &= could_include_earlier_call(forest, first);
     if request.is_embedding && facts.usage.input_tokens.is_some() {
         facts.usage.output_tokens.get_or_insert(0);
@@ -57,7 +58,7 @@ pub(super) fn build(
         trace_id: forest[first].trace_id,
         id: forest[first].span_id,
         start: request.extent.start,
-        end: end_by_first_clock(forest, request),
+        end: if facts.is_untimed { request.extent.start } else { end_by_first_clock(forest, request) },
         attributes: inheritance.attributes(&request.spans),
         prompt,
         span_ids: request.spans.iter().map(|node| drawn_as(&forest[*node])).collect(),

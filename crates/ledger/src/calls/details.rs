@@ -19,7 +19,7 @@ pub(super) fn join(all: &[Span]) -> Vec<Cow<'_, Span>> {
     details.sort_by_key(|detail| {
         (detail.start, detail.end, detail.received_at, detail.message_order, detail.span_id)
     });
-    let targets = Targets::new(&spans);
+    let targets = Targets::new(&spans, &details);
     let mut joined: Vec<Vec<&Span>> = vec![Vec::new(); spans.len()];
     let mut alone = Vec::new();
     for detail in details {
@@ -54,10 +54,12 @@ enum Key<'a> {
 struct Targets<'a> {
     spans: &'a [&'a Span],
     by_key: HashMap<(TraceId, Key<'a>), usize>,
+    /// The record of a request's body is written before there is a response id. That of the response has both.
+    response_by_body: HashMap<&'a str, &'a str>,
 }
 
 impl<'a> Targets<'a> {
-    fn new(spans: &'a [&'a Span]) -> Self {
+    fn new(spans: &'a [&'a Span], details: &[&'a Span]) -> Self {
         let mut by_key = HashMap::default();
         for (index, span) in spans.iter().enumerate() {
             let request_keys = is_model(span).then(|| request_keys(span)).into_iter().flatten();
@@ -65,7 +67,11 @@ impl<'a> Targets<'a> {
                 by_key.entry((span.trace_id, key)).or_insert(index);
             }
         }
-        Self { spans, by_key }
+        let facts = details.iter().filter_map(|detail| detail.model.as_deref());
+        let response_by_body = facts
+            .filter_map(|facts| facts.request_body_id.as_deref().zip(facts.response_id.as_deref()))
+            .collect();
+        Self { spans, by_key, response_by_body }
     }
 
     fn has_trace(&self, trace_id: TraceId) -> bool {
@@ -76,8 +82,10 @@ impl<'a> Targets<'a> {
     fn find(&self, detail: &'a Span) -> Option<usize> {
         let lookup = |key| self.by_key.get(&(detail.trace_id, key)).copied();
         let named = detail.parent_span_id.and_then(|span_id| lookup(Key::Span(span_id)));
+        let body_id = detail.model.as_ref().and_then(|facts| facts.request_body_id.as_deref());
         named
             .filter(|index| is_model(self.spans[*index]))
+            .or_else(|| lookup(Key::Response(self.response_by_body.get(body_id?)?)))
             .or_else(|| request_keys(detail).find_map(lookup))
             .or(named.filter(|_| !reports_usage(detail)))
     }

@@ -24,6 +24,8 @@ pub(super) fn fill_facts(facts: &mut ModelFacts, other: &ModelFacts) {
     fill!(facts, other, endpoint, time_to_first_token_ms, max_output_tokens, context_edit);
     facts.resend_count = facts.resend_count.max(other.resend_count);
     facts.from_provider_sdk |= other.from_provider_sdk;
+    facts.from_coding_agent |= other.from_coding_agent;
+    facts.from_transcript |= other.from_transcript;
     if other.settings.as_ref().map(String::len) > facts.settings.as_ref().map(String::len) {
         facts.settings.clone_from(&other.settings);
     }

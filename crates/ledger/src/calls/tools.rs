@@ -12,6 +12,8 @@ use super::pairing::{Candidate, Extent, pair};
 use super::sets::Sets;
 use super::traces::Links;
 
+const MAX_SAME_CALL_GAP: Duration = Duration::from_secs(1);
+
 pub(super) struct ToolExecution {
     /// The earliest first.
     pub spans: Vec<Node>,
@@ -32,7 +34,8 @@ pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolExecution> {
     }
     let mut sets = Sets::new(forest.nodes().len());
     merge_nested(forest, &mut tools, &mut sets);
-    merge_duplicates(forest, &groups(forest, &tools, &sets), links, &mut sets);
+    merge_by_call_id(forest, &groups(forest, &tools, &sets), links, &mut sets);
+    merge_by_name(forest, &groups(forest, &tools, &sets), links, &mut sets);
     let calls = groups(forest, &tools, &sets).into_iter();
     calls.map(|spans| ToolExecution { event: describe(forest, &spans), spans }).collect()
 }
@@ -80,14 +83,31 @@ fn merge_nested(forest: &Forest, tools: &mut Vec<Node>, sets: &mut Sets) {
     }
 }
 
-fn merge_duplicates(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
-    let candidates = groups.iter().map(|spans| {
-        let extent_of = |node: Node| Extent::of(&forest[node], forest.trace_of(node));
-        let mut extent = extent_of(spans[0]);
-        for node in &spans[1..] {
-            extent.include(&extent_of(*node));
-        }
-        Candidate { key: (links.family(spans[0]), name(&forest[spans[0]])), id: spans[0], extent }
+fn extent_of<'a>(forest: &'a Forest, spans: &[Node]) -> Extent<'a> {
+    let of_span = |node: Node| Extent::of(&forest[node], forest.trace_of(node));
+    let mut extent = of_span(spans[0]);
+    for node in &spans[1..] {
+        extent.include(&of_span(*node));
+    }
+    extent
+}
+
+/// A span, a log record and a transcript may each give an MCP tool another name.
+fn merge_by_call_id(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
+    let candidates = groups.iter().filter_map(|spans| {
+        let key = (links.family(spans[0]), call_id(&forest[spans[0]])?);
+        Some(Candidate { key, id: spans[0], extent: extent_of(forest, spans) })
+    });
+    for (first, second) in pair(candidates.collect(), MAX_SAME_CALL_GAP, |_, _| true) {
+        sets.join(first, second);
+    }
+}
+
+fn merge_by_name(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
+    let candidates = groups.iter().map(|spans| Candidate {
+        key: (links.family(spans[0]), name(&forest[spans[0]])),
+        id: spans[0],
+        extent: extent_of(forest, spans),
     });
     let agree = |first: Node, second: Node| is_same_tool(&forest[first], &forest[second]);
     for (first, second) in pair(candidates.collect(), Duration::ZERO, agree) {

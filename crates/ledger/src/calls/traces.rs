@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use spanledger_model::{
     Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLabels, TraceLedger,
+    TurnStart,
 };
 
 use super::forest::{Forest, Node};
@@ -90,7 +91,15 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
             trace.start = trace.start.min(span.start);
             trace.end = trace.end.max(span.end);
         }
+        if span.starts_turn {
+            trace.turns.push(TurnStart {
+                start: span.start,
+                question: span.input,
+                scope: span.scope.clone(),
+            });
+        }
     }
+    trace.turns.sort_by_key(|turn| turn.start);
     trace
 }
 

@@ -23,6 +23,7 @@ pub fn take_part(
         received_at: own.iter().map(|span| span.received_at).max().unwrap_or_default(),
         ..found.trace.clone()
     };
+    trace.turns.retain(|turn| drawn().any(|span| span.starts_turn && span.start == turn.start));
     trace.totals.spans = drawn().count() as u64;
     // A linked trace would lend its session to some parts and not to others.
     let names_session = of_trace().any(|span| span.context.session_id.is_some());

@@ -40,6 +40,9 @@ pub(super) fn basis(call: &Call, model: &Model, charge: &Charge) -> String {
             basis += &format!(", and a pass on {other}");
         }
     }
+    if call.facts.from_coding_agent {
+        basis += ". These are API prices, whatever the subscription";
+    }
     basis
 }
 

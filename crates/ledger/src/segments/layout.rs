@@ -89,7 +89,8 @@ impl<'a> Cutter<'a> {
         let is_system = block.role == Role::System;
         let may_have_tags =
             is_system || (block.role == Role::User && block.text.tokens >= MIN_TAGGED_MESSAGE_TOKENS);
-        if block.kind != BlockKind::Text || !may_have_tags {
+        let is_one_file = matches!(block.segment, Some(SegmentKind::Memory | SegmentKind::Skills));
+        if block.kind != BlockKind::Text || !may_have_tags || is_one_file {
             return;
         }
         let sections = self.sections.entry((block.text.hash, block.role)).or_insert_with(|| {
@@ -150,12 +151,7 @@ fn places_of(needle: &str, text: &str) -> Vec<Range<usize>> {
 
 /// The blocks of the last message in which the user says something. One that only returns tool results is not it.
 pub(crate) fn latest_user_message(prompt: &[Block]) -> Range<usize> {
-    let is_said = |block: &Block| {
-        block.role == Role::User
-            && matches!(block.kind, BlockKind::Text | BlockKind::Media)
-            && block.text.bytes > 0
-    };
-    let Some(last) = prompt.iter().rposition(is_said) else {
+    let Some(last) = prompt.iter().rposition(Block::is_from_user) else {
         return 0..0;
     };
     prompt[..=last].iter().rposition(|block| !block.continues_message).unwrap_or(0)..last + 1
@@ -163,6 +159,9 @@ pub(crate) fn latest_user_message(prompt: &[Block]) -> Range<usize> {
 
 fn by_role(block: &Block, is_in_latest_user_message: bool, tool_names: &HashMap<&str, &str>) -> SegmentKey {
     let name = block.name.as_deref();
+    if let Some(kind) = block.segment {
+        return SegmentKey::new(kind, name);
+    }
     match (block.kind, block.role) {
         (BlockKind::ToolDefinition, _) => SegmentKey::new(SegmentKind::ToolDefinitions, name),
         (BlockKind::Media, _) => SegmentKey::new(SegmentKind::Media, name),

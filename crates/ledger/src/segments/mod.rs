@@ -5,6 +5,7 @@
 
 #[cfg(test)]
 mod accuracy;
+mod blocks;
 mod estimate;
 mod identity;
 mod kept;
@@ -21,6 +22,7 @@ mod tests;
 
 use std::ops::Range;
 
+pub use blocks::BlockCost;
 use estimate::Estimator;
 use foldhash::HashMap;
 use identity::Identifier;
@@ -133,8 +135,12 @@ impl<'a> PromptSplitter<'a> {
     }
 }
 
-/// A trace's question is that of its first call.
+/// A trace's question is that of its first turn, or else of its first call.
 pub(crate) fn take_question(ledger: &mut TraceLedger) {
+    if let Some(question) = ledger.trace.turns.iter().find_map(|turn| turn.question) {
+        (ledger.trace.question, ledger.trace.question_bytes) = (Some(question), None);
+        return;
+    }
     let mut chats = ledger.calls.iter().filter(|call| !call.is_embedding);
     if let Some(question) = chats.find_map(Call::question_text) {
         (ledger.trace.question, ledger.trace.question_bytes) = (Some(question.text), question.bytes);

@@ -3,7 +3,7 @@
 //! Where the content is whole, each piece moves within its own range, so an exact count stays and a doubtful one takes
 //! up the difference. Where content is missing, the pieces keep their likely size and the rest is unattributed.
 
-use spanledger_model::{BlockKind, Call, Notice, SegmentKind, SegmentLabel};
+use spanledger_model::{BlockKind, Call, Notice, Role, SegmentKind, SegmentLabel};
 
 use super::estimate::TokenEstimate;
 use super::layout::{BlockPiece, SegmentKey};
@@ -59,6 +59,17 @@ impl Gap {
         }
         if has(BlockKind::ToolDefinition) {
             return Self { before_block: first_message, cause: None };
+        }
+        if call.facts.from_transcript {
+            let has_system = prompt[0].role == Role::System;
+            return known(
+                0,
+                if has_system {
+                    "tools, not in the transcript"
+                } else {
+                    "system prompt and tools, not in the transcript"
+                },
+            );
         }
         let uses_tools =
             has(BlockKind::ToolCall) || call.reply.iter().any(|block| block.kind == BlockKind::ToolCall);

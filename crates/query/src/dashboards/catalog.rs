@@ -11,7 +11,8 @@ macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../dashboards/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 7] = embed!["overview", "cost", "cache", "tools", "errors", "waste", "users"];
+const BUILT_IN: [(&str, &str); 8] =
+    embed!["overview", "cost", "cache", "tools", "errors", "waste", "users", "coding-agents"];
 
 pub(super) struct Entry {
     pub name: String,

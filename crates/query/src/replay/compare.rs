@@ -44,14 +44,14 @@ pub struct Comparison {
 }
 
 async fn describe(reader: &Reader, session: &Session, paging: Paging) -> Result<ComparedSession> {
-    let traces = session.traces.iter().skip(paging.range().start).take(paging.page_size);
-    let mut turns: Vec<ComparedTurn> = traces
-        .map(|trace| ComparedTurn {
-            question: trace.question().map(Into::into),
-            answer: trace.answer.map(Into::into),
-            model_calls: trace.totals.model_calls,
-            cost_usd: trace.totals.cost,
-            unpriced_calls: trace.totals.unpriced_calls,
+    let on_page = session.turns().iter().skip(paging.range().start).take(paging.page_size);
+    let mut turns: Vec<ComparedTurn> = on_page
+        .map(|turn| ComparedTurn {
+            question: turn.question.map(Into::into),
+            answer: turn.answer.map(Into::into),
+            model_calls: turn.totals.model_calls,
+            cost_usd: turn.totals.cost,
+            unpriced_calls: turn.totals.unpriced_calls,
         })
         .collect();
     let passages =
@@ -76,7 +76,7 @@ pub async fn compare_sessions(
     page: Option<usize>,
     part_page: Option<usize>,
 ) -> Result<Comparison> {
-    let turn_paging = Paging::new(a.traces.len().max(b.traces.len()), TURNS_PER_PAGE, page);
+    let turn_paging = Paging::new(a.turns().len().max(b.turns().len()), TURNS_PER_PAGE, page);
     let first_call =
         |session: &Session| session.calls.iter().find(|call| !call.is_embedding).map(Call::reference);
     let mut first_prompt = None;

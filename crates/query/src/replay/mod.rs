@@ -6,6 +6,7 @@
 mod call;
 mod changes;
 mod compare;
+mod context_cost;
 mod passage;
 mod raw;
 mod request;
@@ -17,10 +18,12 @@ mod texts;
 mod tools;
 mod transcript;
 mod tree;
+mod turns;
 
 pub use call::{CallContent, NoticeDetail, call_content, load_call, prompt_parts, reply_parts};
 pub use changes::{PartChange, PromptChanges, call_changes, prompt_changes};
 pub use compare::{ComparedSession, ComparedTurn, Comparison, compare_sessions};
+pub use context_cost::{ContextCost, ContextItem, context_cost};
 pub use passage::{Passage, PromptPart, fill_passages};
 pub use raw::{RecordAttribute, RecordEvent, RecordLink, SpanRecord, span_record, span_records};
 pub use request::{RequestFormat, request_body};
@@ -32,6 +35,7 @@ pub use texts::{is_image, load_image, load_text};
 pub use tools::{TOOL_USES_PER_PAGE, ToolUse, ToolUses, tool_uses};
 pub use transcript::{STEPS_PER_PAGE, SubAgent, Transcript, TranscriptEntry, TranscriptItem, transcript};
 pub use tree::{SpanTree, TreeQuery, TreeRow, span_tree};
+pub use turns::Turn;
 
 /// One page of a list. A page beyond the end is the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]

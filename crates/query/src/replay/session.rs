@@ -11,10 +11,11 @@ use spanledger_model::{
 use spanledger_store::Prompts;
 use utoipa::ToSchema;
 
+use super::turns::{Turn, Turns};
 use crate::findings::session_findings;
 use crate::{QueryError, Reader, Result};
 
-/// An index into a session's traces, calls or events.
+/// An index into a session's turns, calls or events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Turn(usize),
@@ -33,7 +34,8 @@ pub struct Session {
     /// The most expensive first.
     pub findings: Vec<Finding>,
     pub totals: Totals,
-    /// In reading order: each trace, then what happened in it.
+    turns: Turns,
+    /// In reading order: each turn, then what happened in it.
     pub steps: Vec<Step>,
     /// For each call, the earlier one whose conversation it continues.
     pub predecessors: Vec<Option<usize>>,
@@ -78,15 +80,14 @@ impl Session {
         session.calls.sort_by_key(Call::reference);
         session.events.sort_by_key(|event| event.start);
         session.findings.sort_by_key(|finding| (finding.is_guess, std::cmp::Reverse(finding.wasted)));
+        session.turns = Turns::new(&session.traces, &session.calls, &session.events);
         session.steps = session.reading_order();
         session.predecessors = session.find_predecessors();
         session
     }
 
     fn reading_order(&self) -> Vec<Step> {
-        let turns: HashMap<TraceId, usize> =
-            self.traces.iter().map(|trace| trace.trace_id).zip(0..).collect();
-        let mut steps: Vec<Step> = (0..self.traces.len()).map(Step::Turn).collect();
+        let mut steps: Vec<Step> = (0..self.turns().len()).map(Step::Turn).collect();
         steps.extend((0..self.calls.len()).map(Step::Call).chain((0..self.events.len()).map(Step::Event)));
         steps.sort_by_cached_key(|step| {
             let start = match *step {
@@ -94,9 +95,31 @@ impl Session {
                 Step::Call(index) => self.calls[index].start,
                 Step::Event(index) => self.events[index].start,
             };
-            (turns.get(&self.trace_of(*step)).copied(), start)
+            (self.turn_of(*step), start)
         });
         steps
+    }
+
+    /// There is at least one.
+    pub fn turns(&self) -> &[Turn] {
+        &self.turns.list
+    }
+
+    pub fn turn_of(&self, step: Step) -> usize {
+        match step {
+            Step::Turn(index) => index,
+            Step::Call(index) => self.turns.of(self.calls[index].trace_id, self.calls[index].start),
+            Step::Event(index) => self.turns.of(self.events[index].trace_id, self.events[index].start),
+        }
+    }
+
+    pub fn turn_of_trace(&self, trace_id: TraceId) -> Option<usize> {
+        let trace = self.traces.iter().find(|trace| trace.trace_id == trace_id)?;
+        Some(self.turns.of(trace_id, trace.start))
+    }
+
+    pub fn trace_of_turn(&self, turn: usize) -> &Trace {
+        &self.traces[self.turns()[turn].trace]
     }
 
     fn find_predecessors(&self) -> Vec<Option<usize>> {
@@ -124,7 +147,7 @@ impl Session {
 
     pub fn trace_of(&self, step: Step) -> TraceId {
         match step {
-            Step::Turn(index) => self.traces[index].trace_id,
+            Step::Turn(index) => self.trace_of_turn(index).trace_id,
             Step::Call(index) => self.calls[index].trace_id,
             Step::Event(index) => self.events[index].trace_id,
         }

@@ -25,8 +25,15 @@ pub(crate) struct DuplicateKeys {
 
 impl DuplicateKeys {
     pub fn of(project: &Project, call: &Call) -> Self {
+        // Gemini CLI's span and record of one request may have nothing else in common.
+        let session = call.context.session_id.as_deref().filter(|_| call.facts.from_coding_agent);
         Self {
-            response: call.facts.response_id.as_deref().map_or(0, |id| Self::response_key(project, id)),
+            response: call
+                .facts
+                .response_id
+                .as_deref()
+                .or(session)
+                .map_or(0, |id| Self::response_key(project, id)),
             usage: Self::usage_key(call),
             scopes: stable_key(project, &call.scopes.iter().map(String::as_bytes).collect::<Vec<_>>()),
         }

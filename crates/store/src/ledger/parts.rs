@@ -114,8 +114,10 @@ impl PartSummary {
             totals: parts.iter().map(|part| part.trace.totals).sum(),
             linked_traces: linked.into_iter().collect(),
             labels: TraceLabels::default(),
+            turns: parts.iter().flat_map(|part| part.trace.turns.iter().cloned()).collect(),
             ..newest.clone()
         };
+        trace.turns.sort_by_key(|turn| turn.start);
         let mut facets = Facets::default();
         let mut libraries: BTreeMap<String, LibraryReport> = BTreeMap::new();
         for part in parts {

@@ -10,6 +10,8 @@ use super::{Bucket, Dimension, Measure, Source, rollup};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
 
+/// No model answers in no time, so such a call has an unknown duration.
+pub(super) const TIMED_CALL: &str = "model_calls = 1 AND end > start";
 pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
 pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
 pub(super) const PERCENTILES: &str = "0.5, 0.95, 0.99";
@@ -72,7 +74,7 @@ impl Relation<'_> {
 
     /// `position` counts in [`PERCENTILES`] from one. The engine computes equal aggregates once.
     pub fn latency(&self, position: usize) -> String {
-        let counts = if self.source == Source::Calls { "model_calls = 1" } else { "1" };
+        let counts = if self.source == Source::Calls { TIMED_CALL } else { "1" };
         self.percentile(&format!("{LATENCY}, {counts}"), "latencies", position)
     }
 

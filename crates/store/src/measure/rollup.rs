@@ -5,7 +5,7 @@ use spanledger_model::filter::{Expression, Field, Term};
 use spanledger_model::{Filter, Project};
 
 use super::hours::{Coverage, Hour};
-use super::relation::{Demands, KNOWN_TIME_TO_FIRST_TOKEN, LATENCY, OF_A_TOOL, PERCENTILES};
+use super::relation::{Demands, KNOWN_TIME_TO_FIRST_TOKEN, LATENCY, OF_A_TOOL, PERCENTILES, TIMED_CALL};
 use super::usage::TOTALS;
 use super::{Bucket, Dimension, Measure, Source};
 use crate::filter::Table;
@@ -64,7 +64,7 @@ fn figures() -> impl Iterator<Item = Column> {
         ("start", Bucket::Hour.sql()),
         ("first_start", "min(start)".to_owned()),
         ("last_start", "max(start)".to_owned()),
-        ("latencies", format!("{percentiles}({LATENCY}, model_calls = 1)")),
+        ("latencies", format!("{percentiles}({LATENCY}, {TIMED_CALL})")),
         ("first_token_times", format!("{percentiles}({KNOWN_TIME_TO_FIRST_TOKEN})")),
         ("session_hashes", "uniqState(session_key)".to_owned()),
         ("user_hashes", "uniqStateIf(user_id, user_id != '')".to_owned()),

@@ -139,7 +139,18 @@ fn facts(replay: &Replay) -> AnyView {
     let extent = [
         widgets::time(session.start()),
         span("", format::duration(session.end().since(session.start()))),
-        span("", format::plural(session.traces.len() as u64, "turn", "turns")),
+        span("", format::plural(session.turns().len() as u64, "turn", "turns")),
     ];
-    div("dotted", user.into_iter().chain(app).chain(extent))
+    let is_of_agent = session.calls.iter().any(|call| call.facts.from_coding_agent);
+    let metadata = &session.traces[0].labels.metadata;
+    let place = ["folder", "branch"].into_iter().filter(|_| is_of_agent).filter_map(|key| {
+        let (value, field) = (metadata.get(key)?, format!("attr.metadata.{key}"));
+        Some(widgets::link(
+            "clip",
+            &replay.page.link("/sessions").with("q", Filter::term(&field, value)),
+            value,
+        ))
+    });
+    let prices = is_of_agent.then(|| span("", "at API prices, whatever the subscription"));
+    div("dotted", user.into_iter().chain(app).chain(place).chain(extent).chain(prices))
 }

@@ -3,6 +3,7 @@
 //! Selecting a step swaps only the inspector, so each panel is built only when the request wants it.
 
 mod chart;
+mod context_cost;
 pub(crate) mod findings;
 mod head;
 mod inspector;
@@ -42,6 +43,7 @@ enum Pane {
     #[default]
     Transcript,
     Tools,
+    Cost,
     Findings,
 }
 
@@ -59,6 +61,7 @@ struct ReplayQuery {
     find: String,
     page: Option<usize>,
     tool_page: Option<usize>,
+    cost_page: Option<usize>,
     tab: inspector::Tab,
     /// Opens the text of one kind of segment, or with `label` of one segment.
     segment: Option<SegmentKind>,
@@ -130,6 +133,7 @@ async fn pane(replay: &Replay<'_>, search: Option<&SessionSearch>) -> ApiResult<
         (Some(search), _) => ("search", search::results(replay, search)),
         (None, Pane::Transcript) => ("transcript", transcript::transcript(replay).await?),
         (None, Pane::Tools) => ("tools", tools::table(replay).await?),
+        (None, Pane::Cost) => ("context-cost", context_cost::table(replay).await?),
         (None, Pane::Findings) => ("findings", findings::list(replay)),
     };
     let pane = view! {
@@ -150,6 +154,7 @@ fn pane_head(replay: &Replay) -> AnyView {
     let views = [
         (Pane::Transcript, "Transcript".into(), ""),
         (Pane::Tools, "Tool calls".into(), "tools"),
+        (Pane::Cost, "Context cost".into(), "cost"),
         (Pane::Findings, findings, "findings"),
     ];
     let tabs = views.map(|(view, label, value)| {

@@ -82,7 +82,7 @@ fn selected(session: &Session, query: &ReplayQuery) -> Step {
         let span_id = query.span?;
         session.step_of_span(query.trace, span_id).or_else(|| session.step_of_span(None, span_id))
     };
-    let turn = session.traces.iter().position(|trace| Some(trace.trace_id) == query.trace);
+    let turn = query.trace.and_then(|trace_id| session.turn_of_trace(trace_id));
     let first_call = || {
         let is_wanted = |trace_id| turn.is_none() || Some(trace_id) == query.trace;
         let mut calls = session.calls.iter().enumerate().filter(|(_, call)| is_wanted(call.trace_id));

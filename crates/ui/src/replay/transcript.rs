@@ -104,7 +104,7 @@ impl Rows<'_> {
                 pasted_in(part).map_or_else(
                     || {
                         if part.is_added_by_app {
-                            "Added by the app".to_owned()
+                            part.name.clone().unwrap_or_else(|| "Added by the app".to_owned())
                         } else {
                             content::part_name(part.role, part.kind, part.name.as_deref())
                         }

@@ -5,7 +5,7 @@ use spanledger_model::Role;
 use super::json::Object;
 use super::parts::is_list_of_parts;
 use super::texts::ReadAs;
-use super::{BlockList, Json, MessageWriter, TextReader};
+use super::{BlockList, Json, MessageWriter, SEGMENT_KEY, TextReader};
 
 pub(crate) fn role_named(name: &str) -> Option<Role> {
     let name = name.strip_prefix("MessageRole.").unwrap_or(name);
@@ -162,7 +162,8 @@ impl TextReader<'_> {
             }
         }
         let call_id = message.string(&["tool_call_id", "toolCallId", "additional_kwargs.tool_call_id", "id"]);
-        let writer = MessageWriter::new(self, role.unwrap_or(default_role));
+        let writer =
+            MessageWriter::new(self, role.unwrap_or(default_role)).within_segment(message.get(SEGMENT_KEY));
         let mut writer = writer.answering(call_id.as_deref(), message.string(&["name"]).as_deref());
         write_message(&mut writer, &message);
         writer.finish()

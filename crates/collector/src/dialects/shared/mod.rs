@@ -1,5 +1,6 @@
 //! Readers that several dialects share: attribute lookup, usage, and the providers' and frameworks' message formats.
 
+mod added_text;
 mod attributes;
 mod bodies;
 mod counts;
@@ -14,11 +15,12 @@ mod texts;
 mod tool_definitions;
 mod words;
 
+pub(crate) use added_text::{SEGMENT_KEY, added_by_agent};
 pub(crate) use attributes::{AttributeIndex, json_text, number, scalar_text};
 pub(crate) use bodies::PromptParts;
 pub(crate) use counts::{Counts, Inclusion, TIER_WORDS};
 pub(crate) use flat::Flat;
-pub(crate) use json::Json;
+pub(crate) use json::{Json, Object};
 pub(crate) use messages::{holds_messages, role_named};
 pub(crate) use parts::MessageWriter;
 pub(crate) use provider_usage::ProviderUsage;

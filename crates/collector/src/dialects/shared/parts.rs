@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use spanledger_model::{Block, BlockKind, Role};
 
 use super::json::Object;
-use super::{BlockList, Json, TextReader, is_placeholder, label};
+use super::{BlockList, Json, TextReader, added_by_agent, is_placeholder, label};
 
 /// Real formats nest three or four levels. Anything deeper is kept as JSON text.
 const MAX_DEPTH: u8 = 8;
@@ -54,14 +54,28 @@ impl<'w, 't> MessageWriter<'w, 't> {
         self
     }
 
+    /// Puts the message's text into the segment that it names.
+    pub fn within_segment(mut self, segment: Option<Json>) -> Self {
+        if let Some(segment) = segment.map(Json::object).filter(|_| self.text_as.kind == BlockKind::Text) {
+            self.text_as.segment = segment.string(&["kind"]).and_then(|kind| kind.parse().ok());
+            self.text_as.name = segment.string(&["label"]).and_then(|name| label(&name));
+        }
+        self
+    }
+
     pub fn finish(self) -> BlockList {
         self.transcript
     }
 
-    fn push(&mut self, block: Block, text: &str) {
+    fn push(&mut self, mut block: Block, text: &str) {
         let is_medium = block.kind == BlockKind::Media;
         let reference = if is_medium { self.texts.add_medium(text) } else { self.texts.add(text) };
         let continues_message = !self.transcript.is_empty();
+        let may_be_added =
+            block.kind == BlockKind::Text && block.role != Role::Assistant && block.segment.is_none();
+        if let Some((kind, name)) = may_be_added.then(|| added_by_agent(text)).flatten() {
+            (block.segment, block.name) = (Some(kind), label(name));
+        }
         self.transcript.blocks.push(Block {
             text: reference,
             continues_message,

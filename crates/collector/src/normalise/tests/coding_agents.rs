@@ -1,4 +1,4 @@
-//! The coding agents' events, written from their documentation.
+//! The coding agents' events, in the cases that their recordings lack.
 
 use serde_json::json;
 use spanledger_model::EventKind;
@@ -91,4 +91,22 @@ fn gemini_cli_thoughts_are_billed_though_its_spans_and_details_omit_them() {
     assert_eq!(counts([response.clone(), details.clone(), repeat.clone()]), expected);
     assert_eq!(counts([response.clone(), details.clone()]), expected);
     assert_eq!(counts([response.pointing_at(1), details.pointing_at(1), repeat]), expected);
+}
+
+#[test]
+fn claude_codes_user_is_the_account_and_not_the_install() {
+    let request = |install: &str| {
+        let fields =
+            json!({"user.id": install, "user.account_uuid": "ada", "input_tokens": 10, "output_tokens": 1});
+        run([claude(0, "api_request", fields)]).only_call().context.user_id.clone()
+    };
+    assert_eq!([request("laptop"), request("desktop")], [Some("ada".to_owned()), Some("ada".to_owned())]);
+}
+
+#[test]
+fn an_error_after_three_attempts_is_two_retries_and_an_error() {
+    let totals =
+        run([claude(0, "api_error", json!({"error": "Overloaded", "status_code": 529, "attempt": 3}))])
+            .totals();
+    assert_eq!((totals.retries, totals.errors, totals.model_calls), (2, 1, 0));
 }

@@ -4,6 +4,7 @@ mod build;
 mod coding_agents;
 mod content;
 mod events;
+mod formats;
 mod frameworks;
 mod libraries;
 mod merging;
@@ -11,6 +12,7 @@ mod prices;
 mod properties;
 mod recordings;
 mod snapshot;
+mod transcripts;
 mod unread;
 mod usage;
 

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use spanledger_model::{BlockKind, Call, Coverage, Role, TextRef, Timestamp};
+use spanledger_model::{BlockKind, Call, Coverage, TextRef, Timestamp};
 
 use super::{Merger, ProviderRequest};
 use crate::calls::forest::Node;
@@ -25,6 +25,7 @@ impl<'a> Merger<'a> {
         self.merge_by_usage(nodes);
         self.merge_logs_with_spans(nodes);
         self.merge_without_usage(nodes);
+        self.merge_within_agent_sessions(nodes);
     }
 
     fn merge_by_response_id(&mut self, nodes: &[Node]) {
@@ -125,7 +126,7 @@ impl<'a> Merger<'a> {
     fn last_words(&self, request: &ProviderRequest) -> Option<TextRef> {
         let mut spans = request.spans.iter().take(MAX_SIBLINGS_SEARCHED).map(|node| &self.forest[*node]);
         let prompt = &spans.find(|span| !span.prompt.is_empty() && span.dropped_attributes == 0)?.prompt;
-        let words = prompt.iter().rfind(|block| (block.role, block.kind) == (Role::User, BlockKind::Text))?;
+        let words = prompt.iter().rfind(|block| block.is_from_user() && block.kind == BlockKind::Text)?;
         prompt.iter().all(|block| !block.cut).then_some(words.text)
     }
 
@@ -166,6 +167,19 @@ impl<'a> Merger<'a> {
                 && first.model().is_some()
                 && second.model().is_some()
                 && (first.extent.contains(&second.extent) || second.extent.contains(&first.extent))
+        });
+    }
+
+    /// By default Gemini CLI's spans have no usage, and its records of usage have no trace.
+    fn merge_within_agent_sessions(&mut self, nodes: &[Node]) {
+        let forest = self.forest;
+        let key = |request: &ProviderRequest| {
+            let span = &forest[request.first()];
+            let is_agents = span.model.as_ref()?.from_coding_agent && !request.failed;
+            span.context.session_id.as_deref().filter(|_| is_agents)
+        };
+        self.merge_pairs(nodes, Duration::ZERO, key, |first, second| {
+            has_tokens(first.usage) != has_tokens(second.usage)
         });
     }
 

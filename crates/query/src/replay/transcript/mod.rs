@@ -11,14 +11,14 @@ use utoipa::ToSchema;
 use super::{Paging, Passage, PromptPart, Session, Step, ToolUse, fill_passages};
 use crate::{Reader, Result, wire};
 
-/// Traces, calls and events.
+/// Turns, calls and events.
 pub const STEPS_PER_PAGE: usize = 150;
 const PREVIEW_BYTES: usize = 1_200;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum TranscriptItem {
-    /// A trace begins.
+    /// A trace begins, or a person gives a coding agent a prompt.
     Turn {
         number: usize,
         name: String,
@@ -62,7 +62,7 @@ pub struct TranscriptEntry {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Transcript {
-    /// Over the session's traces, calls and events.
+    /// Over the session's turns, calls and events.
     pub paging: Paging,
     pub entries: Vec<TranscriptEntry>,
     pub sub_agents: Vec<SubAgent>,

@@ -1,5 +1,5 @@
 //! A sub-agent is an agent span beneath a tool, or beneath an agent that makes calls of its own. One within another
-//! counts as part of the outer one.
+//! counts as part of the outer one. A coding agent's may also be a trace of its own, within another trace's turn.
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -51,15 +51,24 @@ pub(super) async fn find(reader: &Reader, session: &Session, steps: &[Step]) -> 
     for call in session.calls.iter().filter(|call| shown.contains(&call.trace_id)) {
         actors.entry(call.trace_id).or_default().insert(call.agent_span_id);
     }
-    let trace_ids: Vec<TraceId> =
-        actors.iter().filter(|(_, agents)| agents.len() > 1).map(|(id, _)| *id).collect();
+    let mut delegated = HashSet::default();
+    for trace in
+        session.traces.iter().filter(|trace| shown.contains(&trace.trace_id) && trace.turns.is_empty())
+    {
+        let turn = session.turn_of_trace(trace.trace_id).map(|turn| session.trace_of_turn(turn));
+        if turn.is_some_and(|turn| turn.context.agent != trace.context.agent) {
+            delegated.insert(trace.trace_id);
+        }
+    }
+    let has_sub_agents = |(id, agents): &(&TraceId, &HashSet<_>)| agents.len() > 1 || delegated.contains(*id);
+    let trace_ids: Vec<TraceId> = actors.iter().filter(has_sub_agents).map(|(id, _)| *id).collect();
     if trace_ids.is_empty() {
         return Ok(Nesting::default());
     }
-    Ok(nest(session, &reader.store.spans.thin(&session.project, &trace_ids).await?))
+    Ok(nest(session, &reader.store.spans.thin(&session.project, &trace_ids).await?, &delegated))
 }
 
-fn nest(session: &Session, spans: &[Span]) -> Nesting {
+fn nest(session: &Session, spans: &[Span], delegated: &HashSet<TraceId>) -> Nesting {
     let by_id: HashMap<SpanKey, &Span> =
         spans.iter().map(|span| ((span.trace_id, span.span_id), span)).collect();
     let callers: HashSet<SpanKey> =
@@ -71,7 +80,9 @@ fn nest(session: &Session, spans: &[Span]) -> Nesting {
         let lineage: Vec<&Span> = std::iter::successors(Some(agent), parent).take(MAX_DEPTH).collect();
         let delegates =
             |span: &&Span| span.kind == SpanKind::Tool || callers.contains(&(span.trace_id, span.span_id));
-        let below = &lineage[..lineage.iter().rposition(delegates).unwrap_or(0)];
+        let is_delegated = delegated.contains(&agent.trace_id);
+        let below = &lineage
+            [..if is_delegated { lineage.len() } else { lineage.iter().rposition(delegates).unwrap_or(0) }];
         let Some(outer) = below.iter().rfind(|span| span.kind == SpanKind::Agent) else { continue };
         let position = *positions.entry((outer.trace_id, outer.span_id)).or_insert(nesting.sub_agents.len());
         if position == nesting.sub_agents.len() {

@@ -2,9 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use similar::DiffTag;
-use spanledger_model::{
-    Block, BlockKind, Call, ContentHash, Culprit, Excerpt, Role, Segment, SegmentKind, TraceId,
-};
+use spanledger_model::{Block, BlockKind, Call, ContentHash, Culprit, Excerpt, Role, Segment, SegmentKind};
 
 use super::sub_agents::Nesting;
 use super::{TranscriptEntry, TranscriptItem};
@@ -26,6 +24,8 @@ struct Writer<'a> {
     tools: HashMap<Step, Vec<ToolUse>>,
     /// Texts that an entry shows, here or on another page.
     shown: HashSet<ContentHash>,
+    /// Those that the turns' own entries show.
+    questions: HashSet<ContentHash>,
     tool_call_ids: HashSet<String>,
     entries: Vec<TranscriptEntry>,
     /// Where the first messages of the current turn belong: before any retry or guardrail that they led to.
@@ -52,23 +52,27 @@ pub(super) fn write(
         nesting,
         tools,
         shown,
+        questions: session
+            .turns()
+            .iter()
+            .filter(|turn| turn.is_marked)
+            .filter_map(|turn| Some(turn.question?.text.hash))
+            .collect(),
         tool_call_ids,
         entries: Vec::new(),
         turn_start: None,
     };
-    let turn_of: HashMap<TraceId, usize> =
-        session.traces.iter().map(|trace| trace.trace_id).zip(0..).collect();
-    let last_steps: HashMap<TraceId, Step> =
-        session.steps.iter().map(|step| (session.trace_of(*step), *step)).collect();
+    let last_steps: HashMap<usize, Step> =
+        session.steps.iter().map(|step| (session.turn_of(*step), *step)).collect();
     for step in steps {
         match *step {
             Step::Turn(index) => writer.turn(index),
             Step::Call(index) => writer.call(index),
             Step::Event(index) => writer.event(index),
         }
-        let trace_id = session.trace_of(*step);
-        if last_steps[&trace_id] == *step {
-            writer.end_turn(turn_of[&trace_id]);
+        let turn = session.turn_of(*step);
+        if last_steps[&turn] == *step {
+            writer.end_turn(turn);
         }
     }
     gather_sub_agents(writer.entries)
@@ -85,28 +89,32 @@ impl Writer<'_> {
     }
 
     fn turn(&mut self, index: usize) {
-        let trace = &self.session.traces[index];
-        let (cost_usd, unpriced_calls) = (trace.totals.cost, trace.totals.unpriced_calls);
-        let turn = TranscriptItem::Turn {
+        let turn = &self.session.turns()[index];
+        let item = TranscriptItem::Turn {
             number: index + 1,
-            name: trace.name.clone(),
-            start_time: trace.start,
-            cost_usd,
-            unpriced_calls,
+            name: self.session.trace_of_turn(index).name.clone(),
+            start_time: turn.start,
+            cost_usd: turn.totals.cost,
+            unpriced_calls: turn.totals.unpriced_calls,
         };
-        self.push(Step::Turn(index), turn);
+        self.push(Step::Turn(index), item);
         self.turn_start = Some((index, self.entries.len()));
-        if trace.totals.model_calls == 0 {
-            self.entries.extend(
-                trace.question().map(|text| self.entry(Step::Turn(index), message(Role::User, text))),
-            );
+        if let Some(question) = turn.question.filter(|_| turn.totals.model_calls == 0 || turn.is_marked) {
+            self.push(Step::Turn(index), message(Role::User, question));
         }
+    }
+
+    /// Whether the turn's own entry shows what the user typed, so that its calls need not.
+    fn shows_question(&self, call: usize) -> bool {
+        let turn = &self.session.turns()[self.session.turn_of(Step::Call(call))];
+        turn.is_marked && turn.question.is_some()
     }
 
     /// An app's answer may be the argument of a tool, or made without a model.
     fn end_turn(&mut self, index: usize) {
-        let answer = self.session.traces[index].answer.filter(|answer| answer.bytes > 0);
-        let has_no_calls = self.session.traces[index].totals.model_calls == 0;
+        let turn = &self.session.turns()[index];
+        let (answer, has_no_calls) =
+            (turn.answer.filter(|answer| answer.bytes > 0), turn.totals.model_calls == 0);
         if let Some(text) = answer.filter(|answer| self.shown.insert(answer.hash) || has_no_calls) {
             self.push(Step::Turn(index), message(Role::Assistant, Excerpt { text, bytes: None }));
         }
@@ -133,10 +141,9 @@ impl Writer<'_> {
         if !call.is_embedding {
             let mut input = self.new_input(index);
             let turn_start = self.turn_start.take();
-            if let Some((turn, _)) =
-                turn_start.filter(|_| self.prompts.get(&index).is_none_or(|call| call.prompt.is_empty()))
-            {
-                input.extend(self.session.traces[turn].question().map(|text| message(Role::User, text)));
+            let lacks_prompt = self.prompts.get(&index).is_none_or(|call| call.prompt.is_empty());
+            if let Some((turn, _)) = turn_start.filter(|_| lacks_prompt && !self.shows_question(index)) {
+                input.extend(self.session.turns()[turn].question.map(|text| message(Role::User, text)));
             }
             let position = turn_start.map_or(self.entries.len(), |(_, position)| position);
             let input: Vec<_> = input.into_iter().map(|item| self.entry(step, item)).collect();
@@ -177,9 +184,17 @@ impl Writer<'_> {
                 && Some(position) < last_answer
                 && !is_compacted
         };
+        let is_own_task = self.nesting.sub_agent_of(self.session, Step::Call(index)).is_some();
+        let shows_question = self.shows_question(index) && !is_own_task;
         added.retain(|position| {
-            let is_new = !is_old_question(*position) && self.is_new(&call.prompt[*position], earlier);
-            is_new || (is_question(*position) && is_new_turn)
+            let block = &call.prompt[*position];
+            let is_new =
+                (block.segment.is_some() || !is_old_question(*position)) && self.is_new(block, earlier);
+            let is_typed = block.is_from_user() && block.kind == BlockKind::Text;
+            let is_shown = shows_question
+                && is_typed
+                && (is_question(*position) || self.questions.contains(&block.text.hash));
+            !is_shown && (is_new || (is_question(*position) && is_new_turn))
         });
         let mut items = Vec::from_iter(self.context_edit(index, earlier, &removed));
         let skipped = added.len().saturating_sub(MAX_MESSAGES_PER_CALL);
@@ -280,6 +295,9 @@ fn parts_of(call: &Call, position: usize) -> Vec<PromptPart> {
     let block = &call.prompt[position];
     let whole = PromptPart { segment: main_segment(call, position), ..PromptPart::new(position, block) };
     let added = |part: PromptPart| PromptPart { is_added_by_app: true, ..part };
+    if block.segment.is_some() {
+        return vec![added(whole)];
+    }
     let Some(question) = call.question() else { return vec![whole] };
     let asked_at = question.block as usize;
     if asked_at != position {

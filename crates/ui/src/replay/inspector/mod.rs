@@ -45,7 +45,7 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
         }
         Step::Event(index) => event::inspect(replay, index).await?,
         Step::Turn(index) => {
-            let trace = replay.page.trace(replay.session.traces[index].trace_id);
+            let trace = replay.page.trace(replay.session.trace_of(step));
             let title = div(
                 "inspector-title",
                 [
@@ -53,8 +53,8 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
                     widgets::link("button small push", &trace, "Trace"),
                 ],
             );
-            let no_calls =
-                findings::unread_calls(replay.page, &replay.session.traces[index]).unwrap_or_else(|| {
+            let no_calls = findings::unread_calls(replay.page, replay.session.trace_of_turn(index))
+                .unwrap_or_else(|| {
                     widgets::empty(
                         "No model calls",
                         "This trace has spans, but none of them is a request to a model.",
@@ -83,7 +83,7 @@ fn neighbours(replay: &Replay, step: Step) -> [Option<AnyView>; 2] {
     let (before, after) = match step {
         Step::Call(index) => (index, index + 1),
         Step::Event(index) => [calls_before(session.events[index].start); 2].into(),
-        Step::Turn(index) => [calls_before(session.traces[index].start); 2].into(),
+        Step::Turn(index) => [calls_before(session.turns()[index].start); 2].into(),
     };
     let next = (after < session.calls.len()).then_some(after);
     [(before.checked_sub(1), "previous"), (next, "next")]
@@ -159,7 +159,11 @@ fn call_figures(call: &Call) -> AnyView {
         )),
         usage.cache_write_tokens.map(|tokens| Figure("Cache write", format::count(tokens), None)),
         Some(Figure("Output", format::tokens(usage.output_tokens), reasoning)),
-        Some(Figure("Duration", format::duration(call.duration()), None)),
+        Some(Figure(
+            "Duration",
+            call.known_duration().map_or(format::UNKNOWN.to_owned(), format::duration),
+            None,
+        )),
         call.facts.time_to_first_token_ms.map(|wait| Figure("First token", format::milliseconds(wait), None)),
     ];
     view! { <dl class="figures small">{figures.into_iter().flatten().map(Figure::view).collect::<Vec<_>>()}</dl> }.into_any()
