@@ -131,7 +131,7 @@ async fn telemetry_gives_the_bill_and_the_replay_and_its_transcript_adds_no_call
             |kind: &str| call["segments"].as_array().unwrap().iter().any(|segment| segment["kind"] == kind);
         let sends_requests = name.contains("bodies") || name.contains("gemini");
         assert_eq!([has_segment("system"), has_segment("user_input")], [sends_requests; 2], "{name}");
-        assert_eq!(call["duration_ms"].is_null(), name.contains("codex"), "{name}");
+        assert_eq!(call["is_duration_known"], !name.contains("codex"), "{name}");
         assert!(call["price_basis"].as_str().unwrap().contains("whatever the subscription"));
         let spans = client.get("/api/v1/spans?limit=200").await;
         assert!(spans["items"].as_array().unwrap().len() < 40, "{name}");
@@ -146,9 +146,10 @@ async fn telemetry_gives_the_bill_and_the_replay_and_its_transcript_adds_no_call
 async fn a_transcript_gives_its_bill_and_the_replay_and_its_telemetry_adds_no_call() {
     let recordings = recordings();
     for (recording, client) in recordings.iter().chain(&recordings) {
-        assert!(recording.import(client).ends_with(
-            "Read 4 model calls from 1 transcript. Costs are at API prices, whatever the subscription.\n"
-        ));
+        let summary = recording.import(client);
+        let end =
+            "Read 4 model calls from 1 transcript. Costs are at API prices, whatever the subscription.\n";
+        assert!(summary.ends_with(end), "{}: {summary}", recording.name);
     }
     for (recording, client) in &recordings {
         let (name, truth) = (&recording.name, &recording.expected["transcript"]);

@@ -38,7 +38,7 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
         links.connect(&request.spans);
     }
     let mut attempts = attempts::of_models(&forest, &requests, &mut links);
-    let tool_calls = tools::find(&forest, &links);
+    let tool_calls = tools::find(&forest, &mut links);
     attempts.extend(attempts::of_tools(&forest, &tool_calls));
     let hits = guardrails::hits(&forest);
     let errors = failures::errors(&forest, &requests, &tool_calls, &attempts, &hits);

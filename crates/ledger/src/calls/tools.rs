@@ -27,7 +27,7 @@ impl ToolExecution {
 }
 
 /// In order of start.
-pub(super) fn find(forest: &Forest, links: &Links) -> Vec<ToolExecution> {
+pub(super) fn find(forest: &Forest, links: &mut Links) -> Vec<ToolExecution> {
     let mut tools: Vec<Node> = forest.nodes().filter(|node| forest[*node].kind == SpanKind::Tool).collect();
     if tools.is_empty() {
         return Vec::new();
@@ -93,12 +93,17 @@ fn extent_of<'a>(forest: &'a Forest, spans: &[Node]) -> Extent<'a> {
 }
 
 /// A span, a log record and a transcript may each give an MCP tool another name.
-fn merge_by_call_id(forest: &Forest, groups: &[Vec<Node>], links: &Links, sets: &mut Sets) {
+fn merge_by_call_id(forest: &Forest, groups: &[Vec<Node>], links: &mut Links, sets: &mut Sets) {
     let candidates = groups.iter().filter_map(|spans| {
-        let key = (links.family(spans[0]), call_id(&forest[spans[0]])?);
-        Some(Candidate { key, id: spans[0], extent: extent_of(forest, spans) })
+        Some(Candidate { key: call_id(&forest[spans[0]])?, id: spans[0], extent: extent_of(forest, spans) })
     });
-    for (first, second) in pair(candidates.collect(), MAX_SAME_CALL_GAP, |_, _| true) {
+    let session = |node: Node| forest[node].context.session_id.as_deref();
+    let agree = |first: Node, second: Node| {
+        links.family(first) == links.family(second)
+            || session(first).is_some_and(|id| session(second) == Some(id))
+    };
+    for (first, second) in pair(candidates.collect(), MAX_SAME_CALL_GAP, agree) {
+        links.connect(&[first, second]);
         sets.join(first, second);
     }
 }

@@ -144,13 +144,17 @@ impl<'a> Pass<'a> {
             // Only around the changed traces, or a run of failures would draw in ever more.
             let changed = if reason == Reason::Changed { &ledgers[..] } else { &[] };
             let calls = calls_of(&groups);
-            let (duplicates, attempts) = tokio::try_join!(
+            let (duplicates, attempts, same_tools) = tokio::try_join!(
                 self.store.neighbours.duplicate_traces(&calls),
-                self.store.neighbours.attempt_traces(changed)
+                self.store.neighbours.attempt_traces(changed),
+                self.store.neighbours.same_tool_traces(changed)
             )?;
             related.extend(duplicates);
             related.extend(
-                attempts.into_iter().filter(|trace| !groups[&trace.key.project].has(trace.key.trace_id)),
+                attempts
+                    .into_iter()
+                    .chain(same_tools)
+                    .filter(|trace| !groups[&trace.key.project].has(trace.key.trace_id)),
             );
             related.retain(|RelatedTrace { key, .. }| {
                 let is_whole =

@@ -4,6 +4,7 @@ mod attempts;
 mod duplicates;
 mod families;
 mod history;
+mod lone_tools;
 mod neighbours;
 mod parts;
 pub(crate) mod read;

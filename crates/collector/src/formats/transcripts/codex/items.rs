@@ -94,6 +94,10 @@ impl Codex {
         // The earliest versions have no times, and the order of the lines must not be lost.
         let (is_untimed, written) =
             (written.is_none(), written.unwrap_or(self.conversation.clock + Duration::from_nanos(1000)));
+        if let Some(tools) = item.get("tools").filter(|_| kind == "additional_tools") {
+            self.conversation.context.tools = Some(tools.raw().into());
+            return true;
+        }
         let is_reply = kind == "reasoning" || role == "assistant" || kind.ends_with("_call");
         if !(is_reply || kind.ends_with("_output") || kind.ends_with("message")) {
             return OPAQUE_TYPES.contains(&&*kind);
