@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use serde::Deserialize;
-use spanledger_model::{Project, Timestamp, TraceLedger};
+use spanledger_model::{Event, Project, Timestamp, TraceLedger};
 
 use crate::area::Area;
+use crate::codec::blob;
 use crate::sql::Sql;
 use crate::{Neighbours, RelatedTrace, Result, TimeRange, TraceKey};
 
@@ -19,7 +20,8 @@ struct ToolRow {
     trace_id: [u8; 16],
     start: i64,
     session_key: String,
-    call_id: String,
+    #[serde(with = "serde_bytes")]
+    detail: Vec<u8>,
 }
 
 impl Neighbours {
@@ -46,15 +48,14 @@ impl Neighbours {
         }
         let Some(area) = Area::of(times) else { return Ok(Vec::new()) };
         let sessions: HashSet<&str> = tools.iter().map(|(_, session, _)| *session).collect();
-        let sql = Sql::new(
-            "SELECT project, trace_id, start, session_key, JSONExtractString(detail, 'tool_call_id') AS call_id FROM events WHERE",
-        )
-        .append(area.condition())
-        .then("AND kind = 'tool_call' AND session_key IN ?")
-        .bind_all(sessions);
+        let sql = Sql::new("SELECT project, trace_id, start, session_key, detail FROM events WHERE")
+            .append(area.condition())
+            .then("AND kind = 'tool_call' AND session_key IN ?")
+            .bind_all(sessions);
         let mut related = Vec::new();
         for row in self.database.fetch_all::<ToolRow>(sql).await? {
-            if tools.contains(&(&row.project, &row.session_key, &row.call_id)) {
+            let call_id = blob::unpack::<Event>(&row.detail)?.tool_call_id.unwrap_or_default();
+            if tools.contains(&(&row.project, &row.session_key, &call_id)) {
                 let key = TraceKey::read(&row.project, row.trace_id)?;
                 related.push(RelatedTrace { key, starts: TimeRange::at(Timestamp(row.start)) });
             }

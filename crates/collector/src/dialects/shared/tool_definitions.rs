@@ -27,7 +27,8 @@ impl TextReader<'_> {
             let read = |tool: Json| {
                 let text = tool.string().unwrap_or(tool.raw().into());
                 let tool = Json::container(&text)?;
-                let declared = tool.object().any(&["functionDeclarations", "function_declarations"]);
+                // `tools` is a namespace of the Responses API.
+                let declared = tool.object().any(&["functionDeclarations", "function_declarations", "tools"]);
                 let tools =
                     declared.into_iter().flat_map(Json::items).chain(declared.is_none().then_some(tool));
                 Some(tools.map(|tool| texts.tool_definition(tool)).collect::<BlockList>())
