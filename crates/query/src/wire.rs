@@ -115,9 +115,9 @@ pub struct Span {
     pub status: Status,
     pub error: Option<String>,
     pub start_time: Timestamp,
-    pub duration_ms: f64,
-    /// False for a record that tells only when it ended. `duration_ms` is then 0 and means nothing.
-    pub is_duration_known: bool,
+    /// Null for a record of a call that tells only when it ended.
+    #[schema(required = true)]
+    pub duration_ms: Option<f64>,
 }
 
 impl From<&model::Span> for Span {
@@ -130,8 +130,7 @@ impl From<&model::Span> for Span {
             status: Status::of(span.failure.is_some()),
             error: span.failure.as_ref().map(|failure| failure.message.clone()),
             start_time: span.start,
-            duration_ms: milliseconds(span.duration()),
-            is_duration_known: span.known_duration().is_some(),
+            duration_ms: span.known_duration().map(milliseconds),
         }
     }
 }
@@ -145,9 +144,9 @@ pub struct Call {
     pub span_ids: Vec<SpanId>,
     pub status: Status,
     pub start_time: Timestamp,
-    pub duration_ms: f64,
-    /// False where the telemetry tells only when it ended. `duration_ms` is then 0 and means nothing.
-    pub is_duration_known: bool,
+    /// Null where the telemetry tells only when it ended.
+    #[schema(required = true)]
+    pub duration_ms: Option<f64>,
     pub time_to_first_token_ms: Option<f64>,
     pub provider: Option<String>,
     pub model: Option<String>,
@@ -187,8 +186,7 @@ impl From<&model::Call> for Call {
             span_ids: call.span_ids.clone(),
             status: Status::of(call.failed),
             start_time: call.start,
-            duration_ms: milliseconds(call.duration()),
-            is_duration_known: call.known_duration().is_some(),
+            duration_ms: call.known_duration().map(milliseconds),
             time_to_first_token_ms: call.facts.time_to_first_token_ms,
             provider: call.provider.clone(),
             model: call.model.clone(),

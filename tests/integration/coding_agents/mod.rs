@@ -131,7 +131,7 @@ async fn telemetry_gives_the_bill_and_the_replay_and_its_transcript_adds_no_call
             |kind: &str| call["segments"].as_array().unwrap().iter().any(|segment| segment["kind"] == kind);
         let sends_requests = name.contains("bodies") || name.contains("gemini");
         assert_eq!([has_segment("system"), has_segment("user_input")], [sends_requests; 2], "{name}");
-        assert_eq!(call["is_duration_known"], !name.contains("codex"), "{name}");
+        assert_eq!(call["duration_ms"].is_null(), name.contains("codex"), "{name}");
         assert!(call["price_basis"].as_str().unwrap().contains("whatever the subscription"));
         let spans = client.get("/api/v1/spans?limit=200").await;
         assert!(spans["items"].as_array().unwrap().len() < 40, "{name}");

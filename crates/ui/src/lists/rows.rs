@@ -159,7 +159,7 @@ impl<'a> RowWriter<'a> {
             text_cell("model", listed.model.clone(), None),
             text_cell("number", tokens.map(format::tokens), cached(listed.cache_hit_rate)),
             text_cell("number", usage.map(|_| format::cost(listed.cost_usd)), None),
-            text_cell("number", span.is_duration_known.then(|| format::milliseconds(span.duration_ms)), None),
+            text_cell("number", span.duration_ms.map(format::milliseconds), None),
         ];
         row(span.start_time, cells)
     }

@@ -40,11 +40,9 @@ pub(super) fn waterfall(
                 format::total_cost(row.cost_usd, row.unpriced_calls),
             ],
         };
-        let duration = match row.span.is_duration_known {
-            true => format::milliseconds(row.span.duration_ms),
-            false => format::UNKNOWN.to_owned(),
-        };
-        let numbers = [tokens, cost, duration].map(|text| span("number", text));
+        let numbers =
+            [tokens, cost, row.span.duration_ms.map_or(format::UNKNOWN.to_owned(), format::milliseconds)]
+                .map(|text| span("number", text));
         let cells: Vec<AnyView> = [name(page, row, query, row.depth - shallowest)]
             .into_iter()
             .chain(numbers)
@@ -114,7 +112,7 @@ fn fold(page: &Page, row: &TreeRow, query: &TreeQuery) -> AnyView {
 fn bar(tree: &SpanTree, row: &TreeRow) -> AnyView {
     let share = |milliseconds: f64| milliseconds / tree.duration_ms.max(f64::MIN_POSITIVE) * 100.0;
     let offset = milliseconds(row.span.start_time.since(tree.start_time));
-    let (left, width) = (share(offset).min(99.2), share(row.span.duration_ms).max(0.8));
+    let (left, width) = (share(offset).min(99.2), share(row.span.duration_ms.unwrap_or(0.0)).max(0.8));
     let waiting = row.time_to_first_token_ms.map_or(0.0, share).clamp(0.0, width);
     let piece = |class: &'static str, left: f64, width: f64| {
         view! { <rect class=class x=format!("{left:.2}%") width=format!("{width:.2}%") height="100%" rx="2"/> }.into_any()
