@@ -38,6 +38,8 @@ struct FileState {
     text_lines: Vec<u64>,
     /// A program's console has its own output between the spans.
     is_console_output: bool,
+    /// Where something begins with a brace, and is neither JSON nor laid out as the console's spans are.
+    stray_lines: Vec<u64>,
     problems: Vec<(Option<u64>, String)>,
     warnings: Vec<String>,
 }
@@ -77,7 +79,7 @@ impl<'a> Reader<'a> {
                 self.report.problem(&at(
                     folder,
                     None,
-                    &format!("nothing can be read in its {others}. The first is {first}"),
+                    &format!("none of its files can be read. The first is {first}"),
                 ));
             }
             Some(first) => self.report.note(&at(
@@ -169,8 +171,9 @@ impl<'a> Reader<'a> {
                 Ok(())
             }
             signals => {
-                file.is_console_output |=
-                    bytes.starts_with(b"{\n    \"") || bytes.starts_with(b"{\r\n    \"");
+                let is_printed_span = bytes.starts_with(b"{\n    \"") || bytes.starts_with(b"{\r\n    \"");
+                file.is_console_output |= is_printed_span;
+                file.stray_lines.extend((signals.is_err() && !is_printed_span).then_some(line));
                 self.pack(path, file, Some(line), bytes, signals)
             }
         }
@@ -245,6 +248,14 @@ impl<'a> Reader<'a> {
     }
 
     fn tell_problems(&self, path: &Path, mut file: FileState) {
+        if file.is_console_output {
+            file.problems.retain(|(line, _)| line.is_none_or(|line| !file.stray_lines.contains(&line)));
+            let other_output = [&mut file.text_lines, &mut file.unknown_lines, &mut file.stray_lines];
+            let lines: usize = other_output.map(|lines| std::mem::take(lines).len()).iter().sum();
+            if lines > 0 {
+                self.report.note(&at(path, None, &format!("passed over {} of other output", counted(lines as u64, "line"))));
+            }
+        }
         let others = [
             (&file.text_lines, "expected a JSON object"),
             (&file.unknown_lines, "the object is in no known format"),
@@ -253,9 +264,6 @@ impl<'a> Reader<'a> {
             let Some(first) = lines.first() else { continue };
             let all = counted(lines.len() as u64, "line");
             match lines.len() {
-                _ if file.is_console_output => {
-                    self.report.note(&at(path, Some(*first), &format!("passed over {all} of other output")))
-                }
                 1 => file.problems.push((Some(*first), problem.to_owned())),
                 _ => file.problems.push((Some(*first), format!("{problem}, in the first of {all}"))),
             }

@@ -21,7 +21,7 @@ pub struct Transcripts {
     owners: HashMap<SpanId, u64>,
     pub files: u64,
     calls: u64,
-    unknown_types: BTreeMap<String, u64>,
+    pub unknown_types: BTreeMap<String, u64>,
 }
 
 pub struct TranscriptFile {

@@ -99,7 +99,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
 
     println!("OTLP over HTTP: {http_url}\nOTLP over gRPC: {grpc_url}");
     if arguments.coding_agents {
-        println!("Importing transcripts. The pages at {http_url} fill in meanwhile.");
+        println!("Looking for transcripts. The pages at {http_url} fill in meanwhile.");
         let (caught_up, summary) = tokio::sync::oneshot::channel();
         let following = coding_agents::follow(documents, collector, caught_up, stop.clone());
         tasks.spawn(async {

@@ -169,6 +169,7 @@ async fn envelopes_and_console_output_are_read_and_any_other_file_gets_one_messa
     "attributes": {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 100}
 }
 The answer is 4
+{'a': 1}
 "#;
     let plain_log = r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"timeUnixNano":"1772452800000000000","body":{"stringValue":"hi"}}]}]}]}"#;
     let files = [
@@ -179,7 +180,7 @@ The answer is 4
     let outcome = import(&client, &files);
     assert_eq!(
         (outcome.succeeded, outcome.problems),
-        (true, vec!["b.txt:1: passed over 2 lines of other output".to_owned()])
+        (true, vec!["b.txt: passed over 3 lines of other output".to_owned()])
     );
     assert!(
         outcome.summary.starts_with("Imported 3 spans and 0 log records.\nLeft out 1 log record "),

@@ -169,7 +169,7 @@ impl Follower {
         Ok(is_whole)
     }
 
-    fn warn_once(&mut self, warning: String) {
+    pub fn warn_once(&mut self, warning: String) {
         if !self.warnings.contains(&warning) {
             tracing::warn!("{warning}");
             self.warnings.insert(warning);

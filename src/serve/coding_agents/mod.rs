@@ -119,6 +119,10 @@ fn read_for_ever(bookmarks: Bookmarks, queue: &mpsc::Sender<Work>, progress: Pro
         if let Some(progress) = first_progress.take() {
             progress.finish_and_clear();
             send(Work::CaughtUp(summary(&follower)))?;
+            follower.transcripts.unknown_types.clear();
+        }
+        for kind in std::mem::take(&mut follower.transcripts.unknown_types).into_keys() {
+            follower.warn_once(format!("transcript lines of the unknown type `{kind}` are skipped"));
         }
         std::thread::sleep(pause);
     }

@@ -184,3 +184,14 @@ async fn a_transcript_gives_its_bill_and_the_replay_and_its_telemetry_adds_no_ca
         recording.check_telemetry(client).await;
     }
 }
+
+#[tokio::test]
+async fn a_new_session_is_not_blamed_for_differing_from_the_one_before() {
+    let client = project();
+    for name in ["claude-code", "claude-code-bodies-1h"] {
+        recording(name).import(&client);
+    }
+    client.settled().await;
+    let totals = &client.get("/api/v1/usage").await["totals"];
+    assert_eq!((totals["model_calls"].as_u64(), totals["avoidable_usd"].as_f64()), (Some(8), Some(0.0)));
+}

@@ -31,7 +31,8 @@ pub fn looks_like(head: &[u8]) -> String {
             ("HTML or XML", "If you saved a page, use its button to download JSON instead")
         }
         _ if text.starts_with('{') => return of_json(text),
-        _ if first_line.split([',', ';', '\t']).count() > 3 && !first_line.contains(", ") => {
+        _ if Json::container(text).is_some() => ("JSON with no spans in it", FORMATS),
+        _ if first_line.split([',', ';', '\t']).count() > 2 && !first_line.contains(", ") => {
             ("a CSV table", as_json)
         }
         _ => ("plain text", FORMATS),

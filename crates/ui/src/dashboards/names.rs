@@ -37,7 +37,7 @@ pub(super) fn rise(column: Column) -> Tone {
 pub(super) fn dimension(dimension: &Dimension) -> String {
     match dimension {
         Dimension::McpServer => "MCP server".to_owned(),
-        Dimension::Attribute(key) => key.clone(),
+        Dimension::Attribute(key) => key.strip_prefix("metadata.").map_or_else(|| key.clone(), format::label),
         other => format::label(other),
     }
 }

@@ -37,7 +37,7 @@ fn histogram(here: &Link, names: Names, counted: &Histogram) -> AnyView {
     let bars: Vec<AnyView> = counted.bars.iter().map(|counted| bar(here, names, counted, tallest)).collect();
     let failed: u64 = counted.bars.iter().map(|bar| bar.failed).sum();
     let failed = (failed > 0)
-        .then(|| widgets::span("swatch failed muted", format!("{} failed", format::count(failed))));
+        .then(|| widgets::span("swatch failed muted", format!("{} with an error", format::count(failed))));
     let ends = counted.bars.first().zip(counted.bars.last());
     let width = ends.map(|(first, _)| format!("Each bar is {}. Click or drag to narrow.", bar_width(first)));
     let axis = ends.map(|(first, last)| vec![widgets::time(first.from), widgets::time(last.to)]);
@@ -68,7 +68,7 @@ fn bar(here: &Link, names: Names, bar: &HistogramBar, tallest: u64) -> AnyView {
         view! { <rect class=class width="100%" y=format!("{:.1}%", 100.0 - height) height=format!("{height:.1}%")/> }.into_any()
     };
     let failed =
-        if bar.failed > 0 { format!(", {} failed", format::count(bar.failed)) } else { String::new() };
+        if bar.failed > 0 { format!(", {} with an error", format::count(bar.failed)) } else { String::new() };
     let label = format!("{}{failed}", format::plural(bar.count, names.one, names.many));
     let target = at_any_time(here.clone()).without("live").with("from", bar.from).with("to", bar.to);
     view! {

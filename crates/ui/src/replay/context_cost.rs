@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use spanledger_api::ApiResult;
-use spanledger_model::Money;
+use spanledger_model::{Money, SegmentKind};
 use spanledger_query::replay::{ContextItem, context_cost};
 
 use super::Replay;
@@ -24,14 +24,14 @@ pub(super) async fn table(replay: &Replay<'_>) -> ApiResult<AnyView> {
         format::total_cost(costs.output_cost_usd, unpriced)
     );
     let rows = costs.items.iter().map(|item| row(replay, item, costs.input_cost_usd)).collect();
-    let table = widgets::table(&["Kind", "What", "#Calls", "#Tokens", "#Cost", "#Share"], rows);
+    let table = widgets::table(&["Kind", "What", "#Calls", "#Tokens", "#Cost", "#Of input"], rows);
     let pager = super::pane_pager(replay, costs.paging, "items", "cost_page");
     Ok(div("tool-table context-cost", [span("muted lead", lead), table].into_iter().chain(pager)))
 }
 
 fn row(replay: &Replay, item: &ContextItem, whole: Money) -> AnyView {
     let of_server = item.mcp_server.as_ref().map(|server| format!("MCP server {server}"));
-    let name = item.label.clone().or(of_server).unwrap_or_else(|| format::label(item.kind));
+    let name = item.label.clone().or(of_server).unwrap_or_else(|| unnamed(item.kind).to_owned());
     let share = item.cost_usd.filter(|_| whole > Money::ZERO).map(|cost| cost.usd() / whole.usd());
     view! {
         <tr>
@@ -44,4 +44,14 @@ fn row(replay: &Replay, item: &ContextItem, whole: Money) -> AnyView {
         </tr>
     }
     .into_any()
+}
+
+fn unnamed(kind: SegmentKind) -> &'static str {
+    match kind {
+        SegmentKind::System => "The system prompt",
+        SegmentKind::History => "Earlier messages",
+        SegmentKind::UserInput => "The latest message",
+        SegmentKind::Unattributed => "Billed, but not recorded",
+        _ => "Unnamed",
+    }
 }

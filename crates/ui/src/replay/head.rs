@@ -132,8 +132,11 @@ fn facts(replay: &Replay) -> AnyView {
     let user = session.user_id().map(|user| {
         widgets::link("clip", &replay.page.link("/sessions").with("q", Filter::term("user", user)), user)
     });
+    let is_of_agent = session.calls.iter().any(|call| call.facts.from_coding_agent);
+    // An agent's folder and branch say more than its version, and need the room.
     let app = [&context.service, &context.release, &context.environment]
         .into_iter()
+        .take(if is_of_agent { 1 } else { 3 })
         .flatten()
         .map(|name| span("clip", name));
     let extent = [
@@ -141,7 +144,6 @@ fn facts(replay: &Replay) -> AnyView {
         span("", format::duration(session.end().since(session.start()))),
         span("", format::plural(session.turns().len() as u64, "turn", "turns")),
     ];
-    let is_of_agent = session.calls.iter().any(|call| call.facts.from_coding_agent);
     let metadata = &session.traces[0].labels.metadata;
     let place = ["folder", "branch"].into_iter().filter(|_| is_of_agent).filter_map(|key| {
         let (value, field) = (metadata.get(key)?, format!("attr.metadata.{key}"));
@@ -151,6 +153,8 @@ fn facts(replay: &Replay) -> AnyView {
             value,
         ))
     });
-    let prices = is_of_agent.then(|| span("", "at API prices, whatever the subscription"));
+    let prices = is_of_agent.then(|| {
+        view! { <span data-tip="Costs are at API prices, whatever the subscription.">"API prices"</span> }.into_any()
+    });
     div("dotted", user.into_iter().chain(app).chain(place).chain(extent).chain(prices))
 }
