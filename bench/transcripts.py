@@ -1,8 +1,8 @@
 """Imports a home folder of Claude Code transcripts that it makes up. Usage: transcripts.py BINARY [MEGABYTES]"""
 
 import json
+import os
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -73,7 +73,9 @@ def write_home(home: Path, megabytes: int) -> int:
         calls = min(int(chance.lognormvariate(4.3, 1.0)) + 10, 600)
         start = datetime.now(UTC) - timedelta(days=chance.uniform(1, 30))
         lines = "".join(json.dumps(line) + "\n" for line in session(chance, code, calls, start))
-        written += (folder / f"{all_calls}.jsonl").write_text(lines)
+        file = folder / f"{all_calls}.jsonl"
+        written += file.write_text(lines)
+        os.utime(file, (start.timestamp(), start.timestamp()))
         all_calls += calls
     return all_calls
 
@@ -82,10 +84,12 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home, running(sys.argv[1]) as server:
         calls = write_home(Path(home), int(sys.argv[2]) if sys.argv[2:] else 1000)
         began = time.monotonic()
-        subprocess.run([sys.argv[1], "import", "--url", f"http://127.0.0.1:{server.port}", home], check=True)
-        own_peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / MEGABYTE
+        command = subprocess.Popen([sys.argv[1], "import", "--url", f"http://127.0.0.1:{server.port}", home])
+        _, status, resources = os.wait4(command.pid, 0)
+        expect(status == 0, "the import failed")
+        own_peak = resources.ru_maxrss * 1024 / MEGABYTE
         print(f"stored in {time.monotonic() - began:.0f} s; peak memory of the command {own_peak:.0f} MB", flush=True)
         server.wait_until_settled()
         peak = memory_mb(server.process.pid, "VmHWM")
         print(f"settled in {time.monotonic() - began:.0f} s; peak memory of the server and its engine {peak:.0f} MB")
-        expect(server.api("/api/v1/usage")["totals"]["model_calls"] == calls, "calls were lost or doubled")
+        expect(server.api("usage")["totals"]["model_calls"] == calls, "calls were lost or doubled")

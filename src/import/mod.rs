@@ -20,7 +20,7 @@ use futures_util::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use spanledger_model::Project;
 
-use self::parcel::Packer;
+use self::parcel::{Pacing, Packer};
 use self::reader::Reader;
 use self::sender::Sender;
 
@@ -85,7 +85,17 @@ pub async fn run(arguments: ImportArguments) -> anyhow::Result<()> {
             reader.read_all(&arguments.files).map(|()| reader.transcripts)
         }
     });
+    let (sender, mut pacing) = (&sender, Pacing::default());
     let sent = futures_util::stream::poll_fn(|context| queue.poll_recv(context).map(|parcel| parcel.map(Ok)))
+        .and_then(|parcel| {
+            let waits = pacing.waits_before(&parcel);
+            async move {
+                if waits {
+                    sender.wait_for_the_ledger().await;
+                }
+                Ok(parcel)
+            }
+        })
         .try_for_each_concurrent(REQUESTS_IN_FLIGHT, |parcel| sender.send(parcel))
         .await;
     report.progress.finish_and_clear();

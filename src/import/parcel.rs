@@ -7,11 +7,27 @@ use spanledger_model::RawSpan;
 
 const PARCEL_BYTES: usize = 4 << 20;
 const PARCEL_RECORDS: usize = 4_000;
+const PARCELS_BETWEEN_WAITS: usize = 3;
 
 pub enum Parcel {
     Otlp(Signal, Vec<RawSpan>),
     /// Its prompts refer to each other, so they are written only once it is known which spans go together.
     Transcript(Vec<TranscriptSpan>),
+}
+
+/// Transcripts are stored faster than they are settled, and a backlog must be read from the disk again, which costs
+/// time and memory. So their sender waits for the ledger now and then.
+#[derive(Default)]
+pub struct Pacing {
+    parcels: usize,
+}
+
+impl Pacing {
+    pub fn waits_before(&mut self, parcel: &Parcel) -> bool {
+        let is_transcript = matches!(parcel, Parcel::Transcript(_));
+        self.parcels += usize::from(is_transcript);
+        is_transcript && self.parcels.is_multiple_of(PARCELS_BETWEEN_WAITS)
+    }
 }
 
 /// Fails when nobody takes parcels any more.

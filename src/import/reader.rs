@@ -253,7 +253,11 @@ impl<'a> Reader<'a> {
             let other_output = [&mut file.text_lines, &mut file.unknown_lines, &mut file.stray_lines];
             let lines: usize = other_output.map(|lines| std::mem::take(lines).len()).iter().sum();
             if lines > 0 {
-                self.report.note(&at(path, None, &format!("passed over {} of other output", counted(lines as u64, "line"))));
+                self.report.note(&at(
+                    path,
+                    None,
+                    &format!("passed over {} of other output", counted(lines as u64, "line")),
+                ));
             }
         }
         let others = [

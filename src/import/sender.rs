@@ -75,6 +75,11 @@ impl Sender {
         Ok(())
     }
 
+    /// The server answers once it has caught up, or after two seconds. Any other answer only costs speed.
+    pub async fn wait_for_the_ledger(&self) {
+        let _ = self.client.get(format!("{}/api/v1/status", self.server)).send().await;
+    }
+
     /// The last is to be sent first.
     fn smaller_parts(&self, parcel: Parcel) -> Vec<Parcel> {
         match parcel {

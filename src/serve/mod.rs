@@ -81,7 +81,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
-    let documents = store.documents.clone();
+    let (documents, changes) = (store.documents.clone(), store.changes.clone());
     let metrics = metrics::router(collector.clone(), store, leadership)?;
     let reader = Reader::new(reading.clone(), ledger, dashboards_dir);
     let state = AppState::new(reading, reader, access.clone(), evals, encode_otlp);
@@ -101,7 +101,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     if arguments.coding_agents {
         println!("Looking for transcripts. The pages at {http_url} fill in meanwhile.");
         let (caught_up, summary) = tokio::sync::oneshot::channel();
-        let following = coding_agents::follow(documents, collector, caught_up, stop.clone());
+        let following = coding_agents::follow(documents, changes, collector, caught_up, stop.clone());
         tasks.spawn(async {
             following.await.inspect_err(|error| tracing::error!(%error, "cannot follow the transcripts"))
         });

@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use indicatif::ProgressBar;
 use spanledger_collector::{Collector, TranscriptSpan};
-use spanledger_model::Project;
-use spanledger_store::Documents;
+use spanledger_model::{Project, Timestamp};
+use spanledger_store::{ChangeQueue, Documents};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::follower::{Bookmarks, Follower};
-use crate::import::parcel::{Packer, Parcel};
+use crate::import::parcel::{Pacing, Packer, Parcel};
 
 pub const FIRST_PAGE: &str = "/dashboards/coding-agents";
 const COLLECTION: &str = "transcripts";
@@ -27,6 +27,7 @@ const TIME_BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const MAX_SHARE_OF_TIME: f64 = 0.02;
 const TIME_BETWEEN_BOOKMARKS: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(2);
 const PARCELS_IN_FLIGHT: usize = 3;
 
 enum Work {
@@ -40,6 +41,7 @@ enum Work {
 /// Runs until `stop`. `caught_up` gets the summary of the first import.
 pub async fn follow(
     documents: Documents,
+    changes: ChangeQueue,
     collector: Collector,
     caught_up: oneshot::Sender<String>,
     stop: CancellationToken,
@@ -57,7 +59,12 @@ pub async fn follow(
         }
         None
     };
+    let mut pacing = Pacing::default();
     let done = futures_util::stream::poll_fn(|context| work.poll_recv(context))
+        .then(move |work| {
+            let waits = matches!(&work, Work::Store(parcel) if pacing.waits_before(parcel));
+            after_settling(waits.then(|| changes.clone()), work)
+        })
         .map(store)
         .buffered(PARCELS_IN_FLIGHT);
     let mut done = std::pin::pin!(done.take_until(stop.cancelled()));
@@ -74,6 +81,14 @@ pub async fn follow(
         }
     }
     Ok(())
+}
+
+async fn after_settling(changes: Option<ChangeQueue>, work: Work) -> Work {
+    if let Some(changes) = changes {
+        // A failure only costs speed.
+        let _ = tokio::time::timeout(SETTLING_TIMEOUT, changes.settled_up_to(Timestamp::now())).await;
+    }
+    work
 }
 
 async fn store_spans(collector: &Collector, project: &Project, spans: &[TranscriptSpan]) {

@@ -76,7 +76,8 @@ impl<'t, 'a> Diagnoser<'t, 'a> {
         match candidates::best(self.timeline, entry, &mut self.comparer) {
             Some(comparison) => {
                 let mut verdict = self.judge(entry, &comparison, policy);
-                let is_new_session = call.facts.from_coding_agent && !entry.is_in_session_of(comparison.earlier);
+                let is_new_session =
+                    call.facts.from_coding_agent && !entry.is_in_session_of(comparison.earlier);
                 if is_new_session && verdict.diagnosis.outcome != CacheOutcome::Hit {
                     // Each session has its own folder, date and settings, and its user can't change how it is sent.
                     let outcome = if read > 0 { CacheOutcome::Hit } else { CacheOutcome::Cold };

@@ -154,7 +154,8 @@ fn facts(replay: &Replay) -> AnyView {
         ))
     });
     let prices = is_of_agent.then(|| {
-        view! { <span data-tip="Costs are at API prices, whatever the subscription.">"API prices"</span> }.into_any()
+        view! { <span data-tip="Costs are at API prices, whatever the subscription.">"API prices"</span> }
+            .into_any()
     });
     div("dotted", user.into_iter().chain(app).chain(place).chain(extent).chain(prices))
 }
