@@ -24,7 +24,7 @@ use self::parcel::{Pacing, Packer};
 use self::reader::Reader;
 use self::sender::Sender;
 
-const REQUESTS_IN_FLIGHT: usize = 4;
+const REQUESTS_IN_FLIGHT: usize = 3;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArguments {
