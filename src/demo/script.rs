@@ -12,6 +12,8 @@ pub struct App {
     pub service: String,
     /// The agent that the user talks to.
     pub agent: String,
+    /// On each of its spans.
+    pub attributes: BTreeMap<String, String>,
     pub user_prefix: String,
     pub users: u32,
     pub keeps_office_hours: bool,

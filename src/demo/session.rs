@@ -66,6 +66,9 @@ pub fn play(app: &App, first: &Conversation, week_end: Timestamp, mut random: Rn
 impl<'a> Session<'a> {
     pub fn begin(&mut self, operation: &str, subject: &str, parent: Option<SpanId>) -> RawSpan {
         self.wait(0.002);
+        let mut attributes =
+            texts([("gen_ai.operation.name", operation), ("gen_ai.conversation.id", &self.id)]);
+        attributes.extend(self.app.attributes.iter().flat_map(|(key, value)| texts([(key, value)])));
         RawSpan {
             source: Arc::clone(&self.source),
             trace_id: self.trace_id,
@@ -74,7 +77,7 @@ impl<'a> Session<'a> {
             name: format!("{operation} {subject}"),
             kind: 1,
             start: self.now,
-            attributes: texts([("gen_ai.operation.name", operation), ("gen_ai.conversation.id", &self.id)]),
+            attributes,
             ..RawSpan::default()
         }
     }
