@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
-use spanledger_model::{RawSource, RawSpan, SpanId, Timestamp, TraceId};
+use spanledger_model::{RawSource, RawSpan, SpanId, Timestamp, TraceId, Value};
 
 use super::cache::CacheRequest;
 use super::calendar;
@@ -68,7 +68,9 @@ impl<'a> Session<'a> {
         self.wait(0.002);
         let mut attributes =
             texts([("gen_ai.operation.name", operation), ("gen_ai.conversation.id", &self.id)]);
-        attributes.extend(self.app.attributes.iter().flat_map(|(key, value)| texts([(key, value)])));
+        for (key, text) in &self.app.attributes {
+            attributes.push((key.clone(), Value::String(text.clone())));
+        }
         RawSpan {
             source: Arc::clone(&self.source),
             trace_id: self.trace_id,

@@ -2,6 +2,7 @@
 //!
 //! A file in which nothing can be read gets one message. So problems wait until the file has shown that it has a format.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -39,7 +40,7 @@ struct FileState {
     /// A program's console has its own output between the spans.
     is_console_output: bool,
     /// Where something begins with a brace, and is neither JSON nor laid out as the console's spans are.
-    stray_lines: Vec<u64>,
+    stray_lines: HashSet<u64>,
     problems: Vec<(Option<u64>, String)>,
     warnings: Vec<String>,
 }
@@ -173,7 +174,9 @@ impl<'a> Reader<'a> {
             signals => {
                 let is_printed_span = bytes.starts_with(b"{\n    \"") || bytes.starts_with(b"{\r\n    \"");
                 file.is_console_output |= is_printed_span;
-                file.stray_lines.extend((signals.is_err() && !is_printed_span).then_some(line));
+                if signals.is_err() && !is_printed_span {
+                    file.stray_lines.insert(line);
+                }
                 self.pack(path, file, Some(line), bytes, signals)
             }
         }
@@ -250,8 +253,9 @@ impl<'a> Reader<'a> {
     fn tell_problems(&self, path: &Path, mut file: FileState) {
         if file.is_console_output {
             file.problems.retain(|(line, _)| line.is_none_or(|line| !file.stray_lines.contains(&line)));
-            let other_output = [&mut file.text_lines, &mut file.unknown_lines, &mut file.stray_lines];
-            let lines: usize = other_output.map(|lines| std::mem::take(lines).len()).iter().sum();
+            let lines = file.text_lines.len() + file.unknown_lines.len() + file.stray_lines.len();
+            file.text_lines.clear();
+            file.unknown_lines.clear();
             if lines > 0 {
                 self.report.note(&at(
                     path,
