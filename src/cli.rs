@@ -49,7 +49,7 @@ pub struct ServeArguments {
     /// The address for OTLP over gRPC [default: 127.0.0.1:4317]
     #[arg(long, value_name = "ADDRESS", value_parser = socket_address)]
     pub grpc_listen: Option<SocketAddr>,
-    /// Load a week of synthetic traffic into the project `demo`
+    /// Load two weeks of synthetic traffic into the project `demo`
     #[arg(long)]
     pub demo: bool,
     /// Import the sessions of Claude Code, Codex and Gemini CLI from your home folder, and follow them as they grow

@@ -1,6 +1,6 @@
-//! `serve --demo`: a week of synthetic traffic from three scripted apps.
+//! `serve --demo`: two weeks of synthetic traffic from three scripted apps.
 //!
-//! The traffic is a pure function of the instant at which its week ends. That instant is stored before anything is
+//! The traffic is a pure function of the instant at which its last week ends. That instant is stored before anything is
 //! sent, so a load that is repeated or resumed sends the same spans, which count once. Usage comes from counting the
 //! prompts and simulating the providers' caches, so what the ledger diagnoses did happen.
 
@@ -72,9 +72,16 @@ fn generate(week_end: Timestamp) -> anyhow::Result<Vec<RawSpan>> {
     let mut traffic = Traffic::default();
     for app in App::all()? {
         for conversation in &app.conversations {
-            for _ in 0..conversation.sessions {
-                session::play(&app, conversation, week_end, random.fork(), &mut traffic);
+            for week in 0..calendar::WEEKS {
+                for _ in 0..conversation.sessions {
+                    let start =
+                        calendar::session_start(week_end, week, app.keeps_office_hours, &mut random.fork());
+                    session::play(&app, conversation, start, random.fork(), &mut traffic);
+                }
             }
+        }
+        if let Some(conversation) = app.conversations.first() {
+            session::play(&app, conversation, calendar::latest_start(week_end), random.fork(), &mut traffic);
         }
     }
     cache::report_cache_use(&mut traffic);

@@ -92,6 +92,22 @@ impl Session<'_> {
             self.finish(span);
             self.wait(f64::from(1 << attempt));
         }
+        if step.breaks_off {
+            let mut span = self.begin_request(thread, &thread.agent.model, parent);
+            conventions::fail(
+                &mut span,
+                "APIConnectionError",
+                "The stream broke off before the reply was complete",
+            );
+            let usage = [
+                ("gen_ai.usage.input_tokens", thread.tokens()),
+                ("gen_ai.usage.output_tokens", reply.tokens / 2),
+            ];
+            span.attributes.extend(usage.map(|(key, tokens)| (key.into(), Value::Int(tokens.into()))));
+            self.wait(2.0);
+            self.finish(span);
+            self.wait(1.0);
+        }
         let model = if step.falls_back { &thread.agent.fallback_model } else { &thread.agent.model };
         let mut span = self.begin_request(thread, model, parent);
         self.respond(&mut span, thread, step, &reply);

@@ -83,7 +83,7 @@ pub struct Tool {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Conversation {
-    /// How many sessions begin with it.
+    /// How many sessions of each week begin with it.
     pub sessions: usize,
     pub is_follow_up: bool,
     pub stands_alone: bool,
@@ -112,6 +112,8 @@ pub struct Step {
     pub calls: Vec<ToolCall>,
     /// How many attempts are refused before one succeeds.
     pub rate_limits: u32,
+    /// An attempt breaks off in the middle of its reply, and is billed.
+    pub breaks_off: bool,
     pub falls_back: bool,
     pub is_truncated: bool,
     pub flagged: Option<Flag>,
@@ -122,6 +124,8 @@ pub struct Step {
 pub struct Flag {
     pub guardrail: String,
     pub reason: String,
+    /// The agent whose model the guardrail asks.
+    pub classifier: Option<String>,
 }
 
 /// It ends in a `result`, in an `error` (`Type: message`), or in what an `agent` says after its `steps` on a `task`.

@@ -8,11 +8,15 @@ use serde_json::{Value as Json, json};
 use spanledger_model::{RawSource, RawSpan, SpanId, Timestamp, TraceId, Value};
 
 use super::cache::CacheRequest;
-use super::calendar;
+use super::calendar::SessionStart;
 use super::conventions::{self, Message, Part, texts};
 use super::model_call::Thread;
-use super::script::{App, Conversation, Release, Step, ToolCall, Turn};
+use super::script::{App, Conversation, Flag, Release, Step, ToolCall, Turn};
 use super::template::Templates;
+
+/// The made-up companies that users belong to. One has twice as many.
+const CUSTOMERS: [&str; 6] =
+    ["alder-trails", "bluepeak", "cinder-co", "bluepeak", "driftwood", "elm-and-ash"];
 
 #[derive(Default)]
 pub struct Traffic {
@@ -29,13 +33,13 @@ pub struct Session<'a> {
     source: Arc<RawSource>,
     id: String,
     user: String,
+    customer: &'static str,
     trace_id: TraceId,
     now: Timestamp,
 }
 
-pub fn play(app: &App, first: &Conversation, week_end: Timestamp, mut random: Rng, traffic: &mut Traffic) {
-    let now = calendar::session_start(week_end, app.keeps_office_hours, &mut random.fork());
-    let day = now.since(week_end - calendar::WEEK).as_secs() / calendar::DAY.as_secs();
+pub fn play(app: &App, first: &Conversation, start: SessionStart, mut random: Rng, traffic: &mut Traffic) {
+    let SessionStart { time: now, day } = start;
     let Some(release) = app.releases.iter().rfind(|release| release.from_day <= day) else { return };
     // Squaring makes a few users heavy ones.
     let user = (random.f64().powi(2) * f64::from(app.users)) as u32 + 1;
@@ -44,6 +48,7 @@ pub fn play(app: &App, first: &Conversation, week_end: Timestamp, mut random: Rn
         source: conventions::source(app, release),
         id: format!("{}-{:06x}", app.agent, random.u32(..1 << 24)),
         user: format!("{}-{user}", app.user_prefix),
+        customer: CUSTOMERS[user as usize % CUSTOMERS.len()],
         trace_id: TraceId::default(),
         app,
         release,
@@ -66,10 +71,13 @@ pub fn play(app: &App, first: &Conversation, week_end: Timestamp, mut random: Rn
 impl<'a> Session<'a> {
     pub fn begin(&mut self, operation: &str, subject: &str, parent: Option<SpanId>) -> RawSpan {
         self.wait(0.002);
-        let mut attributes =
-            texts([("gen_ai.operation.name", operation), ("gen_ai.conversation.id", &self.id)]);
+        let mut attributes = texts([
+            ("gen_ai.operation.name", operation),
+            ("gen_ai.conversation.id", &self.id),
+            ("customer", self.customer),
+        ]);
         for (key, text) in &self.app.attributes {
-            attributes.push((key.clone(), Value::String(text.clone())));
+            attributes.push((key.clone(), Value::String(self.templates.fill(text))));
         }
         RawSpan {
             source: Arc::clone(&self.source),
@@ -119,7 +127,12 @@ impl<'a> Session<'a> {
         let mut root = self.begin_agent(thread, &question, None);
         root.attributes.extend(texts([("user.id", &self.user)]));
         if let Some(guardrail) = &self.app.input_guardrail {
-            self.guard(guardrail, turn.blocked.as_deref().map(|reason| ("deny", reason)), root.span_id);
+            let check = self.begin_guard(
+                guardrail,
+                turn.blocked.as_deref().map(|reason| ("deny", reason)),
+                root.span_id,
+            );
+            self.finish(check);
         }
         if turn.blocked.is_some() {
             return self
@@ -151,7 +164,7 @@ impl<'a> Session<'a> {
         self.finish(span);
     }
 
-    fn guard(&mut self, name: &str, hit: Option<(&str, &str)>, parent: SpanId) {
+    fn begin_guard(&mut self, name: &str, hit: Option<(&str, &str)>, parent: SpanId) -> RawSpan {
         let mut span = self.begin("run_guardrail", name, Some(parent));
         let verdict = hit.map_or("allow", |(verdict, _)| verdict);
         span.attributes.extend(texts([
@@ -162,7 +175,19 @@ impl<'a> Session<'a> {
             hit.into_iter().flat_map(|(_, reason)| texts([("gen_ai.security.verdict.reason", reason)])),
         );
         self.wait(0.04);
-        self.finish(span);
+        span
+    }
+
+    fn flag(&mut self, flag: &Flag, reply: &str, parent: SpanId) {
+        let check = self.begin_guard(&flag.guardrail, Some(("modify", &flag.reason)), parent);
+        if let Some(classifier) = &flag.classifier {
+            let mut thread = Thread::new(self.app, classifier);
+            thread.instruct(&thread.agent.system.clone());
+            thread.messages.push(Message::new("user", [Part::text(reply)]));
+            let verdict = Message::new("assistant", [Part::text(&flag.reason)]);
+            self.call_model(&mut thread, &Step::default(), verdict, check.span_id);
+        }
+        self.finish(check);
     }
 
     /// The articles, as the part of the user's message that they are pasted into.
@@ -218,7 +243,7 @@ impl<'a> Session<'a> {
             let text = (!said.is_empty()).then(|| Part::text(&said));
             self.call_model(thread, step, Message::new("assistant", text.into_iter().chain(calls)), parent);
             if let Some(flag) = &step.flagged {
-                self.guard(&flag.guardrail, Some(("modify", &flag.reason)), parent);
+                self.flag(flag, &said, parent);
             }
             let (start, mut end) = (self.now, self.now);
             for request in requests {

@@ -78,7 +78,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let mut first_page = String::from("/");
     if arguments.demo {
         stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals)).await.transpose()?;
-        println!("The project `{}` holds a week of synthetic traffic.", crate::demo::PROJECT);
+        println!("The project `{}` holds two weeks of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
     let (documents, changes) = (store.documents.clone(), store.changes.clone());

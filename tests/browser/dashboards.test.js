@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { chat, message, span } from "./spans.js";
-import { assertAccessible, useApp } from "./support.js";
+import { useApp } from "./support.js";
 
-const app = useApp(["--demo"]);
+const app = useApp();
 const HOUR_MS = 3_600_000;
 const START_MS = Date.parse("2026-03-02T00:00:00Z");
 const THAT_DAY = "from=2026-03-02T00:00:00Z&to=2026-03-03T00:00:00Z";
@@ -57,17 +57,23 @@ test("a period with nothing in it says where the data is", async (t) => {
   await page.locator(".bar").first().waitFor();
 });
 
-test("every dashboard of the demo, and a comparison of prompts, is accessible", async (t) => {
-  const project = app.project("demo");
-  await project.settle();
-  const page = await project.open(t, "/prompts");
-  await assertAccessible(page);
-  await page.getByRole("link", { name: "With previous" }).first().click();
-  await page.locator(".prompt-diff").waitFor();
-  await assertAccessible(page);
-  for (const { name } of (await project.get("/api/v1/dashboards")).items) {
-    await page.goto(project.url(`/dashboards/${name}`));
-    assert.ok((await page.locator(".bar").count()) > 0, name);
-    await assertAccessible(page);
-  }
+test("a bar opens the session whose trace began long before it", async (t) => {
+  const project = app.project();
+  await project.send([session(1, "long", 1), chat(1, 2, { session: "long", startMs: START_MS + 9 * HOUR_MS })]);
+  const page = await project.open(t, `/dashboards/cost?${THAT_DAY}`);
+  assert.equal(await page.locator(".chart-plot").first().locator(".column:has(a)").count(), 2);
+  await page.locator(".chart-plot").first().locator(".bar").last().click();
+  await page.locator("[data-open]").click();
+  assert.equal(await page.locator("#inspector h2").textContent(), "Call 2");
+});
+
+test("a span from a wrong clock moves neither a period nor its trace", async () => {
+  const project = app.project();
+  const at = (trace, id, time) => chat(trace, id, { parent: 1, startMs: new Date(time).getTime() });
+  const root = span(1, 1, { startMs: Date.now() - 61_000 });
+  await project.send([root, at(1, 2, Date.now() - 60_000), at(1, 3, "1970-01-02"), at(2, 2, "2099-01-01")]);
+  const dashboard = await project.get("/api/v1/dashboards/cost?range=24h");
+  assert.ok(Date.parse(dashboard.to) < Date.now() + HOUR_MS, dashboard.to);
+  assert.equal((await project.get("/api/v1/usage?range=1h")).totals.model_calls, 1);
+  assert.equal((await project.get("/api/v1/traces?range=24h")).items.length, 1);
 });

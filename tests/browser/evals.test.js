@@ -38,6 +38,10 @@ test("the review queue works by keyboard, and calibration shows where the judge 
   const skipped = await question();
   await pressAndLoad(page, "s");
   assert.notEqual(await question(), skipped);
+  const scored = await question();
+  await pressAndLoad(page, "f");
+  await pressAndLoad(page, "b");
+  assert.equal(await question(), scored);
   await pressAndLoad(page, "p");
   assert.equal(await page.locator("#waiting").innerText(), "2 waiting");
   await page.keyboard.press("n");
@@ -90,7 +94,7 @@ test("a rule and an alert are made in their forms", async (t) => {
   await assertAccessible(page);
   await page.getByRole("button", { name: "Save" }).click();
   await page.getByRole("button", { name: "Pause" }).click();
-  await page.getByText("Paused").waitFor();
+  await page.getByText("Paused", { exact: true }).waitFor();
   const { rule } = await project.get("/api/v1/evals/rules/short");
   assert.deepEqual([rule.sample_rate, rule.enabled, rule.graders[0].max_steps], [0.07, false, 10]);
 

@@ -151,7 +151,8 @@ test("a filter is saved, used and removed", async (t) => {
   await page.getByRole("link", { name: "<b>Large</b>" }).click();
   await expectRows(page, ["Fix the rounding"]);
   await page.locator("#saved-filters summary").click();
-  await page.getByRole("button", { name: "Remove <b>Large</b>" }).click();
+  page.once("dialog", (dialog) => dialog.accept());
+  await page.getByRole("button", { name: "Remove" }).click();
   await page.locator(".saved-list").waitFor({ state: "detached" });
 });
 

@@ -62,7 +62,7 @@ test("a call is copied as a request, and the player walks to the end", async (t)
   await inspecting(page, "call-3");
 
   await page.getByText("Copy request").click();
-  await page.getByText("For OpenAI").click();
+  await page.getByText("For OpenAI Chat").click();
   await page.getByText("Copied").waitFor();
   const request = JSON.parse(await page.evaluate(() => navigator.clipboard.readText()));
   assert.deepEqual(request, { model: "gpt-4o", messages: [{ role: "system", content: "Be brief." }, { role: "user", content: "Hello" }] });
@@ -74,7 +74,7 @@ test("each message stands once, and search tells when a text entered and left", 
   const turns = [[[order], "Noted"], [[order, noted, yes], "Fine"], [[order, noted, yes, fine, yes], "Done"], [[message("user", "Start again")], "Ready"]];
   await project.send(turns.map(([prompt, reply], index) => chat(index + 1, index + 1, { session: "a/b c?", prompt: [...prompt], reply: String(reply) })));
   const page = await project.open(t, `/sessions/${encodeURIComponent("a/b c?")}`);
-  const said = await page.locator("#transcript .markdown").allInnerTexts();
+  const said = await page.locator("#transcript .passage").allInnerTexts();
   assert.deepEqual(said, ["My order is 東京-42", "Noted", "yes", "Fine", "yes", "Done", "Start again", "Ready"]);
 
   await page.keyboard.press("f");
@@ -140,6 +140,32 @@ test("what is unknown is not shown as zero", async (t) => {
   assert.equal(await figure(page, "#session-head", "Cache hits"), "unknown");
   assert.equal(await figure(page, "#inspector", "Cost"), "unpriced");
   await page.getByText("Content capture is off").waitFor();
+});
+
+test("half of a call's usage is not shown as all of it", async (t) => {
+  const project = app.project();
+  await project.send([chat(1, 1, { session: "s", input: 1000, reply: "Hi", attributes: { "gen_ai.usage.output_tokens": undefined } })]);
+  const page = await project.open(t, "/sessions/s");
+  const figures = await Promise.all(["Cost", "Input", "Output"].map((name) => figure(page, "#session-head", name)));
+  assert.deepEqual(figures, ["≥ $0.0025", "1,000", "unknown"]);
+});
+
+test("a live refresh and another tab keep what is being typed", async (t) => {
+  const project = app.project();
+  await project.send([chat(1, 1, { parent: 99, reply: "First" })]);
+  const page = await project.open(t, `/sessions/${traceId(1)}?tab=scores&follow=true`);
+  await page.locator("#find").fill("half typed");
+  await page.locator("#inspector textarea").fill("My note");
+  await project.send([chat(1, 2, { parent: 99, reply: "Second" })]);
+  await page.locator('#chart [data-select="call-2"]').waitFor();
+  assert.deepEqual([await page.locator("#find").inputValue(), await page.locator("#inspector textarea").inputValue()], ["half typed", "My note"]);
+
+  await page.goto(project.url(`/sessions/${traceId(1)}?tab=scores`));
+  await page.locator("#inspector textarea").fill("Kept");
+  await page.locator("#inspector .tabs").getByText("Output").click();
+  await page.locator("#inspector textarea").waitFor({ state: "detached" });
+  await page.locator("#inspector .tabs").getByText("Scores").click();
+  assert.equal(await page.locator("#inspector textarea").inputValue(), "Kept");
 });
 
 test("two sessions are compared", async (t) => {

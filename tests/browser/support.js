@@ -126,16 +126,18 @@ export class Project {
    * Content-Security-Policy is one), or a request to another host.
    * @param {import("node:test").TestContext} t
    * @param {string} path
-   * @param {import("playwright-core").BrowserContextOptions & { status?: number }} options `status` is the one expected.
+   * @param {import("playwright-core").BrowserContextOptions & { status?: number, refusals?: number[] }} options
+   *   `status` is the one expected, and `refusals` are those that later requests may get.
    */
-  async open(t, path, { status = 200, ...options } = {}) {
+  async open(t, path, { status = 200, refusals = [], ...options } = {}) {
     const permissions = ["clipboard-read", "clipboard-write"];
     const context = await this.browser.newContext({ viewport: { width: 1280, height: 800 }, permissions, ...options });
     const page = await context.newPage();
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
     page.on("console", (message) => {
-      if (message.type() === "error" && !message.text().includes(`status of ${status}`)) problems.push(message.text());
+      const isExpected = [status, ...refusals].some((code) => message.text().includes(`status of ${code}`));
+      if (message.type() === "error" && !isExpected) problems.push(message.text());
     });
     page.on("request", (request) => {
       if (!request.url().startsWith(this.serverUrl)) problems.push(`a request to ${request.url()}`);
@@ -168,6 +170,16 @@ export function useApp(extraArguments = []) {
     await server?.stop();
   });
   return { project: (name = `test-${++projects}`) => new Project(server.url, browser, name) };
+}
+
+/** Fails where something makes the page wider than the window, or a table wider than its card. */
+export async function assertFits(page) {
+  const tooWide = await page.evaluate(() => {
+    const beyond = (table) => table.getBoundingClientRect().right > table.closest(".card").getBoundingClientRect().right + 1;
+    const tables = [...document.querySelectorAll(".card .table")].filter(beyond).map((table) => table.rows[0].textContent);
+    return document.documentElement.scrollWidth > innerWidth ? ["the page", ...tables] : tables;
+  });
+  assert.deepEqual(tooWide, [], page.url());
 }
 
 /**

@@ -267,3 +267,12 @@ async fn a_users_file_loads_and_its_mistake_is_reported_with_the_line() {
     assert!(status == 422 && page.contains("broken.toml, line 4"));
     assert_eq!(fetch(&client, "/dashboards/missing").await.0, 404);
 }
+
+#[tokio::test]
+async fn unpriced_calls_are_those_that_a_panel_shows() {
+    let client = project();
+    let unpriced = |trace| chat(trace, 1, "our-own-model", 100, 10);
+    client.send(&[unpriced(1), unpriced(2), unpriced(3).with("coding_agent", "coder")]).await;
+    assert_eq!(client.get("/api/v1/dashboards/overview").await["unpriced_calls"], 3);
+    assert_eq!(client.get("/api/v1/dashboards/coding-agents").await["unpriced_calls"], 1);
+}

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::{Client, Server};
 
-/// Starts a server with `--demo`, and kills it once a part of the week is stored.
+/// Starts a server with `--demo`, and kills it once a part of the traffic is stored.
 fn interrupt_a_load(server: &Server) {
     let mut command = server.command();
     command.env("SPANLEDGER_LOG__LEVEL", "warn,spanledger::demo=debug").stderr(Stdio::piped());
@@ -21,7 +21,7 @@ fn interrupt_a_load(server: &Server) {
 }
 
 async fn sessions(client: &Client) -> Vec<Value> {
-    client.get("/api/v1/sessions?limit=500").await["items"].as_array().unwrap().clone()
+    client.get("/api/v1/sessions?limit=1000").await["items"].as_array().unwrap().clone()
 }
 
 #[tokio::test]
@@ -38,7 +38,7 @@ async fn the_demo_tells_its_stories_and_loads_once_however_often_it_is_started()
     let mut healthy = 0;
     let name = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let is_sampled = |(index, row): &(usize, &Value)| {
-        index.is_multiple_of(8) || name(&row["session_id"]).starts_with("coder")
+        index.is_multiple_of(16) || name(&row["session_id"]).starts_with("coder")
     };
     for (_, row) in listed.iter().enumerate().filter(is_sampled) {
         let session = client.session(&name(&row["session_id"])).await;
@@ -58,7 +58,7 @@ async fn the_demo_tells_its_stories_and_loads_once_however_often_it_is_started()
     assert!(segments.contains("retrieved") && segments.contains("memory"), "{segments:?}");
     assert!(culprits.contains("timestamp") && culprits.contains("compaction"), "{culprits:?}");
     assert!(healthy > 10);
-    assert_eq!(listed.len(), 256 + 48, "the scripts' sessions, and the trials of two runs");
+    assert_eq!(listed.len(), 2 * 256 + 3 + 48, "two weeks of sessions, each app's latest, and two runs");
 
     server.stop();
     server.start_again();

@@ -13,6 +13,7 @@ fn without_filters(answer: &mut Value) {
     match answer {
         Value::Object(fields) => {
             fields.remove("q");
+            fields.remove("filter");
             fields.values_mut().for_each(without_filters);
         }
         Value::Array(items) => items.iter_mut().for_each(without_filters),

@@ -34,7 +34,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     let is_printable = !name.contains(char::is_control) && name.trim() == name;
     require!(
         is_printable && !matches!(name, "" | "." | "..") && name.chars().count() <= MAX_NAME_LENGTH,
-        "The name of {what} needs 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end."
+        "The name of {what} needs 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. It cannot be `.` or `..`."
     );
     Ok(())
 }

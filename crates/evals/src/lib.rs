@@ -26,7 +26,7 @@ use std::time::Duration;
 pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Notification, WebhookConfig};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
-    Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, read_cases, write_cases,
+    Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, id_of_input, read_cases, write_cases,
 };
 pub use definitions::InProject;
 pub use error::{EvalError, Result};

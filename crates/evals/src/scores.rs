@@ -86,6 +86,28 @@ impl NewScore {
 impl Evals {
     /// `person` signs a human score. A trace that has not arrived yet can be scored, but such a session cannot.
     pub async fn add_score(&self, project: &Project, person: &str, new: NewScore) -> Result<Score> {
+        let score = self.score_of(project, person, new).await?;
+        self.store.scores.put(project, std::slice::from_ref(&score)).await?;
+        Ok(score)
+    }
+
+    /// The stored score whose place this one would take.
+    pub async fn score_replaced_by(
+        &self,
+        project: &Project,
+        person: &str,
+        new: NewScore,
+    ) -> Result<Option<Score>> {
+        let id = Some(self.score_of(project, person, new).await?.id);
+        Ok(self
+            .store
+            .scores
+            .list(&ScoreQuery { id, ..ScoreQuery::of_project(project) }, None, 1)
+            .await?
+            .pop())
+    }
+
+    async fn score_of(&self, project: &Project, person: &str, new: NewScore) -> Result<Score> {
         new.check()?;
         let created_at = Timestamp::now();
         let reference =
@@ -114,7 +136,7 @@ impl Evals {
             author.as_deref().unwrap_or(""),
             key.as_deref().unwrap_or(""),
         ];
-        let score = Score {
+        Ok(Score {
             id: ScoreId::of(project, &parts),
             name: new.name,
             target,
@@ -125,9 +147,7 @@ impl Evals {
             author,
             created_at,
             ..Score::default()
-        };
-        self.store.scores.put(project, std::slice::from_ref(&score)).await?;
-        Ok(score)
+        })
     }
 
     pub async fn delete_score(&self, project: &Project, id: ScoreId) -> Result<()> {

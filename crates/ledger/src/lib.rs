@@ -32,6 +32,6 @@ pub use parts::{Division, MAX_WHOLE_SPANS, MAX_WHOLE_WEIGHT, take_part};
 pub use prices::ModelNames;
 pub use rules::{LedgerRules, RulesChange};
 pub use secrets::{Secret, find_secrets};
-pub use segments::BlockCost;
+pub use segments::{BlockCost, is_side_pass};
 pub use timeline::{FAMILY_LOOKBACK, SESSION_LOOKBACK};
 pub use tokens::count_tokens;

@@ -9,7 +9,7 @@ const MAX_QUOTED_BYTES: usize = 160;
 pub(crate) fn rough_duration(duration: Duration) -> String {
     let (count, unit) = match duration.as_secs_f64().round().max(1.0) as u64 {
         seconds @ 0..120 => (seconds, "second"),
-        seconds @ 120..7200 => ((seconds + 30) / 60, "minute"),
+        seconds @ 120..7200 => (seconds / 60, "minute"),
         seconds @ 7200..172_800 => (seconds / 3600, "hour"),
         seconds => (seconds / 86_400, "day"),
     };

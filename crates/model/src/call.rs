@@ -118,6 +118,9 @@ pub struct Call {
     /// What certain findings show to be waste, with no token counted twice.
     #[serde(skip_serializing_if = "is_default")]
     pub avoidable: Money,
+    /// They add up to `avoidable`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub avoidable_shares: Vec<crate::AvoidableShare>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
 }
@@ -131,6 +134,20 @@ impl Call {
 
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    pub fn lacks_input_count(&self) -> bool {
+        self.usage.input_tokens.is_none() || self.notices.contains(&Notice::InputUsageMissing)
+    }
+
+    pub fn lacks_output_count(&self) -> bool {
+        self.usage.output_tokens.is_none() && !self.is_embedding
+    }
+
+    /// Whether its cost is that of its input or its output alone.
+    pub fn is_priced_in_part(&self) -> bool {
+        let is_computed = self.cost.is_some() && self.cost_source != Some(CostSource::Reported);
+        is_computed && self.usage.is_known() && (self.lacks_input_count() || self.lacks_output_count())
     }
 
     pub fn known_duration(&self) -> Option<Duration> {

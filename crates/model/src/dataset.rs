@@ -64,3 +64,13 @@ impl Trial {
         self.grades.iter().all(|grade| grade.passed.is_some()).then_some(true)
     }
 }
+
+impl Case {
+    /// See [`crate::long_numbers`].
+    pub fn keep_long_numbers_as_text(&mut self) {
+        for value in [&mut self.input].into_iter().chain(&mut self.expected).chain(self.metadata.values_mut())
+        {
+            crate::long_numbers::as_text_if_marked(value);
+        }
+    }
+}

@@ -47,6 +47,9 @@ pub struct Event {
     pub output: Option<TextRef>,
     #[serde(skip_serializing_if = "is_default")]
     pub failed: bool,
-    /// What a failed attempt was billed. Its call holds this cost already.
+    /// For a guardrail, the model calls that it made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub model_span_ids: Vec<SpanId>,
+    /// What a failed attempt or a guardrail was billed. Its calls hold this cost already.
     pub cost: Option<Money>,
 }

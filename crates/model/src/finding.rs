@@ -51,7 +51,21 @@ pub struct Finding {
     pub span_ids: Vec<SpanId>,
 }
 
+/// The part of a call's avoidable cost that is due to one finding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AvoidableShare {
+    pub kind: FindingKind,
+    pub subject: String,
+    pub cost: Money,
+}
+
 impl FindingKind {
+    /// What costs are grouped by: `cache_miss:A pause longer than the TTL`.
+    pub fn key(self, subject: &str) -> String {
+        format!("{self}:{subject}")
+    }
+
     /// Whether it does no harm besides its cost, and that is too little to be worth a reader's time.
     pub fn is_minor(self, wasted: Option<Money>, sessions: u64) -> bool {
         let only_costs_money = matches!(

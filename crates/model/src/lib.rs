@@ -13,11 +13,14 @@ pub mod filter;
 mod finding;
 mod ids;
 mod library;
+pub mod long_numbers;
 mod money;
 mod names;
 mod outline;
+mod phrase;
 mod raw;
 mod score;
+mod search_text;
 mod segment;
 mod span;
 mod time;
@@ -31,13 +34,15 @@ pub use content::{Block, BlockKind, ContentHash, Excerpt, Role, TextRef, TextSou
 pub use dataset::{Case, Grade, Trial};
 pub use event::{Event, EventKind};
 pub use filter::{Filter, FilterError};
-pub use finding::{Finding, FindingKind};
+pub use finding::{AvoidableShare, Finding, FindingKind};
 pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
 pub use library::{LibraryReport, Signal};
 pub use money::Money;
 pub use outline::{Position, SpanOutline, TracePart, Traits};
+pub use phrase::{Occurrence, Phrase};
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
 pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, TargetKind};
+pub use search_text::search_text;
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
     Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore,

@@ -8,7 +8,7 @@ use spanledger_ledger::{ToolUsage, cache_miss_title, unused_tools};
 use spanledger_model::{
     Call, Filter, Finding, FindingKind, Money, Project, SegmentKind, SpanId, Timestamp, TraceId, TraceLedger,
 };
-use spanledger_store::{CarriedTool, Selection, TimeRange};
+use spanledger_store::{AvoidableGroup, CarriedTool, Measure, MeasureQuery, Selection, Source, TimeRange};
 use utoipa::ToSchema;
 
 use crate::usage::row_limit;
@@ -25,6 +25,18 @@ pub struct FindingGroups {
     /// The most expensive first.
     pub items: Vec<FindingGroup>,
     pub has_more: bool,
+    /// Of the kinds that were asked for. The items' add up to it, but for those that a limit leaves out.
+    pub avoidable_usd: Money,
+    /// Where only cache misses were asked for: all that they cost, avoidable or not.
+    pub cache_lost_usd: Option<Money>,
+    #[serde(skip)]
+    pub has_all_kinds: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ranking {
+    Wasted,
+    Avoidable,
 }
 
 /// The findings of one kind, subject, service and agent.
@@ -41,7 +53,10 @@ pub struct FindingGroup {
     pub agent: Option<String>,
     pub sessions: u64,
     pub users: u64,
+    /// What it cost by itself. Findings may overlap, so these don't add up.
     pub wasted_usd: Option<Money>,
+    /// Its part of the avoidable cost, in which no token counts twice and no guess counts.
+    pub avoidable_usd: Money,
     /// At the pace of this period. Null where less than a day of it has been recorded.
     pub wasted_usd_per_week: Option<Money>,
     pub is_guess: bool,
@@ -69,7 +84,14 @@ pub async fn of_kind(
     kind: Option<FindingKind>,
     limit: Option<usize>,
 ) -> Result<FindingGroups> {
-    list_findings(reader, selection, kind.as_slice(), row_limit(limit, DEFAULT_GROUPS, MAX_GROUPS)?).await
+    list_findings(
+        reader,
+        selection,
+        kind.as_slice(),
+        Ranking::Wasted,
+        row_limit(limit, DEFAULT_GROUPS, MAX_GROUPS)?,
+    )
+    .await
 }
 
 /// No `kinds` means all.
@@ -77,29 +99,70 @@ pub async fn list_findings(
     reader: &Reader,
     selection: &Selection,
     kinds: &[FindingKind],
+    ranking: Ranking,
     limit: usize,
 ) -> Result<FindingGroups> {
     let unused = async {
         if !kinds.is_empty() && !kinds.contains(&FindingKind::UnusedTools) {
             return Ok(Vec::new());
         }
-        reader.store.measures.tools_never_used(selection).await
+        tools_never_used(reader, selection).await
     };
-    let (stored, unused, activity) = tokio::try_join!(
-        reader.store.measures.finding_groups(selection, kinds, limit + 1),
+    let is_about_cache = kinds == [FindingKind::CacheMiss];
+    let cache_lost = async {
+        if !is_about_cache {
+            return Ok(None);
+        }
+        let query = MeasureQuery::new(Source::Calls, [Measure::CacheLostCost]);
+        let figures = reader.store.measures.measure(selection, &query).await?.whole.figures;
+        Ok(figures.get(Measure::CacheLostCost).map(Money::from_usd))
+    };
+    // What is avoidable of a finding ranks differently from its whole cost.
+    let candidates = if ranking == Ranking::Avoidable { limit + DEFAULT_GROUPS } else { limit + 1 };
+    let (stored, unused, activity, mut avoidable, cache_lost_usd) = tokio::try_join!(
+        reader.store.measures.finding_groups(selection, kinds, candidates),
         unused,
-        reader.store.measures.activity(&selection.project)
+        reader.store.measures.activity(&selection.project),
+        reader.store.measures.avoidable_groups(selection),
+        cache_lost
     )?;
-    let asked = selection.starts();
-    let recorded =
-        activity.map_or(Duration::ZERO, |all| all.last.min(asked.last).since(all.first.max(asked.first)));
+    avoidable.retain(|group| {
+        kinds.is_empty() || kinds.iter().any(|kind| group.finding.starts_with(&kind.key("")))
+    });
+    let recorded = activity.map_or(Duration::ZERO, |all| recorded_time(all, selection.starts()));
     let unused = unused.iter().filter_map(|tool| unused_group(reader, tool));
-    let mut items: Vec<FindingGroup> =
-        stored.into_iter().chain(unused).map(|group| describe(group, &selection.filter, recorded)).collect();
-    items.sort_by_key(|group| std::cmp::Reverse((group.wasted_usd.unwrap_or_default(), group.sessions)));
+    let describe = |group| describe(group, &avoidable, &selection.filter, recorded);
+    let mut items: Vec<FindingGroup> = stored.into_iter().chain(unused).map(describe).collect();
+    items.sort_by_key(|group| {
+        let first = (ranking == Ranking::Avoidable).then_some(group.avoidable_usd);
+        std::cmp::Reverse((first, group.wasted_usd.unwrap_or_default(), group.sessions))
+    });
     let has_more = items.len() > limit;
     items.truncate(limit);
-    Ok(FindingGroups { items, has_more })
+    let avoidable_usd = avoidable.iter().map(|group| Money(group.nanodollars)).sum();
+    Ok(FindingGroups { items, has_more, avoidable_usd, cache_lost_usd, has_all_kinds: kinds.is_empty() })
+}
+
+/// The quiet hours at a period's end count, so that a week's findings cost what their rows say.
+fn recorded_time(activity: TimeRange, period: TimeRange) -> Duration {
+    let end = if period.last.since(activity.last) < DAY { period.last } else { activity.last };
+    end.since(activity.first.max(period.first))
+}
+
+/// A tool that ran in calls that the filter leaves out is in use.
+async fn tools_never_used(
+    reader: &Reader,
+    selection: &Selection,
+) -> spanledger_store::Result<Vec<CarriedTool>> {
+    let mut tools = reader.store.measures.tools_never_used(selection).await?;
+    if !selection.filter.is_empty() && !tools.is_empty() {
+        let all = Selection { filter: Filter::default(), ..selection.clone() };
+        let unused = reader.store.measures.tools_never_used(&all).await?;
+        let unused: BTreeSet<_> =
+            unused.iter().map(|tool| (&tool.service, &tool.agent, &tool.tool)).collect();
+        tools.retain(|tool| unused.contains(&(&tool.service, &tool.agent, &tool.tool)));
+    }
+    Ok(tools)
 }
 
 /// The ledger judges whether enough sessions carried it, and whether it is muted.
@@ -120,11 +183,22 @@ fn unused_group(reader: &Reader, tool: &CarriedTool) -> Option<spanledger_store:
     })
 }
 
-fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Duration) -> FindingGroup {
+fn describe(
+    group: spanledger_store::FindingGroup,
+    avoidable: &[AvoidableGroup],
+    filter: &Filter,
+    recorded: Duration,
+) -> FindingGroup {
     let finding = group.example;
     let wasted = finding.wasted.map(|_| group.wasted);
     let weekly = |wasted: Money| Money::from_usd(wasted.usd() * WEEK.div_duration_f64(recorded));
     let wasted_usd_per_week = wasted.filter(|_| recorded >= DAY).map(weekly);
+    let key = finding.kind.key(&finding.subject);
+    let (service, agent) =
+        (group.service.as_deref().unwrap_or_default(), finding.agent.as_deref().unwrap_or_default());
+    let own = avoidable.iter().find(|own| own.finding == key && own.owner == service && own.caller == agent);
+    let avoidable_usd = own.map_or(Money::ZERO, |own| Money(own.nanodollars));
+    let stated = Some(avoidable_usd).filter(|amount| *amount > Money::ZERO).or(wasted);
     let is_unused_tool = finding.kind == FindingKind::UnusedTools;
     let own_terms = if is_unused_tool {
         Filter::term("tool_definition", &finding.subject)
@@ -135,7 +209,12 @@ fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Du
     let owners = owners.iter().filter_map(|(field, value)| Some(Filter::term(field, value.as_ref()?)));
     let terms: Vec<String> = std::iter::once(own_terms).chain(owners).collect();
     FindingGroup {
-        summary: summary(&finding, group.service.as_deref(), wasted, wasted_usd_per_week),
+        summary: summary(
+            &finding,
+            group.service.as_deref(),
+            stated,
+            stated.filter(|_| recorded >= DAY).map(weekly),
+        ),
         q: filter.and(&terms.join(" ")),
         example: (!is_unused_tool).then_some(FindingExample {
             session_id: group.example_session,
@@ -151,6 +230,7 @@ fn describe(group: spanledger_store::FindingGroup, filter: &Filter, recorded: Du
         sessions: group.sessions,
         users: group.users,
         wasted_usd: wasted,
+        avoidable_usd,
         wasted_usd_per_week,
         is_guess: finding.is_guess,
         is_minor: finding.kind.is_minor(wasted, group.sessions),

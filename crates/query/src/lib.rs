@@ -32,7 +32,9 @@ pub use sessions::{SessionDetail, session_detail};
 use spanledger_ledger::Ledger;
 use spanledger_store::Store;
 /// The terms in which questions are asked and answered. None of them reaches the database.
-pub use spanledger_store::{Bucket, Dimension, Measure, ScoreQuery, Selection, Source, TimeRange, Unit};
+pub use spanledger_store::{
+    Bucket, Dimension, KeySelection, Measure, ScoreQuery, Selection, Source, TimeRange, Unit,
+};
 pub use traces::{TraceDetail, trace_detail};
 
 /// What every function here reads from. Its store is private, so that a page cannot go around this crate.

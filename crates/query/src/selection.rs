@@ -4,10 +4,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use spanledger_model::{Project, Timestamp};
-use spanledger_store::Selection;
+use spanledger_store::{Bucket, Selection};
 use utoipa::IntoParams;
 
 use crate::{QueryError, Result};
+
+/// How far a sender's clock may be ahead for its spans to be in a range that ends now.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(5 * 60);
+
+/// Where a range such as `24h` ends.
+pub(crate) fn end_of_range(now: Timestamp) -> Timestamp {
+    Bucket::Minute.end_of(now + CLOCK_TOLERANCE)
+}
 
 /// An empty parameter counts as left out, since that is what a form sends.
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -36,11 +44,17 @@ impl SelectionParams {
 
     /// `from` and `to`.
     pub fn times(&self) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
-        let to = given(&self.to).map(|text| instant("to", text)).transpose()?;
+        let mut to = given(&self.to).map(|text| instant("to", text)).transpose()?;
         let from = match (given(&self.from), given(&self.range)) {
             (Some(text), _) => Some(instant("from", text)?),
             (None, None | Some("all")) => None,
-            (None, Some(range)) => Some(to.unwrap_or_else(Timestamp::now) - length(range)?),
+            (None, Some(range)) => {
+                let (now, length) = (Timestamp::now(), length(range)?);
+                let from = to.unwrap_or(now) - length;
+                // A span from a wrong clock, years ahead, is not in the last hour.
+                to = to.or(Some(end_of_range(now)));
+                Some(from)
+            }
         };
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(QueryError::invalid("`from` is later than `to`. Swap them."));

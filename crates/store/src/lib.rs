@@ -30,7 +30,6 @@ mod read_queue;
 mod removal;
 mod spans;
 mod sql;
-mod text_search;
 mod transfer;
 
 use std::sync::Arc;
@@ -61,12 +60,12 @@ pub use lists::{
     Summary, ValueSource,
 };
 pub use measure::{
-    Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, LibraryCount, Measure, MeasureQuery,
-    Measured, MeasuredGroup, Measures, NoticeCount, Source, Unit, UsageKey, UsageReport, Version,
+    AvoidableGroup, Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, KeySelection,
+    LibraryCount, Measure, MeasureQuery, Measured, MeasuredGroup, Measures, NoticeCount, Source, Unit,
+    UsageKey, UsageReport, Version,
 };
 pub use removal::{ErasureTarget, Removal, Retention};
 pub use spans::{LoadedSpans, SpanCursor, Spans, StaleSpans, TraceSize};
-pub use text_search::Occurrence;
 pub use transfer::{ExportTable, TableFormat, Transfer};
 
 use self::connection::Database;

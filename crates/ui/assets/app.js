@@ -2,6 +2,7 @@
 
 import { all, element, on, toast } from "./dom.js";
 import "./filter-box.js";
+import "./forms.js";
 import "./keys.js";
 import "./place.js";
 import { onRender } from "./swap.js";
@@ -13,6 +14,7 @@ const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle
 const clock = new Intl.DateTimeFormat("en", CLOCK);
 const thisYear = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", ...CLOCK });
 const anyYear = new Intl.DateTimeFormat("en", { year: "numeric", month: "short", day: "numeric", ...CLOCK });
+const minute = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", ...CLOCK, second: undefined });
 const withZone = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
 /**
@@ -22,6 +24,7 @@ const withZone = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle:
 function formatTime(date, style) {
   const minutes = Math.floor((Date.now() - date.getTime()) / 60_000);
   if (style === "clock") return clock.format(date);
+  if (style === "minute") return minute.format(date);
   if (style === "ago" && minutes >= 0 && minutes < 30 * 1440) {
     if (minutes < 60) return minutes === 0 ? "just now" : `${minutes} min ago`;
     return minutes < 1440 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} d ago`;
@@ -35,6 +38,15 @@ onRender(() => {
     time.textContent = formatTime(date, time.dataset.format);
     time.dataset.tip = withZone.format(date);
   }
+});
+
+/** @type {string | undefined} */
+let revealed;
+
+onRender(() => {
+  const target = all("[data-reveal]")[0];
+  if (target && target.dataset.reveal !== revealed) target.scrollIntoView({ block: target.matches("mark") ? "center" : "start" });
+  revealed = target?.dataset.reveal;
 });
 
 /** @param {DOMStringMap} source */
@@ -66,10 +78,6 @@ on("click", "[data-copy], [data-copy-from], [data-copy-url]", (button) => {
 });
 
 on("change", "[data-submit]", (control) => control.closest("form")?.requestSubmit());
-
-on("submit", "form[data-confirm]", (form, event) => {
-  if (!confirm(form.dataset.confirm)) event.preventDefault();
-});
 
 /** @param {EventTarget | null} kept */
 function closeMenus(kept) {

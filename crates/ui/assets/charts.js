@@ -3,6 +3,8 @@
 import { all } from "./dom.js";
 import { onRender } from "./swap.js";
 
+/** The pixels by which a label may reach into its card's padding. */
+const EDGE_ROOM = 8;
 const day = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 const clock = new Intl.DateTimeFormat("en", { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 
@@ -17,8 +19,15 @@ function axisLabel(instant, withDate) {
 }
 
 onRender(() => {
-  for (const label of all(".time-label[data-instant]")) {
-    label.textContent = axisLabel(new Date(label.dataset.instant ?? ""), "withDate" in label.dataset);
+  for (const chart of all(".chart-plot")) {
+    // Away from UTC no label may fall on midnight, so the first of each day names it.
+    let previousDay = "";
+    for (const label of all(".time-label[data-instant]", chart)) {
+      const instant = new Date(label.dataset.instant ?? "");
+      label.textContent = axisLabel(instant, day.format(instant) !== previousDay);
+      previousDay = day.format(instant);
+      if (label.getBoundingClientRect().right > chart.getBoundingClientRect().right + EDGE_ROOM) label.classList.add("at-edge");
+    }
   }
   for (const { dataset } of all(".column[data-from]")) {
     const [from, to] = [new Date(dataset.from ?? ""), new Date(dataset.to ?? "")];

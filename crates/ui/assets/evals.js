@@ -1,6 +1,10 @@
 /** The forms of evals: examples of graders, and sending a dataset's file. */
 
-import { all, on } from "./dom.js";
+import { on } from "./dom.js";
+import { leaveFor, sendOnce, whileSignedIn } from "./forms.js";
+
+/** What fits a cookie once it is encoded. */
+const MAX_MESSAGE_BYTES = 3500;
 
 on("click", "[data-grader]", (button) => {
   const area = button.closest(".graders")?.querySelector("textarea");
@@ -9,33 +13,30 @@ on("click", "[data-grader]", (button) => {
   area.focus();
 });
 
-/**
- * Returns the page to go to.
- * @param {HTMLFormElement} form
- */
+/** @param {HTMLFormElement} form */
 async function importFile(form) {
   const fields = new FormData(form);
   const file = /** @type {File} */ (fields.get("file"));
-  const name = encodeURIComponent(String(fields.get("dataset")).trim() || file.name.replace(/\.\w+$/, ""));
+  const dataset = String(fields.get("dataset")).trim() || file.name.replace(/\.\w+$/, "");
+  const exists = [...form.querySelectorAll("option")].some((option) => option.value === dataset);
+  const loss = fields.get("replace") ? "all its cases" : "those of its cases that have the same id or input";
+  if (exists && !confirm(`The dataset “${dataset}” exists. Replace ${loss} with the file's? Its earlier versions stay.`)) return false;
+  const name = encodeURIComponent(dataset);
   const next = new URL(form.action);
   const request = new URL(`/api/v1/datasets/${name}/import${next.search}`, next);
   for (const option of ["input_column", "expected_column", "encoding", "replace"]) {
     if (fields.get(option)) request.searchParams.set(option, String(fields.get(option)));
   }
-  const answer = await (await fetch(request, { method: "POST", body: file })).json();
+  const answer = await (await whileSignedIn(() => fetch(request, { method: "POST", body: file }))).json();
   if (answer.error) throw new Error(answer.error.message);
   next.pathname += `/${name}`;
-  next.searchParams.set("done", [answer.message, ...answer.warnings].join(" "));
-  return next;
+  const flash = new URLSearchParams({ message: [answer.message, ...answer.warnings].join(" ") }).toString();
+  document.cookie = `spanledger_flash=${flash.slice(0, MAX_MESSAGE_BYTES)}; path=/; max-age=60; samesite=strict`;
+  leaveFor(next.href);
+  return true;
 }
 
 on("submit", "#import", (form, event) => {
   event.preventDefault();
-  form.ariaBusy = "true";
-  importFile(/** @type {HTMLFormElement} */ (form))
-    .then((next) => location.assign(next))
-    .catch((error) => {
-      for (const alert of all("[role=alert]", form)) Object.assign(alert, { textContent: error.message, hidden: false });
-    })
-    .finally(() => (form.ariaBusy = null));
+  if (form instanceof HTMLFormElement) void sendOnce(form, () => importFile(form));
 });

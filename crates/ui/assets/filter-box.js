@@ -80,10 +80,26 @@ async function suggest() {
   showOptions(isBehind ? [] : shown);
 }
 
+/**
+ * What is left of the word or quotation that the caret stands in.
+ * @param {string} before
+ * @param {string} after
+ * @param {string} completion
+ */
+function tailOf(before, after, completion) {
+  const isQuoted = (before.replaceAll(/\\./g, "").match(/"/g)?.length ?? 0) % 2 === 1;
+  if (isQuoted) return /^(?:[^"\\]|\\.)*" ?/.exec(after)?.[0] ?? "";
+  if (!/[^\s(]$/.test(before)) return "";
+  const rest = completion.endsWith(" ") ? /^(?:"[^"]*"|[^\s()])* ?/ : /^[\w.]*[:<>=]*/;
+  return rest.exec(after)?.[0] ?? "";
+}
+
 /** @param {HTMLElement} option */
 function accept({ dataset }) {
-  const input = field();
-  input.setRangeText(dataset.text ?? "", Number(dataset.start), input.selectionStart ?? input.value.length, "end");
+  const [input, text] = [field(), dataset.text ?? ""];
+  const caret = input.selectionStart ?? input.value.length;
+  const tail = tailOf(input.value.slice(0, caret), input.value.slice(caret), text);
+  input.setRangeText(text, Number(dataset.start), caret + tail.length, "end");
   close();
   if (!dataset.text?.endsWith(" ")) void suggest();
 }
@@ -107,6 +123,7 @@ on("input", "#filter", () => {
 on("click", "#filter", () => void suggest());
 on("focusout", "#filter", close);
 on("submit", ".filter-box", close);
+on("formdata", "#save-filter", (_, { formData }) => formData.set("q", field().value));
 
 on("mousedown", "#suggestions", (_, event) => {
   event.preventDefault();

@@ -74,7 +74,11 @@ document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   // AltGr, which some layouts need for brackets, reports both Ctrl and Alt.
   if (event.defaultPrevented || event.metaKey || event.ctrlKey !== event.altKey || !(target instanceof Element)) return;
-  if (key === "Escape" && target instanceof HTMLElement && isField(target)) target.blur();
+  if (key === "Escape" && target instanceof HTMLElement && isField(target)) {
+    // A search box would empty itself, and the page would go on showing its results.
+    if (target.matches("[type=search]")) event.preventDefault();
+    target.blur();
+  }
   if (usesKey(target, key)) return;
   if (key === "Enter" && target.matches("[data-row]")) return all("a[href]", target)[0]?.click();
   const binding = activeBindings().get(key);

@@ -14,17 +14,12 @@ let latest;
 let dragStart;
 let shownCursor = new URLSearchParams(location.search).get("cursor");
 
-/** @param {HTMLElement} bar */
-function linkOf(bar) {
-  return new URL(bar.getAttribute("href") ?? "", location.href);
-}
-
 /** @param {Document} page */
 function showOverview(page) {
   for (const id of PANELS) document.getElementById(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
   for (const time of all("#histogram time, #facets time")) time.textContent = barTime.format(new Date(time.getAttribute("datetime") ?? ""));
   for (const bar of all(".bars a")) {
-    bar.dataset.tip = `${barTime.format(new Date(linkOf(bar).searchParams.get("from") ?? ""))}\n${bar.ariaLabel}`;
+    bar.dataset.tip = `${barTime.format(new Date(bar.dataset.from ?? ""))}\n${bar.ariaLabel ?? "None"}`;
   }
 }
 
@@ -73,13 +68,14 @@ on("mousedown", ".bars a", (bar, event) => {
 on("mouseover", ".bars a", markDragged);
 
 addEventListener("mouseup", () => {
-  const [first, ...others] = all(".bars .dragged");
-  const last = others.at(-1);
+  const dragged = all(".bars .dragged");
+  const link = dragged.find((bar) => bar.hasAttribute("href"))?.getAttribute("href");
   dragStart = undefined;
   markDragged(undefined);
-  if (!first || !last) return;
-  const url = linkOf(first);
-  url.searchParams.set("to", linkOf(last).searchParams.get("to") ?? "");
+  if (dragged.length < 2 || !link) return;
+  const url = new URL(link, location.href);
+  url.searchParams.set("from", dragged[0].dataset.from ?? "");
+  url.searchParams.set("to", dragged.at(-1)?.dataset.to ?? "");
   void swap(url.href, ["controls", "rows"]);
 });
 

@@ -2,13 +2,15 @@
 
 import { all, on } from "./dom.js";
 import { bindKeys } from "./keys.js";
-import { bindRowKeys, onSelect, select, selectedKey } from "./select.js";
-import { isSwapping, onRender, swap, withParameters } from "./swap.js";
+import { bindRowKeys, onSelect, prefetchStep, select, selectedKey } from "./select.js";
+import { isSwapping, onRender, refreshWith, swap, withParameters } from "./swap.js";
 
 const PLAY_STEP_MS = 1100;
 
 /** Stands for the current run of the player, so that an earlier one stops. @type {object | undefined} */
 let playing;
+/** @type {1 | -1} */
+let lastDirection = 1;
 
 function bars() {
   return all("#chart [data-select]");
@@ -23,12 +25,15 @@ function neighbour(direction) {
   const [scrubbed, place] = [bars(), bars().findIndex((bar) => bar.dataset.select === selectedKey())];
   // While the inspector is on its way, its links still belong to the step before.
   if (isSwapping() && place >= 0) return scrubbed[place + direction];
-  return all(direction > 0 ? "#inspector a.next" : "#inspector a.previous")[0];
+  if (direction < 0) return all("#inspector a.previous")[0];
+  const key = all("#inspector [data-next]")[0]?.dataset.next;
+  return all("#inspector a.next")[0] ?? scrubbed.find((bar) => bar.dataset.select === key);
 }
 
 /** @param {1 | -1} direction */
 function step(direction) {
   pause();
+  lastDirection = direction;
   void select(neighbour(direction), "replace");
 }
 
@@ -45,6 +50,7 @@ function pause() {
 async function playOrPause() {
   if (playing) return pause();
   const run = (playing = {});
+  lastDirection = 1;
   showPlayer();
   let next = neighbour(1) ?? bars()[0];
   while (playing === run && next) {
@@ -98,14 +104,16 @@ onSelect((key) => {
   scrubber.valueAsNumber = place + 1;
 });
 
-/** The version of the session that the pane shows. */
-let shownVersion = document.getElementById("session-head")?.dataset.version;
+onRender(showPlayer);
+onRender(() => prefetchStep(neighbour(lastDirection)));
 
+/** The notes that were typed and not sent, by their step. @type {Map<string, string>} */
+const notes = new Map();
+on("input", "#inspector textarea", (area) => notes.set(selectedKey(), /** @type {HTMLTextAreaElement} */ (area).value));
 onRender(() => {
-  showPlayer();
-  const version = document.getElementById("session-head")?.dataset.version;
-  if (version === shownVersion || isSwapping()) return;
-  shownVersion = version;
-  // The inspector may hold a form that is being filled in, so it changes only when it follows.
-  void swap(location.href, isFollowing() ? ["chart", "pane", "inspector"] : ["chart", "pane"], "none");
+  const area = document.querySelector("#inspector textarea");
+  if (area instanceof HTMLTextAreaElement && !area.value) area.value = notes.get(selectedKey()) ?? "";
 });
+
+// The inspector may hold a form that is being filled in, so it changes only when it follows.
+refreshWith("session-head", () => (isFollowing() ? ["chart", "pane", "inspector"] : ["chart", "pane"]));

@@ -2,9 +2,9 @@
 
 import { all, on } from "./dom.js";
 import { bindKeys } from "./keys.js";
-import { isSwapping, onRender, swap, withParameters } from "./swap.js";
+import { isSwapping, onRender, prefetch, swap, withParameters } from "./swap.js";
 
-const PARAMETERS = ["span", "trace", "event", "follow", "page", "part_page"];
+const PARAMETERS = ["span", "trace", "event", "follow", "page", "part_page", "text"];
 
 /** @type {Array<(key: string) => void>} */
 const watchers = [];
@@ -42,16 +42,31 @@ function mark(key, reveal) {
 }
 
 /**
+ * The URL that selects a link's step, and the panels that change.
+ * @param {HTMLElement} link
+ * @returns {[string, string[]]}
+ */
+function requestOf(link) {
+  const isOnAnotherPage = !rowOf(link.dataset.select ?? "") && document.querySelector("#transcript, #spans") !== null;
+  const url = withParameters(new URL(link.getAttribute("href") ?? "", location.href), PARAMETERS);
+  return [url, isOnAnotherPage ? ["pane", "inspector"] : ["inspector"]];
+}
+
+/** @param {HTMLElement | undefined} link One with `data-select`. */
+export function prefetchStep(link) {
+  if (link && !isSwapping()) prefetch(...requestOf(link));
+}
+
+/**
  * @param {HTMLElement | undefined} link One with `data-select`.
  * @param {"push" | "replace"} entry
  */
 export async function select(link, entry = "push") {
   const key = link?.dataset.select;
   if (!link || !key) return;
-  const isOnAnotherPage = !rowOf(key) && document.querySelector("#transcript, #spans") !== null;
-  const url = withParameters(new URL(link.getAttribute("href") ?? "", location.href), PARAMETERS);
+  const [url, panels] = requestOf(link);
   mark(key, "nearest");
-  await swap(url, isOnAnotherPage ? ["pane", "inspector"] : ["inspector"], entry);
+  await swap(url, panels, entry);
 }
 
 /**
@@ -59,10 +74,10 @@ export async function select(link, entry = "push") {
  * @param {1 | -1} direction
  * @param {(direction: 1 | -1) => void} otherwise
  */
-function moveOverRows(direction, otherwise) {
+export function moveOverRows(direction, otherwise) {
   const rows = all("#pane [data-step]").filter((row) => row.checkVisibility());
   const place = rows.findIndex((row) => row.dataset.step === selected);
-  const ahead = direction > 0 ? rows.slice(place + 1) : rows.slice(0, Math.max(place, 0)).reverse();
+  const ahead = direction > 0 ? rows.slice(place + 1) : rows.slice(0, place < 0 ? undefined : place).reverse();
   const row = ahead.find((row) => row.dataset.step !== selected);
   if (!row) return otherwise(direction);
   const link = all("[data-select]", row)[0];

@@ -2,12 +2,15 @@
 
 import { all, isField, on, toast } from "./dom.js";
 
-const OFFLINE = "The server does not answer. Check that it runs, then try again.";
+export const OFFLINE = "The server does not answer. Check that it runs, then try again.";
+const PREFETCH_LIFETIME_MS = 60_000;
 
 /** @type {Array<() => void>} */
 const renderers = [];
 /** @type {{ request: AbortController, ids: string[], url: string } | undefined} */
 let pending;
+/** @type {{ key: string, expiry: number, answer: Promise<Awaited<ReturnType<typeof fetchPage>> | undefined> } | undefined} */
+let prefetched;
 let shownUrl = currentUrl();
 
 function currentUrl() {
@@ -23,7 +26,9 @@ export function onRender(render) {
   render();
 }
 
-function rendered() {
+export function rendered() {
+  // What changed this page may have changed that one too.
+  prefetched = undefined;
   for (const render of renderers) render();
 }
 
@@ -37,6 +42,28 @@ async function fetchPage(url, ids, signal) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const isComplete = response.ok && ids.every((id) => page.getElementById(id));
   return { page, isComplete, url: response.url };
+}
+
+/**
+ * Fetches now what the next `swap` is likely to ask for.
+ * @param {string} url
+ * @param {string[]} ids
+ */
+export function prefetch(url, ids) {
+  const answer = fetchPage(url, ids).catch(() => undefined);
+  prefetched = { key: `${ids} ${url}`, expiry: Date.now() + PREFETCH_LIFETIME_MS, answer };
+}
+
+/**
+ * @param {string} url
+ * @param {string[]} ids
+ */
+async function takePrefetched(url, ids) {
+  const taken = prefetched;
+  prefetched = undefined;
+  if (taken?.key !== `${ids} ${url}` || taken.expiry < Date.now()) return undefined;
+  const answer = await taken.answer;
+  return answer?.isComplete ? answer : undefined;
 }
 
 /**
@@ -67,7 +94,7 @@ function replace(page, ids) {
  * Goes to `url`, taking only the elements with these ids from it. A later swap overtakes an earlier one.
  * @param {string} url
  * @param {string[]} wanted
- * @param {"push" | "replace" | "none"} entry What becomes of the history.
+ * @param {"push" | "replace" | "none" | "refresh"} entry What becomes of the history. A refresh also spares what is being typed.
  */
 export async function swap(url, wanted, entry = "push") {
   pending?.request.abort();
@@ -76,7 +103,7 @@ export async function swap(url, wanted, entry = "push") {
   pending = { request, ids, url };
   for (const id of ids) document.getElementById(id)?.setAttribute("aria-busy", "true");
   try {
-    const answer = await fetchPage(url, ids, request.signal);
+    const answer = (await takePrefetched(url, ids)) ?? (await fetchPage(url, ids, request.signal));
     if (request.signal.aborted) return;
     if (!answer.isComplete) return location.assign(url);
     if (entry === "push" && answer.url !== location.href) history.pushState(null, "", answer.url);
@@ -84,7 +111,9 @@ export async function swap(url, wanted, entry = "push") {
     shownUrl = currentUrl();
     document.title = answer.page.title;
     pending = undefined;
-    replace(answer.page, ids.includes("main") ? ["main"] : ids);
+    for (const id of ids) document.getElementById(id)?.removeAttribute("aria-busy");
+    const replaced = entry === "refresh" ? ids.filter((id) => !holdsTyping(id)) : ids;
+    replace(answer.page, ids.includes("main") ? ["main"] : replaced);
   } catch (error) {
     if (request.signal.aborted) return;
     pending = undefined;
@@ -94,9 +123,30 @@ export async function swap(url, wanted, entry = "push") {
   }
 }
 
+/** @param {string} id */
+function holdsTyping(id) {
+  const fields = /** @type {HTMLInputElement[]} */ (all(`#${id} :is(textarea, input:not([type=range]))`));
+  return fields.some((field) => field.value !== field.defaultValue || field.matches("textarea:focus"));
+}
+
 /** Whether a swap is under way. */
 export function isSwapping() {
   return pending !== undefined;
+}
+
+/**
+ * Refreshes some panels whenever the live element with this id shows a new `data-version`.
+ * @param {string} id
+ * @param {() => string[]} panels
+ */
+export function refreshWith(id, panels) {
+  let shownVersion = document.getElementById(id)?.dataset.version;
+  onRender(() => {
+    const version = document.getElementById(id)?.dataset.version;
+    if (version === shownVersion || isSwapping()) return;
+    shownVersion = version;
+    void swap(location.href, panels(), "refresh");
+  });
 }
 
 /** @param {HTMLElement} source */
@@ -120,12 +170,23 @@ export function withParameters(source, names) {
 }
 
 /**
+ * The parameters in which two URLs differ.
+ * @param {URLSearchParams} left
+ * @param {URLSearchParams} right
+ */
+function differences(left, right) {
+  return [...left.keys(), ...right.keys()].filter((name) => left.get(name) !== right.get(name));
+}
+
+/**
+ * A panel was drawn for an earlier URL than the current one, if another panel has been swapped since.
  * @param {HTMLElement} source
  * @param {URL} url
  */
 function destination(source, url) {
-  const names = source.closest("[data-sets], [data-swap]")?.getAttribute("data-sets");
-  return names ? withParameters(url, names.split(" ")) : url.href;
+  const { sets, base } = /** @type {HTMLElement} */ (source.closest("[data-sets], [data-swap]")).dataset;
+  if (sets) return withParameters(url, sets.split(" "));
+  return base ? withParameters(url, differences(url.searchParams, new URL(base, url).searchParams)) : url.href;
 }
 
 on("click", "a[href]", (link, event) => {

@@ -1,15 +1,18 @@
 //! The field for a filter. `assets/filter-box.js` completes and checks what is typed into it.
 
 use leptos::prelude::*;
-use spanledger_model::FilterError;
+use spanledger_api::ApiError;
+use spanledger_model::{Filter, FilterError};
 
 use crate::{Page, widgets};
 
 const EXAMPLE: &str = "Search, or filter: model:claude* cost>0.10 has:error \"refund policy\"";
 
 /// A form that sets `q` on the current page, and points at the mistake in it if there is one.
-pub fn filter_box(page: &Page, mistake: Option<&FilterError>) -> AnyView {
+pub fn filter_box(page: &Page) -> AnyView {
     let text = page.parameter("q").unwrap_or_default();
+    let mistake = text.parse::<Filter>().err();
+    let mistake = mistake.as_ref();
     let input = view! {
         <input
             id="filter" name="q" value=text.to_owned() placeholder=EXAMPLE autocomplete="off" spellcheck="false"
@@ -27,6 +30,14 @@ pub fn filter_box(page: &Page, mistake: Option<&FilterError>) -> AnyView {
         </form>
     }
     .into_any()
+}
+
+/// What stands under the box and the time picker, in place of the page's content, when its address has a mistake.
+pub(crate) fn refusal(page: &Page, error: &ApiError) -> AnyView {
+    if page.parameter("q").is_some_and(|text| text.parse::<Filter>().is_err()) {
+        return widgets::empty("This filter cannot be used", "Fix the marked part, or clear the filter.");
+    }
+    widgets::empty("This view cannot be shown", &error.message)
 }
 
 fn pointed(text: &str, mistake: &FilterError) -> AnyView {

@@ -63,6 +63,19 @@ pub fn cost(cost: Option<Money>) -> String {
     cost.map_or_else(|| "unpriced".to_owned(), money)
 }
 
+/// Says so where the token counts are missing, and not the price.
+pub fn call_cost(call: &spanledger_model::Call) -> String {
+    match call.cost {
+        None if !call.usage.is_known() => "no usage".to_owned(),
+        Some(part) if call.is_priced_in_part() => format!("≥ {}", money(part)),
+        whole => cost(whole),
+    }
+}
+
+pub fn unpriced_calls(calls: u64) -> String {
+    format!("{} with no price or no usage", plural(calls, "call", "calls"))
+}
+
 /// A total that leaves out `unpriced_calls`: `≥ $0.840`.
 pub fn total_cost(known: Money, unpriced_calls: u64) -> String {
     partial(money(known), known == Money::ZERO, unpriced_calls, "unpriced")

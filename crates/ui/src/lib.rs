@@ -17,6 +17,7 @@
 //! # Invariants
 //!
 //! - All state is in the URL, and every link is made by [`Page`], so that it keeps the project.
+//! - A control that changes something goes through [`Page::for_writers`].
 //! - The Content-Security-Policy forbids inline scripts and `style` attributes. Use classes and SVG attributes.
 //! - Leptos does not escape the children of `<textarea>`. Use [`widgets::text_area`].
 //!
@@ -26,6 +27,8 @@
 //! |---|---|
 //! | `data-swap="id id"` on a link, a GET form or an ancestor | Replaces those elements from the new URL, with no reload. Empty opts out. See [`Page::wants`]. |
 //! | `data-sets="name name"` beside `data-swap` | Takes only these parameters from the link or form, and the rest from the current URL. |
+//! | `data-base="URL"` beside `data-swap` | Its links change in the current URL only what they change in this one. |
+//! | `data-reveal="name"` | Is scrolled into view when it first appears under this name. |
 //! | `data-live="5"` on an element with an id | Replaces it from the current URL every five seconds, unless its `data-version` is the same. |
 //! | `data-load="URL"` on `<details>` | On first opening, fills its `[data-slot]` with that URL's `<main>` or [`fragment`]. |
 //! | `data-more` on a link | Puts the [`fragment`] at its URL in its place, or in that of the ancestor that its value selects. |
@@ -36,6 +39,10 @@
 //! | `data-copy="text"`, `data-copy-from="id"`, `data-copy-url="URL"` | A button that copies. |
 //! | `data-submit` on a form control | Submits its form on change. |
 //! | `data-confirm="question"` on a form | Asks before it is sent. |
+//! | `data-result` on a form | A page in answer gives its `#result`. That and the input outlast Back and reload. |
+//!
+//! `forms.js` sends every POST form, so that a refusal shows within the form and nothing typed is lost. A handler
+//! answers with a redirect or an `ApiError`.
 //!
 //! A page's own module may import `swap.js`, `keys.js` and `dom.js`. `onRender` in `swap.js` runs a function now and
 //! after every swap.
@@ -47,7 +54,9 @@ mod dashboards;
 mod evals;
 pub mod filter_box;
 pub mod format;
+mod forms;
 mod lists;
+mod playground;
 mod prompts;
 mod replay;
 mod settings;
@@ -75,8 +84,10 @@ pub fn router(state: AppState) -> Router {
         .merge(trace::routes())
         .merge(dashboards::routes())
         .merge(prompts::routes())
+        .merge(playground::routes())
         // Pages go above this line, so that the layer covers them.
         .fallback(shell::no_such_page)
+        .method_not_allowed_fallback(shell::wrong_method)
         .layer(from_fn_with_state(state.access.clone(), require_credentials))
         .layer(from_fn(shell::finish_response))
         .with_state(state)

@@ -76,7 +76,7 @@ pub fn pager(paging: Paging, noun: &str, here: &Link, parameter: &str) -> Option
 /// A box that sets `find`, to search within the page's own subject.
 pub fn find_form(here: &Link, prompt: &'static str, phrase: &str) -> AnyView {
     view! {
-        <form class="find push" role="search" aria-label=prompt data-sets="find page">
+        <form class="find push" role="search" aria-label=prompt data-sets="find page text">
             {here.hidden_fields()}
             <input id="find" type="search" name="find" value=phrase.to_owned() placeholder=prompt aria-label=prompt autocomplete="off" maxlength="2000" data-key="f" data-key-help=prompt/>
         </form>
@@ -165,6 +165,11 @@ pub fn clock(instant: Timestamp) -> AnyView {
     time_element(instant, "clock", "%H:%M:%S UTC")
 }
 
+/// The day and the minute, in the viewer's zone.
+pub fn day_and_clock(instant: Timestamp) -> AnyView {
+    time_element(instant, "minute", "%b %-d, %H:%M UTC")
+}
+
 /// `5 min ago`
 pub fn time_ago(instant: Timestamp) -> AnyView {
     time_element(instant, "ago", "%b %-d, %H:%M UTC")
@@ -178,8 +183,7 @@ fn time_element(instant: Timestamp, style: &'static str, utc_pattern: &str) -> A
 
 /// A total that says how many calls are missing from it.
 pub fn total_cost(known: Money, unpriced_calls: u64) -> AnyView {
-    let tip = (unpriced_calls > 0)
-        .then(|| format!("Leaves out {} with no price", format::plural(unpriced_calls, "call", "calls")));
+    let tip = (unpriced_calls > 0).then(|| format!("Leaves out {}", format::unpriced_calls(unpriced_calls)));
     view! { <span data-tip=tip>{format::total_cost(known, unpriced_calls)}</span> }.into_any()
 }
 
@@ -201,10 +205,10 @@ pub fn copy_button(label: &'static str, text: impl Into<String>) -> AnyView {
 }
 
 /// A `<textarea>` whose content stays text. Put it inside its `<label>`.
-pub fn text_area(name: &'static str, rows: u32, content: &str) -> AnyView {
+pub fn text_area(name: &str, rows: u32, content: &str) -> AnyView {
     // A parser drops one line break after the opening tag.
     let escaped = format!("\n{}", content.replace('&', "&amp;").replace('<', "&lt;"));
-    view! { <textarea name=name rows=rows inner_html=escaped></textarea> }.into_any()
+    view! { <textarea name=name.to_owned() rows=rows inner_html=escaped></textarea> }.into_any()
 }
 
 pub fn minor_findings(count: usize, body: AnyView) -> AnyView {

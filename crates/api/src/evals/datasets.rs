@@ -17,6 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, MAX_UPLOAD_BYTES, Person, items};
+use crate::extract::ExactJsonBody;
 use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
@@ -104,7 +105,7 @@ async fn change_cases(
     ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
     Person(person): Person,
-    JsonBody(CaseEdits { cases, remove }): JsonBody<CaseEdits>,
+    ExactJsonBody(CaseEdits { cases, remove }): ExactJsonBody<CaseEdits>,
 ) -> ApiResult<Json<DatasetChange>> {
     Ok(Json(state.evals.change_cases(&project, &name, &person, cases, |id| remove.contains(id)).await?))
 }

@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use spanledger_model::FindingKind;
 use spanledger_query::SelectionParams;
-use spanledger_query::dashboards::{Dashboard, DashboardSummary, list, render};
+use spanledger_query::dashboards::{Dashboard, DashboardSummary, DrillDown, DrillDownParams, list, render};
 use spanledger_query::findings::{self, FindingGroups};
 use spanledger_query::libraries::{Libraries, list_libraries};
 use spanledger_query::notices::{Notices, list_notices};
@@ -20,6 +20,7 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(dashboards))
         .routes(routes!(dashboard))
+        .routes(routes!(drill_down))
         .routes(routes!(usage))
         .routes(routes!(findings))
         .routes(routes!(notices))
@@ -45,6 +46,16 @@ async fn dashboard(
     PathParams(name): PathParams<String>,
 ) -> ApiResult<Json<Dashboard>> {
     Ok(Json(render(&state.reader, &name, &selection).await?))
+}
+
+/// A dashboard's figure by session.
+#[utoipa::path(get, path = "/api/v1/drill-down", params(SelectionParams, DrillDownParams), responses((status = OK, body = DrillDown)))]
+async fn drill_down(
+    State(state): State<AppState>,
+    Selected(selection): Selected,
+    QueryParams(parameters): QueryParams<DrillDownParams>,
+) -> ApiResult<Json<DrillDown>> {
+    Ok(Json(spanledger_query::dashboards::drill_down(&state.reader, &selection, &parameters).await?))
 }
 
 /// Totals, and their parts by one grouping.

@@ -3,7 +3,7 @@
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use spanledger_model::Case;
+use spanledger_model::{Case, long_numbers};
 use utoipa::{IntoParams, ToSchema};
 
 use super::table;
@@ -84,8 +84,11 @@ pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<Case>, V
     let mut warnings = Vec::new();
     let text = decode(bytes, options.encoding.as_deref(), &mut warnings)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let records =
-        if is_json(&text) { json_records(&text)? } else { table::records(&text, options, &mut warnings)? };
+    let records = if is_json(&text) {
+        json_records(&long_numbers::mark(&text))?
+    } else {
+        table::records(&text, options, &mut warnings)?
+    };
     require!(!records.is_empty(), "The file holds no case.");
 
     let mut seen = std::collections::HashSet::new();
@@ -174,7 +177,8 @@ fn case_of(Record { line, mut fields }: Record, options: &ImportOptions) -> Resu
     let missing = || EvalError::Invalid(format!("Line {line} has no input. Fill it in, or delete the line."));
     let input = take(&|names| options.input(names)).ok_or_else(missing)?;
     let expected = take(&|names| options.expected(names));
-    let id = take(&|names| find(names, None, &ID_NAMES)).map(|id| value_text(&id).trim().to_owned());
+    let id = take(&|names| find(names, None, &ID_NAMES))
+        .map(|id| long_numbers::digits(&id).unwrap_or(value_text(&id).trim()).to_owned());
     let trace_id = fields.get("trace_id").and_then(|id| id.as_str()?.parse().ok());
     fields.retain(|name, value| !value.is_null() && (name != "trace_id" || trace_id.is_none()));
     let mut metadata = Map::new();
@@ -184,5 +188,7 @@ fn case_of(Record { line, mut fields }: Record, options: &ImportOptions) -> Resu
             value => drop(metadata.insert(name.strip_prefix("metadata.").unwrap_or(&name).to_owned(), value)),
         }
     }
-    Ok(Case { id: id.unwrap_or_default(), input, expected, metadata, trace_id })
+    let mut case = Case { id: id.unwrap_or_default(), input, expected, metadata, trace_id };
+    case.keep_long_numbers_as_text();
+    Ok(case)
 }

@@ -138,6 +138,7 @@ impl Evals {
         remove: impl Fn(&str) -> bool,
     ) -> Result<DatasetChange> {
         check_name("a dataset", name)?;
+        cases.iter_mut().for_each(Case::keep_long_numbers_as_text);
         assign_ids(&mut cases)?;
         let _turn = self.shared.dataset_turn.lock().await;
         let current = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
@@ -207,7 +208,7 @@ fn case_of(target: &ScoreTarget, transcript: &Transcript) -> Option<Case> {
 }
 
 /// The same in every project, so that runs can be compared wherever a file was imported.
-fn id_of_input(case: &Case) -> String {
+pub fn id_of_input(case: &Case) -> String {
     ContentHash::of(&Project::default(), value_text(&case.input).as_bytes()).to_string()[..12].to_owned()
 }
 

@@ -148,7 +148,10 @@ fn record(names: &[String], Row { line, cells, .. }: &Row) -> Result<Record> {
         .and_then(|list| serde_json::from_str::<Vec<String>>(list.as_str()?).ok());
     for name in as_json.unwrap_or_default() {
         let Some(cell) = fields.get_mut(&name).filter(|cell| !cell.is_null()) else { continue };
-        *cell = serde_json::from_str::<Value>(cell.as_str().unwrap_or_default()).map_err(|error| {
+        *cell = serde_json::from_str::<Value>(&spanledger_model::long_numbers::mark(
+            cell.as_str().unwrap_or_default(),
+        ))
+        .map_err(|error| {
             EvalError::Invalid(format!(
                 "On line {line}, `{JSON_COLUMNS}` names `{name}`, but that cell is not JSON: {error}."
             ))

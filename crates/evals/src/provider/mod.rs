@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use reqwest::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use spanledger_model::{Project, Timestamp};
+use spanledger_model::{Project, Timestamp, long_numbers};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 pub use wire::{Completion, RequestedTool};
@@ -31,6 +32,9 @@ pub enum ProviderApi {
     /// Chat Completions, at OpenAI or any server that speaks it.
     #[default]
     OpenAi,
+    /// OpenAI's Responses.
+    Responses,
+    /// Messages.
     Anthropic,
 }
 
@@ -208,7 +212,9 @@ impl Endpoint {
         let api = self.config.api;
         let request =
             http::post(&api.address(&self.config.url), Duration::from_secs(self.config.timeout_seconds))?;
-        let request = api.authorise(request, self.key.as_deref()).json(body);
+        let body = long_numbers::unmark(&body.to_string()).into_owned();
+        let request =
+            api.authorise(request, self.key.as_deref()).header(CONTENT_TYPE, "application/json").body(body);
         http::send(
             self.config.headers.iter().fold(request, |request, (name, value)| request.header(name, value)),
         )

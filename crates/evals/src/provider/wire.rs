@@ -1,8 +1,8 @@
-//! The two wire formats.
+//! The wire formats.
 
 use reqwest::{RequestBuilder, Url};
 use serde_json::{Value, json};
-use spanledger_model::{Money, Usage};
+use spanledger_model::{Money, Usage, long_numbers};
 
 use super::ProviderApi;
 use crate::text::value_text;
@@ -16,6 +16,8 @@ pub struct Completion {
     pub model: String,
     pub text: String,
     pub tool_calls: Vec<RequestedTool>,
+    /// The reply ended at the limit of output tokens.
+    pub is_truncated: bool,
     pub usage: Usage,
     pub cost_usd: Option<Money>,
     pub duration_ms: f64,
@@ -31,7 +33,11 @@ impl ProviderApi {
     /// People give a bare host, a base that ends in the version, or the whole address.
     pub(super) fn address(self, base: &str) -> String {
         let Ok(mut url) = Url::parse(base) else { return base.to_owned() };
-        let route = if self == Self::OpenAi { "/chat/completions" } else { "/messages" };
+        let route = match self {
+            Self::OpenAi => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Anthropic => "/messages",
+        };
         let path = url.path().trim_end_matches('/');
         let lacks_version = path.is_empty() || (self == Self::Anthropic && !path.ends_with("/v1"));
         if !path.ends_with(route) {
@@ -42,7 +48,7 @@ impl ProviderApi {
 
     pub(super) fn authorise(self, request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
         match self {
-            Self::OpenAi => key.into_iter().fold(request, RequestBuilder::bearer_auth),
+            Self::OpenAi | Self::Responses => key.into_iter().fold(request, RequestBuilder::bearer_auth),
             Self::Anthropic => {
                 key.into_iter().fold(request.header("anthropic-version", "2023-06-01"), |request, key| {
                     request.header("x-api-key", key)
@@ -58,6 +64,9 @@ impl ProviderApi {
             Self::OpenAi => {
                 json!({"model": model, "messages": [{"role": "system", "content": system}, user]})
             }
+            Self::Responses => {
+                json!({"model": model, "instructions": system, "input": [user], "store": false})
+            }
             Self::Anthropic => {
                 json!({"model": model, "max_tokens": MAX_ANSWER_TOKENS, "system": system, "messages": [user]})
             }
@@ -68,6 +77,11 @@ impl ProviderApi {
                 let format = json!({"name": ANSWER_NAME, "strict": true, "schema": schema});
                 request["response_format"] = json!({"type": "json_schema", "json_schema": format});
             }
+            (Self::Responses, Some(schema)) => {
+                let format =
+                    json!({"type": "json_schema", "name": ANSWER_NAME, "strict": true, "schema": schema});
+                request["text"] = json!({"format": format});
+            }
             (Self::Anthropic, Some(schema)) => {
                 request["tools"] = json!([{"name": ANSWER_NAME, "description": "Records the verdict.", "input_schema": schema}]);
                 request["tool_choice"] = json!({"type": "tool", "name": ANSWER_NAME});
@@ -77,9 +91,20 @@ impl ProviderApi {
     }
 
     pub(super) fn read(self, body: &[u8]) -> Option<Completion> {
-        let reply: Value = serde_json::from_slice(body).ok()?;
-        let completion = if self == Self::OpenAi { read_openai(&reply) } else { read_anthropic(&reply) }?;
-        Some(Completion { model: reply["model"].as_str().unwrap_or_default().to_owned(), ..completion })
+        let reply: Value = serde_json::from_str(&long_numbers::mark(str::from_utf8(body).ok()?)).ok()?;
+        let completion = match self {
+            Self::OpenAi => read_openai(&reply),
+            Self::Responses => read_responses(&reply),
+            Self::Anthropic => read_anthropic(&reply),
+        }?;
+        let is_truncated = reply["choices"][0]["finish_reason"] == "length"
+            || reply["incomplete_details"]["reason"] == "max_output_tokens"
+            || reply["stop_reason"] == "max_tokens";
+        Some(Completion {
+            model: reply["model"].as_str().unwrap_or_default().to_owned(),
+            is_truncated,
+            ..completion
+        })
     }
 }
 
@@ -88,7 +113,10 @@ fn tokens(count: &Value) -> Option<u64> {
 }
 
 fn requested(name: &Value, arguments: &Value) -> RequestedTool {
-    RequestedTool { name: value_text(name).into_owned(), arguments: value_text(arguments).into_owned() }
+    RequestedTool {
+        name: value_text(name).into_owned(),
+        arguments: long_numbers::unmark(&value_text(arguments)).into_owned(),
+    }
 }
 
 fn joined_text(parts: &[Value]) -> String {
@@ -110,6 +138,26 @@ fn read_openai(reply: &Value) -> Option<Completion> {
             cache_write_tokens: None,
             output_tokens: tokens(&usage["completion_tokens"]),
             reasoning_tokens: tokens(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        },
+        ..Completion::default()
+    })
+}
+
+fn read_responses(reply: &Value) -> Option<Completion> {
+    let (items, usage) = (reply["output"].as_array()?, &reply["usage"]);
+    let of_type = |wanted: &'static str| items.iter().filter(move |item| item["type"] == wanted);
+    let parts = of_type("message").filter_map(|message| message["content"].as_array()).flatten();
+    Some(Completion {
+        text: parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect(),
+        tool_calls: of_type("function_call")
+            .map(|call| requested(&call["name"], &call["arguments"]))
+            .collect(),
+        usage: Usage {
+            input_tokens: tokens(&usage["input_tokens"]),
+            cache_read_tokens: tokens(&usage["input_tokens_details"]["cached_tokens"]),
+            cache_write_tokens: tokens(&usage["input_tokens_details"]["cache_write_tokens"]),
+            output_tokens: tokens(&usage["output_tokens"]),
+            reasoning_tokens: tokens(&usage["output_tokens_details"]["reasoning_tokens"]),
         },
         ..Completion::default()
     })

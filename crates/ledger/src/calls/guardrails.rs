@@ -1,12 +1,13 @@
 //! Guardrail hits, each once, on the deepest span that names the guardrail.
 
-use foldhash::HashSet;
-use spanledger_model::{Event, EventKind};
+use foldhash::{HashMap, HashSet};
+use spanledger_model::{Event, EventKind, SpanId, SpanKind};
 
 use super::FoundEvent;
 use super::forest::{Forest, Node};
+use super::requests::ProviderRequest;
 
-pub(super) fn hits(forest: &Forest) -> Vec<FoundEvent> {
+pub(super) fn hits(forest: &Forest, requests: &[ProviderRequest]) -> Vec<FoundEvent> {
     let hits_on = |node: Node| forest[node].guardrails.iter().filter(|check| check.hit);
     let flagged: Vec<Node> = forest.nodes().filter(|node| hits_on(*node).next().is_some()).collect();
     if flagged.is_empty() {
@@ -17,6 +18,13 @@ pub(super) fn hits(forest: &Forest) -> Vec<FoundEvent> {
     let mut repeats: HashSet<(Node, &str)> = HashSet::default();
     for node in &flagged {
         repeats.extend(hits_on(*node).filter_map(|check| Some((flagged_above[*node]?, check.name.as_str()))));
+    }
+    let mut calls_beneath: HashMap<Node, Vec<SpanId>> = HashMap::default();
+    for first in requests.iter().filter(|request| request.is_billed()).map(ProviderRequest::first) {
+        if let Some(guardrail) = flagged_above[first].filter(|node| forest[*node].kind == SpanKind::Guardrail)
+        {
+            calls_beneath.entry(guardrail).or_default().push(forest[first].span_id);
+        }
     }
     let mut found = Vec::new();
     for node in flagged {
@@ -30,6 +38,7 @@ pub(super) fn hits(forest: &Forest) -> Vec<FoundEvent> {
                 verdict: check.verdict.clone(),
                 message: check.reason.clone(),
                 input: span.input,
+                model_span_ids: calls_beneath.remove(&node).unwrap_or_default(),
                 ..Event::default()
             };
             found.push(FoundEvent { nodes: vec![node], event });

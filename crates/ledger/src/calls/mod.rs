@@ -40,7 +40,7 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     let mut attempts = attempts::of_models(&forest, &requests, &mut links);
     let tool_calls = tools::find(&forest, &mut links);
     attempts.extend(attempts::of_tools(&forest, &tool_calls));
-    let hits = guardrails::hits(&forest);
+    let hits = guardrails::hits(&forest, &requests);
     let errors = failures::errors(&forest, &requests, &tool_calls, &attempts, &hits);
 
     let mut ledgers = traces::open_ledgers(&forest, spans, &links);

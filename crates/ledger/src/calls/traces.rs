@@ -1,6 +1,7 @@
 //! What lists show of each trace, and the links between traces that describe the same things.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use spanledger_model::{
     Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLabels, TraceLedger,
@@ -12,6 +13,8 @@ use super::merge::fill_context;
 use super::sets::Sets;
 use crate::segments::take_question;
 
+/// A span that lies further from the rest of its trace has a wrong clock.
+const MAX_TRACE_DURATION: Duration = Duration::from_hours(366 * 24);
 const METADATA: &str = "metadata.";
 const FRAMEWORK_METADATA: [&str; 8] =
     ["ls_", "lc_", "langgraph_", "langchain_", "checkpoint_", "openrouter", "user_api_key", "scope."];
@@ -69,10 +72,14 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
         (is_late_score(*node), forest[*node].parent_span_id.is_some(), forest.depth(*node), *node)
     });
     let Some(top) = nodes.first().map(|node| &forest[*node]) else { return Trace::default() };
+    let spans = nodes.iter().map(|node| &forest[*node]);
+    let trusted = spans.min_by_key(|span| span.start.0.abs_diff(span.received_at.0)).unwrap_or(top).start;
+    let has_right_clock =
+        |span: &Span| span.start.since(trusted).max(trusted.since(span.start)) <= MAX_TRACE_DURATION;
     let mut trace = Trace {
         trace_id: top.trace_id,
-        start: top.start,
-        end: top.end.max(top.start),
+        start: if has_right_clock(top) { top.start } else { trusted },
+        end: if has_right_clock(top) { top.end.max(top.start) } else { trusted },
         name: nodes
             .iter()
             .find_map(|node| forest[*node].trace_name.clone())
@@ -87,7 +94,7 @@ fn describe(forest: &Forest, nodes: &mut [Node]) -> Trace {
         let span = &forest[node];
         fill_context(&mut trace.context, &span.context);
         add_labels(&mut trace.labels, span);
-        if !is_late_score(node) {
+        if !is_late_score(node) && has_right_clock(span) {
             trace.start = trace.start.min(span.start);
             trace.end = trace.end.max(span.end);
         }

@@ -18,7 +18,7 @@ use context::SecretScanner;
 pub(crate) use kept::unchanged_calls;
 use replies::ReplyJudge;
 use report::TraceFindings;
-use spanledger_model::{CacheDiagnosis, Finding, Money, TextSource, TraceLedger};
+use spanledger_model::{AvoidableShare, CacheDiagnosis, Finding, TextSource, TraceLedger};
 use tool_results::{ToolJudge, ToolSpans};
 pub use unused_tools::{ToolUsage, unused_tools};
 
@@ -28,14 +28,15 @@ use crate::timeline::{CallTimeline, TimelineEntry};
 
 pub(crate) struct Explanation {
     /// The diagnosis and the avoidable cost of each call, in their order.
-    calls: Vec<(CacheDiagnosis, Money)>,
+    calls: Vec<(CacheDiagnosis, Vec<AvoidableShare>)>,
     findings: Vec<Finding>,
 }
 
 impl Explanation {
     pub(crate) fn write_to(self, ledger: &mut TraceLedger) {
         for (call, explained) in ledger.calls.iter_mut().zip(self.calls) {
-            (call.cache, call.avoidable) = explained;
+            (call.cache, call.avoidable_shares) = explained;
+            call.avoidable = call.avoidable_shares.iter().map(|share| share.cost).sum();
         }
         ledger.findings = self.findings;
         ledger.add_up();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use spanledger_model::{Call, Finding, FindingKind, Money, SpanId, Timestamp, TraceLedger};
+use spanledger_model::{AvoidableShare, Call, Finding, FindingKind, Money, SpanId, Timestamp, TraceLedger};
 
 use super::kept::{Kept, tool_calls};
 use crate::Ledger;
@@ -15,9 +15,11 @@ use crate::wording::without_secrets;
 /// A trace's finding names at most this many spans.
 pub(super) const MAX_EVIDENCE: usize = 100;
 
-/// What one call need not have paid.
+/// What one finding shows that one call need not have paid.
 #[derive(Clone, Default)]
 pub(super) struct Waste {
+    kind: FindingKind,
+    subject: String,
     /// The positions of tokens that need not have been sent.
     pub(super) needless: Vec<Range<u64>>,
     /// The positions of tokens that could have been read from the cache.
@@ -33,7 +35,7 @@ pub(super) struct TraceFindings<'r> {
     pub(super) kept: Option<Kept<'r>>,
     findings: Vec<Finding>,
     /// By the id of the call.
-    waste: HashMap<SpanId, Waste>,
+    waste: HashMap<SpanId, Vec<Waste>>,
 }
 
 impl<'r> TraceFindings<'r> {
@@ -83,32 +85,37 @@ impl<'r> TraceFindings<'r> {
         }
     }
 
+    /// What the finding that was added last shows of this call.
     pub(super) fn waste_of(&mut self, call: &Call) -> &mut Waste {
-        self.waste.entry(call.id).or_default()
+        let finding = self.findings.last().expect("a finding was added");
+        let wastes = self.waste.entry(call.id).or_default();
+        let known =
+            wastes.iter().position(|waste| waste.kind == finding.kind && waste.subject == finding.subject);
+        let index = known.unwrap_or_else(|| {
+            wastes.push(Waste { kind: finding.kind, subject: finding.subject.clone(), ..Waste::default() });
+            wastes.len() - 1
+        });
+        &mut wastes[index]
     }
 
-    /// A token that is both needless and uncached counts once, at what was paid for it.
-    pub(super) fn avoidable(&mut self, entry: &TimelineEntry) -> Money {
-        let (Some(mut waste), Some(cost)) = (self.waste.remove(&entry.call.id), entry.call.cost) else {
-            return Money::ZERO;
+    /// The call's avoidable cost, by finding.
+    pub(super) fn avoidable(&mut self, entry: &TimelineEntry) -> Vec<AvoidableShare> {
+        let (Some(wastes), Some(mut left)) = (self.waste.remove(&entry.call.id), entry.call.cost) else {
+            return Vec::new();
         };
-        if waste.is_all_needless {
-            return cost;
+        let mut shares = Vec::new();
+        for (waste, cost) in wastes.iter().zip(costs_of(&wastes, entry)) {
+            let cost = cost.min(left);
+            if cost > Money::ZERO {
+                left = left - cost;
+                shares.push(AvoidableShare {
+                    kind: waste.kind,
+                    subject: without_secrets(&waste.subject),
+                    cost,
+                });
+            }
         }
-        let Some(bill) = entry.bill() else {
-            return Money::ZERO;
-        };
-        let mut avoidable = bill.premium_of(waste.uncached.clone());
-        waste.needless.sort_unstable_by_key(|tokens| tokens.start);
-        let mut counted_to = 0;
-        for tokens in waste.needless {
-            let tokens = tokens.start.max(counted_to)..tokens.end.max(counted_to);
-            counted_to = tokens.end;
-            let both = tokens.start.max(waste.uncached.start);
-            avoidable += bill.cost_of(tokens.clone())
-                - bill.premium_of(both..both + overlap(&tokens, &waste.uncached));
-        }
-        (avoidable + if waste.is_output_needless { bill.output } else { Money::ZERO }).min(cost)
+        shares
     }
 
     pub(super) fn into_findings(mut self) -> Vec<Finding> {
@@ -127,4 +134,35 @@ impl<'r> TraceFindings<'r> {
         }
         findings
     }
+}
+
+/// A token counts once, at what was paid for it. One that is needless is not also a cache miss.
+fn costs_of(wastes: &[Waste], entry: &TimelineEntry) -> Vec<Money> {
+    let mut costs = vec![Money::ZERO; wastes.len()];
+    if let Some(index) = wastes.iter().position(|waste| waste.is_all_needless) {
+        costs[index] = entry.call.cost.unwrap_or_default();
+        return costs;
+    }
+    let Some(bill) = entry.bill() else { return costs };
+    let mut needless: Vec<(usize, Range<u64>)> = Vec::new();
+    for (index, waste) in wastes.iter().enumerate() {
+        costs[index] = bill.premium_of(waste.uncached.clone());
+        needless.extend(waste.needless.iter().map(|tokens| (index, tokens.clone())));
+    }
+    needless.sort_by_key(|(_, tokens)| tokens.start);
+    let miss = wastes.iter().enumerate().find(|(_, waste)| !waste.uncached.is_empty());
+    let mut counted_to = 0;
+    for (index, tokens) in needless {
+        let tokens = tokens.start.max(counted_to)..tokens.end.max(counted_to);
+        counted_to = tokens.end;
+        costs[index] += bill.cost_of(tokens.clone());
+        if let Some((miss, Waste { uncached, .. })) = miss {
+            let both = tokens.start.max(uncached.start);
+            costs[miss] = costs[miss] - bill.premium_of(both..both + overlap(&tokens, uncached));
+        }
+    }
+    if let Some(index) = wastes.iter().position(|waste| waste.is_output_needless) {
+        costs[index] += bill.output;
+    }
+    costs
 }

@@ -73,6 +73,10 @@ impl<'a> Pricer<'a> {
         // A span that was sent again makes several events, and only one of them may hold its cost.
         let mut counted = foldhash::HashSet::default();
         for event in &mut ledger.events {
+            if !event.model_span_ids.is_empty() {
+                let cost_of = |id: &_| ledger.calls.iter().find(|call| call.id == *id)?.cost;
+                event.cost = event.model_span_ids.iter().map(cost_of).sum();
+            }
             if matches!(event.kind, EventKind::Retry | EventKind::Fallback | EventKind::Error) {
                 let billed = event.span_ids.first().and_then(|span_id| failed_costs.get(span_id));
                 event.cost = None;

@@ -226,7 +226,7 @@ fn side_passes(call: &Call, charge: Option<&Charge>) -> Option<Segment> {
 }
 
 /// Whether it is the input of passes other than the one that wrote the answer.
-pub(crate) fn is_side_pass(segment: &Segment) -> bool {
+pub fn is_side_pass(segment: &Segment) -> bool {
     segment.parts.is_empty() && matches!(segment.label.as_deref(), Some(COMPACTION_PASS | OTHER_PASSES))
 }
 

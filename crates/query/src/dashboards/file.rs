@@ -40,6 +40,7 @@ pub(super) struct Panel {
     pub title: Option<String>,
     pub description: Option<String>,
     pub width: usize,
+    pub pinned: bool,
     pub filter: Filter,
     pub source: Source,
     pub measures: Vec<Measure>,
@@ -73,6 +74,8 @@ struct RawPanel {
     title: Option<String>,
     description: Option<String>,
     width: Option<Spanned<usize>>,
+    #[serde(default)]
+    pinned: bool,
     filter: Option<Text>,
     source: Option<Text>,
     measures: Option<Spanned<Vec<Text>>>,
@@ -130,6 +133,7 @@ fn read_panel(raw: &RawPanel) -> Result<Panel, Refusal> {
         title: raw.title.clone(),
         description: raw.description.clone(),
         width: number(&raw.width, "width", 3..=FULL_WIDTH)?.unwrap_or(default_width),
+        pinned: raw.pinned,
         filter: filter.transpose()?.unwrap_or_default(),
         source,
         measures: raw

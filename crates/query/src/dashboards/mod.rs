@@ -2,6 +2,8 @@
 
 mod catalog;
 mod changes;
+mod drill_down;
+mod events;
 mod file;
 mod panels;
 mod period;
@@ -9,7 +11,11 @@ mod scans;
 mod shapes;
 mod terms;
 
+use std::collections::BTreeSet;
+
+pub use drill_down::{DrillDown, DrillDownParams, SessionShare, drill_down};
 use futures_util::{StreamExt, TryStreamExt, stream};
+pub use panels::hides_null_key;
 pub use shapes::*;
 use spanledger_cpu::compute;
 use spanledger_model::Project;
@@ -50,18 +56,21 @@ pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Resul
     let period = Period::new(selection, reader.store.measures.activity(&selection.project).await?);
 
     let mut scans = Scans::default();
-    let unpriced =
-        scans.ask(&period.current(selection), MeasureQuery::new(Source::Calls, [Measure::UnpricedCalls]));
+    let shown = shown_by(&definition.panels, period.current(selection));
+    let unpriced = scans.ask(&shown, MeasureQuery::new(Source::Calls, [Measure::UnpricedCalls]));
     let plans = definition.panels.iter().map(|panel| Plan::new(panel, &period, selection, &mut scans));
     let plans: Vec<Plan> = plans.collect::<Result<_>>()?;
     let ((), marks) = tokio::try_join!(scans.run(&reader.store), period.marks(&reader.store, selection))?;
     let contents: Vec<_> = plans.iter().map(|plan| plan.content(reader, &scans)).collect();
     let contents: Vec<Content> = stream::iter(contents).buffered(PANELS_AT_ONCE).try_collect().await?;
 
-    let panel = |(panel, content): (file::Panel, Content)| Panel {
+    let filters: Vec<String> = plans.iter().map(Plan::filter).collect();
+    let panel = |((panel, filter), content): ((file::Panel, String), Content)| Panel {
+        filter,
         title: panel.title,
         description: panel.description,
         width: panel.width,
+        is_pinned: panel.pinned,
         content,
     };
     Ok(Dashboard {
@@ -78,8 +87,20 @@ pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Resul
         marks,
         unpriced_calls: scans.answer(unpriced).whole.figures.get(Measure::UnpricedCalls).unwrap_or_default()
             as u64,
-        panels: definition.panels.into_iter().zip(contents).map(panel).collect(),
+        panels: definition.panels.into_iter().zip(filters).zip(contents).map(panel).collect(),
     })
+}
+
+/// Narrows the selection to what at least one panel shows.
+fn shown_by(panels: &[file::Panel], mut selection: Selection) -> Selection {
+    if panels.iter().all(|panel| !panel.filter.is_empty()) {
+        let filters: BTreeSet<String> = panels.iter().map(|panel| format!("({})", panel.filter)).collect();
+        let any = Vec::from_iter(filters).join(" OR ");
+        if let Ok(filter) = selection.filter.and(&format!("({any})")).parse() {
+            selection.filter = filter;
+        }
+    }
+    selection
 }
 
 /// From the project's first call to its last.

@@ -7,7 +7,7 @@ use super::period::Period;
 use super::scans::{Scans, Ticket};
 use super::shapes::{Chart, Column, Content, CostChanges, Series, Stat, Stats, Table, TableRow};
 use super::{changes, terms};
-use crate::findings::list_findings;
+use crate::findings::{Ranking, list_findings};
 use crate::notices::list_notices;
 use crate::{QueryError, Reader, Result};
 
@@ -81,17 +81,22 @@ impl<'a> Plan<'a> {
             Needs::Table(ticket, dimension) => {
                 let mut table = self.table(scans.answer(*ticket), dimension);
                 self.look_back_for_first_seen(reader, &mut table).await?;
+                self.name_sessions(reader, &mut table).await?;
                 Content::Table(table)
             }
             Needs::CostChanges(None) => Content::CostChanges(CostChanges::default()),
             Needs::CostChanges(Some(tickets)) => {
                 Content::CostChanges(changes::explain(scans, tickets, selection, panel.limit))
             }
-            Needs::Findings => {
-                Content::Findings(list_findings(reader, selection, &panel.kinds, panel.limit).await?)
-            }
+            Needs::Findings => Content::Findings(
+                list_findings(reader, selection, &panel.kinds, Ranking::Avoidable, panel.limit).await?,
+            ),
             Needs::Notices => Content::Notices(list_notices(reader, selection).await?),
         })
+    }
+
+    pub fn filter(&self) -> String {
+        self.selection.filter.to_string()
     }
 
     fn column(&self, measure: Measure) -> Column {
@@ -129,9 +134,8 @@ impl<'a> Plan<'a> {
         Stats { stats: self.panel.measures.iter().map(stat).collect() }
     }
 
-    /// By tool or MCP server, the key null is all that has nothing to do with one.
     fn hides_null_key(&self) -> bool {
-        matches!(self.panel.group_by, Some(Dimension::Tool | Dimension::McpServer))
+        self.panel.group_by.as_ref().is_some_and(hides_null_key)
     }
 
     /// The groups to show, and whether there are more.
@@ -189,10 +193,18 @@ impl<'a> Plan<'a> {
     fn table(&self, measured: &Measured, dimension: &Dimension) -> Table {
         let measures = &self.panel.measures;
         let (groups, has_more) = self.groups(measured);
+        let value = |group: &MeasuredGroup, measure: Measure| {
+            let is_undiagnosed =
+                *dimension == Dimension::CacheOutcome && group.key.as_deref() == Some("unknown");
+            let is_loss = matches!(measure, Measure::CacheLostCost | Measure::CacheLostTokens);
+            // The sum is zero there because no loss could be worked out.
+            group.figures.get(measure).filter(|value| *value > 0.0 || !(is_undiagnosed && is_loss))
+        };
         let row = |group: &MeasuredGroup| TableRow {
             key: group.key.clone(),
+            label: None,
             unpriced_calls: unpriced_calls(group),
-            values: measures.iter().map(|measure| group.figures.get(*measure)).collect(),
+            values: measures.iter().map(|measure| value(group, *measure)).collect(),
             q: self.filter_for(self.leading_measure(group), Some(group)),
         };
         let columns = measures.iter().map(|measure| self.column(*measure)).collect();
@@ -207,6 +219,21 @@ impl<'a> Plan<'a> {
             .first()
             .filter(|measure| group.figures.get(**measure).is_some_and(|value| value > 0.0));
         first.copied().unwrap_or(Measure::Sessions)
+    }
+
+    async fn name_sessions(&self, reader: &Reader, table: &mut Table) -> Result<()> {
+        if table.group_by != Dimension::Session {
+            return Ok(());
+        }
+        let ids: Vec<String> = table.rows.iter().filter_map(|row| row.key.clone()).collect();
+        for session in reader.store.lists.named_sessions(&self.selection, &ids).await? {
+            let session = crate::lists::SessionRow::from(session);
+            if let Some(row) = table.rows.iter_mut().find(|row| row.key.as_ref() == Some(&session.session_id))
+            {
+                row.label = session.summary.question;
+            }
+        }
+        Ok(())
     }
 
     /// "First seen" means ever, not within the period.
@@ -230,6 +257,11 @@ impl<'a> Plan<'a> {
         }
         Ok(())
     }
+}
+
+/// By tool, MCP server or finding, the key null is all that has nothing to do with one.
+pub fn hides_null_key(dimension: &Dimension) -> bool {
+    matches!(dimension, Dimension::Tool | Dimension::McpServer | Dimension::Finding)
 }
 
 fn unpriced_calls(group: &MeasuredGroup) -> u64 {

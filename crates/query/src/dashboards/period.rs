@@ -7,8 +7,9 @@ use spanledger_store::{Bucket, Measure, Selection, Store, TimeRange, Version};
 
 use super::shapes::{Mark, MarkKind};
 use crate::Result;
+use crate::selection::end_of_range;
 
-const MAX_BUCKETS: u32 = 62;
+const MAX_BUCKETS: u32 = 63;
 /// Of each kind. The newest are kept.
 const MAX_MARKS: usize = 100;
 const VERSIONS_READ: usize = 2000;
@@ -29,7 +30,12 @@ impl Period {
         let now = Timestamp::now();
         let ends = recorded.unwrap_or(TimeRange::at(now));
         let last = selection.from.map_or(ends.last, |from| ends.last.max(now).max(from));
-        let to = selection.to.unwrap_or_else(|| Bucket::Minute.end_of(last));
+        let to = match selection.to {
+            None => Bucket::Minute.end_of(last),
+            // A range allows for clocks that are ahead. Its chart reaches past now only if a span does.
+            Some(to) if now < to && to <= end_of_range(now) => to.min(Bucket::Minute.end_of(last)),
+            Some(to) => to,
+        };
         let from = selection.from.unwrap_or_else(|| Bucket::Minute.start_of(ends.first.min(to)));
         let bucket = Bucket::fitting(to.since(from), MAX_BUCKETS);
         let previous_from = recorded.filter(|recorded| recorded.first < from).map(|_| from - to.since(from));

@@ -41,8 +41,11 @@ impl Scans {
     }
 
     pub async fn run(&mut self, store: &Store) -> Result<()> {
-        let scans: Vec<_> =
-            self.asked.iter().map(|(selection, query)| store.measures.measure(selection, query)).collect();
+        let scans: Vec<_> = self
+            .asked
+            .iter()
+            .map(|(selection, query)| super::events::measure(store, selection, query))
+            .collect();
         self.answers = stream::iter(scans).buffered(AT_ONCE).try_collect().await?;
         Ok(())
     }

@@ -72,6 +72,10 @@ pub struct Panel {
     pub description: Option<String>,
     /// In twelfths of the page.
     pub width: usize,
+    /// The page shows it above the others.
+    pub is_pinned: bool,
+    /// The dashboard's filter together with the panel's own.
+    pub filter: String,
     #[serde(flatten)]
     pub content: Content,
 }
@@ -159,6 +163,8 @@ pub struct Table {
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct TableRow {
     pub key: Option<String>,
+    /// For a session, its first question.
+    pub label: Option<String>,
     pub values: Vec<Option<f64>>,
     /// The calls that its `cost` leaves out.
     pub unpriced_calls: u64,

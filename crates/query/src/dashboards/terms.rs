@@ -55,6 +55,16 @@ fn with_key(source: Source, dimension: &Dimension, key: Option<&str>) -> String 
         (Dimension::Tool, Some(_)) if source == Source::Findings => any_of(&["tool", "subject"]),
         (Dimension::Name, _) => any_of(&["name", "tool", "model"]),
         (Dimension::McpServer, _) => term("mcp"),
+        (Dimension::PromptAndVersion, _) => match value.split_once(Dimension::BETWEEN_PROMPT_AND_VERSION) {
+            Some((name, version)) => crate::prompts::terms(Some(name), version),
+            None => term("prompt_version"),
+        },
+        (Dimension::Finding, _) => match value.split_once(':') {
+            Some((kind, subject)) => {
+                format!("{} {}", Filter::term("finding", kind), Filter::term("subject", subject))
+            }
+            None => String::new(),
+        },
         (Dimension::PromptName, _) => term("prompt"),
         (Dimension::CacheOutcome, _) => term("cache"),
         (Dimension::Kind, _) if source == Source::Findings => term("finding"),
@@ -84,6 +94,7 @@ mod tests {
                 let key = match dimension {
                     Dimension::Segment => "history",
                     Dimension::CacheOutcome => "hit",
+                    Dimension::Finding => "refusal:a \"b\"",
                     Dimension::Kind if *source == Source::Findings => "refusal",
                     Dimension::Kind => "fallback",
                     _ => "*can't \"read\" C:\\** (東京)*",

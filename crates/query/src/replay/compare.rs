@@ -29,6 +29,8 @@ pub struct ComparedSession {
     pub totals: wire::Totals,
     pub models: Vec<String>,
     pub segments: Vec<SegmentTotal>,
+    /// The calls whose input could not be split, so that `segments` are lower bounds.
+    pub unsplit_calls: u64,
     pub findings: Vec<wire::Finding>,
     /// Those on the page that `turn_paging` names.
     pub turns: Vec<ComparedTurn>,
@@ -39,8 +41,20 @@ pub struct Comparison {
     pub a: ComparedSession,
     pub b: ComparedSession,
     pub turn_paging: Paging,
-    /// From the first prompt of `a` to that of `b`. Null where either has no call.
+    /// From the first prompt of `a` to that of `b`. Null where either has no call, or its prompt was not recorded whole.
     pub first_prompt: Option<PromptChanges>,
+}
+
+/// Whether the telemetry holds all of its prompt, as far as is known.
+fn has_whole_prompt(call: &Call) -> bool {
+    use spanledger_model::Notice::{AttributesDropped, ContentCut, ContentNotCaptured, ContentNotRead};
+    let lacks_text = [ContentNotCaptured, ContentNotRead, ContentCut, AttributesDropped];
+    let is_chained = call.facts.context_edit.as_ref().is_some_and(|edit| edit.previous_response_id.is_some());
+    !is_chained && !call.notices.iter().any(|notice| lacks_text.contains(notice))
+}
+
+fn is_split(call: &Call) -> bool {
+    call.usage.input_tokens.is_some() && has_whole_prompt(call)
 }
 
 async fn describe(reader: &Reader, session: &Session, paging: Paging) -> Result<ComparedSession> {
@@ -65,6 +79,7 @@ async fn describe(reader: &Reader, session: &Session, paging: Paging) -> Result<
         totals: session.totals.into(),
         models: models.into_iter().cloned().collect(),
         segments: segment_totals(&session.calls),
+        unsplit_calls: session.calls.iter().filter(|call| !is_split(call)).count() as u64,
         findings: session.findings.iter().map(Into::into).collect(),
         turns,
     })
@@ -81,8 +96,11 @@ pub async fn compare_sessions(
         |session: &Session| session.calls.iter().find(|call| !call.is_embedding).map(Call::reference);
     let mut first_prompt = None;
     if let Some((old, new)) = first_call(a).zip(first_call(b)) {
-        let call = load_call(reader, &b.project, new).await?;
-        first_prompt = Some(prompt_changes(reader, &b.project, &call, Some(old), part_page).await?);
+        let (before, call) =
+            tokio::try_join!(load_call(reader, &a.project, old), load_call(reader, &b.project, new))?;
+        if [&before, &call].iter().all(|call| !call.prompt.is_empty() && has_whole_prompt(call)) {
+            first_prompt = Some(prompt_changes(reader, &b.project, &call, Some(old), part_page).await?);
+        }
     }
     let (a, b) = tokio::try_join!(describe(reader, a, turn_paging), describe(reader, b, turn_paging))?;
     Ok(Comparison { a, b, turn_paging, first_prompt })

@@ -1,9 +1,9 @@
-//! A call as the body of a request to a provider.
+//! A call as the body of a request to a provider. Its numbers are [marked](long_numbers) until it is written.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use spanledger_cpu::compute;
-use spanledger_model::{Block, BlockKind, Call, Project, Role, SpanId, TraceId};
+use spanledger_model::{Block, BlockKind, Call, Project, Role, SpanId, TraceId, long_numbers};
 use spanledger_store::Texts;
 use utoipa::ToSchema;
 
@@ -19,6 +19,8 @@ const DEFAULT_MAX_TOKENS: u64 = 4_096;
 pub enum RequestFormat {
     /// Chat Completions
     Openai,
+    /// OpenAI's Responses
+    Responses,
     /// Messages
     Anthropic,
 }
@@ -33,54 +35,110 @@ impl RequestFormat {
 /// A block with its text.
 type Piece<'a> = (&'a Block, &'a str);
 
-fn build(call: &Call, texts: &Texts, format: RequestFormat) -> Result<Value> {
-    let text = |block: &Block| {
-        texts.get(&block.text.hash).map(|text| &**text).or((block.text.bytes == 0).then_some(""))
-    };
-    let pieces: Option<Vec<Piece>> = call.prompt.iter().map(|block| Some((block, text(block)?))).collect();
-    let pieces = pieces.filter(|pieces| !pieces.is_empty()).ok_or_else(|| {
-        QueryError::not_found(
-            "The prompt of this call was not captured or is no longer kept, so no request can be made of it.",
-        )
-    })?;
-    let mut body = Map::new();
-    body.insert("model".into(), json!(call.facts.request_model.as_ref().or(call.model.as_ref())));
-    if call.is_embedding {
-        body.insert("input".into(), pieces.iter().map(|(_, text)| *text).collect());
-        return Ok(body.into());
+/// A request in no provider's format.
+#[derive(Clone, Debug, Default)]
+pub struct Draft {
+    pub model: Option<String>,
+    pub max_output_tokens: Option<u64>,
+    /// Sent as they are.
+    pub settings: Map<String, Value>,
+    /// Tool definitions and the parts of messages, each with its text.
+    pub parts: Vec<(Block, String)>,
+    pub is_embedding: bool,
+}
+
+impl Draft {
+    fn of(call: &Call, texts: &Texts) -> Result<Self> {
+        let part = |block: &Block| {
+            let text =
+                texts.get(&block.text.hash).map(|text| &**text).or((block.text.bytes == 0).then_some(""));
+            Some((block.clone(), text?.to_owned()))
+        };
+        // Reasoning is valid only with a signature, which telemetry lacks.
+        let parts: Option<Vec<_>> =
+            call.prompt.iter().filter(|block| block.kind != BlockKind::Reasoning).map(part).collect();
+        let parts = parts.filter(|parts| !parts.is_empty()).ok_or_else(|| {
+            QueryError::not_found(
+                "The prompt of this call was not captured or is no longer kept, so no request can be made of it.",
+            )
+        })?;
+        Ok(Self {
+            model: call.facts.request_model.clone().or(call.model.clone()),
+            max_output_tokens: call.facts.max_output_tokens,
+            settings: json_object(call.facts.settings.as_deref().unwrap_or_default()),
+            parts,
+            is_embedding: call.is_embedding,
+        })
     }
-    let settings: Map<String, Value> =
-        serde_json::from_str(call.facts.settings.as_deref().unwrap_or("{}")).unwrap_or_default();
-    // The other settings have shapes of their provider's own.
-    let is_native = format == RequestFormat::of(call);
-    body.extend(
-        settings
-            .into_iter()
-            .filter(|(name, _)| is_native || matches!(name.as_str(), "temperature" | "top_p")),
-    );
-    // Reasoning is valid only with a signature, which telemetry lacks.
-    let pieces = pieces.into_iter().filter(|(block, _)| block.kind != BlockKind::Reasoning);
-    let (tools, messages): (Vec<Piece>, Vec<Piece>) =
-        pieces.partition(|(block, _)| block.kind == BlockKind::ToolDefinition);
-    match format {
-        RequestFormat::Openai => add_openai(&mut body, call, &tools, &messages),
-        RequestFormat::Anthropic => add_anthropic(&mut body, call, &tools, &messages),
+
+    /// The other settings have shapes of their provider's own.
+    pub fn keep_common_settings(&mut self) {
+        self.settings.retain(|name, _| matches!(name.as_str(), "temperature" | "top_p"));
     }
-    body.retain(|name, value| {
-        !value.is_null() && (name == "messages" || value.as_array().is_none_or(|list| !list.is_empty()))
-    });
-    Ok(body.into())
+
+    pub fn body(&self, format: RequestFormat) -> Value {
+        let mut body = Map::new();
+        body.insert("model".into(), json!(self.model));
+        let pieces = self.parts.iter().map(|(block, text)| (block, text.as_str()));
+        if self.is_embedding {
+            body.insert("input".into(), pieces.map(|(_, text)| text).collect());
+            return body.into();
+        }
+        let (tools, messages): (Vec<Piece>, Vec<Piece>) =
+            pieces.partition(|(block, _)| block.kind == BlockKind::ToolDefinition);
+        body.extend(self.settings.clone());
+        match format {
+            RequestFormat::Openai => add_openai(&mut body, self, &tools, &messages),
+            RequestFormat::Responses => add_responses(&mut body, self, &tools, &messages),
+            RequestFormat::Anthropic => add_anthropic(&mut body, self, &tools, &messages),
+        }
+        body.retain(|name, value| {
+            !value.is_null() && (name == "messages" || value.as_array().is_none_or(|list| !list.is_empty()))
+        });
+        body.into()
+    }
 }
 
 fn json_object(text: &str) -> Map<String, Value> {
-    serde_json::from_str(text).unwrap_or_default()
+    serde_json::from_str(&long_numbers::mark_all(text)).unwrap_or_default()
 }
 
-fn add_openai(body: &mut Map<String, Value>, call: &Call, tools: &[Piece], pieces: &[Piece]) {
+fn add_responses(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
+    body.insert("max_output_tokens".into(), json!(draft.max_output_tokens));
+    let tool = |(_, text): &Piece| {
+        let mut tool = json_object(text);
+        // Chat Completions is not strict unless asked, and this API is.
+        tool.entry("strict").or_insert(false.into());
+        tool.insert("type".into(), "function".into());
+        Value::from(tool)
+    };
+    body.insert("tools".into(), tools.iter().map(tool).collect());
+    let item = |(block, text): &Piece| {
+        let role = if block.role == Role::Tool { Role::User } else { block.role };
+        match block.kind {
+            BlockKind::ToolCall => {
+                json!({"type": "function_call", "call_id": block.call_id, "name": block.name, "arguments": text})
+            }
+            BlockKind::ToolResult => {
+                json!({"type": "function_call_output", "call_id": block.call_id, "output": text})
+            }
+            BlockKind::Media if is_image(block, text) => {
+                json!({"role": role, "content": [{"type": "input_image", "image_url": text, "detail": "auto"}]})
+            }
+            BlockKind::Media => {
+                json!({"role": role, "content": [{"type": "input_file", "filename": "file", "file_data": text}]})
+            }
+            _ => json!({"role": role, "content": text}),
+        }
+    };
+    body.insert("input".into(), pieces.iter().map(item).collect());
+}
+
+fn add_openai(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
     if let Some(stops) = body.shift_remove("stop_sequences") {
         body.insert("stop".into(), stops);
     }
-    body.insert("max_completion_tokens".into(), json!(call.facts.max_output_tokens));
+    body.insert("max_completion_tokens".into(), json!(draft.max_output_tokens));
     let tools = tools.iter().map(|(_, text)| json!({"type": "function", "function": json_object(text)}));
     body.insert("tools".into(), tools.collect());
     let is_result = |block: &Block| block.kind == BlockKind::ToolResult;
@@ -120,8 +178,8 @@ fn is_image(block: &Block, address: &str) -> bool {
     media_type.is_none_or(|media_type| media_type.starts_with("image"))
 }
 
-fn add_anthropic(body: &mut Map<String, Value>, call: &Call, tools: &[Piece], pieces: &[Piece]) {
-    body.insert("max_tokens".into(), call.facts.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into());
+fn add_anthropic(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
+    body.insert("max_tokens".into(), draft.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into());
     let (system, conversation): (Vec<Piece>, Vec<Piece>) =
         pieces.iter().partition(|(block, _)| block.role == Role::System);
     body.insert("tools".into(), tools.iter().map(anthropic_block).collect());
@@ -162,6 +220,16 @@ fn anthropic_block((block, text): &Piece) -> Value {
     value
 }
 
+/// A call, and what would make it again.
+pub async fn load_draft(reader: &Reader, project: &Project, ids: (TraceId, SpanId)) -> Result<(Call, Draft)> {
+    let (_, reference) = locate_call(reader, project, ids).await?;
+    let call = load_call(reader, project, reference).await?;
+    let hashes: Vec<_> = call.prompt.iter().map(|block| block.text.hash).collect();
+    let texts = reader.store.contents.texts(project, hashes).await?;
+    let draft = Draft::of(&call, &texts)?;
+    Ok((call, draft))
+}
+
 /// The JSON that would make this call again. Without a format, it takes that of the call's model.
 pub async fn request_body(
     reader: &Reader,
@@ -169,12 +237,12 @@ pub async fn request_body(
     ids: (TraceId, SpanId),
     format: Option<RequestFormat>,
 ) -> Result<String> {
-    let (_, reference) = locate_call(reader, project, ids).await?;
-    let call = load_call(reader, project, reference).await?;
-    let hashes: Vec<_> = call.prompt.iter().map(|block| block.text.hash).collect();
-    let texts = reader.store.contents.texts(project, hashes).await?;
+    let (call, mut draft) = load_draft(reader, project, ids).await?;
     let format = format.unwrap_or(RequestFormat::of(&call));
-    compute(move || build(&call, &texts, format).map(|body| format!("{body:#}\n"))).await?
+    if format != RequestFormat::of(&call) {
+        draft.keep_common_settings();
+    }
+    Ok(compute(move || long_numbers::unmark(&format!("{:#}\n", draft.body(format))).into_owned()).await?)
 }
 
 #[cfg(test)]
@@ -209,7 +277,7 @@ mod tests {
             },
             block(Role::Tool, BlockKind::ToolResult, "a.txt"),
         ];
-        build(&Call { prompt, model: Some("m".into()), ..Call::default() }, &texts, format).unwrap()
+        Draft::of(&Call { prompt, model: Some("m".into()), ..Call::default() }, &texts).unwrap().body(format)
     }
 
     #[test]
@@ -226,6 +294,22 @@ mod tests {
             ],
         });
         assert_eq!(request(RequestFormat::Openai), expected);
+    }
+
+    #[test]
+    fn a_tool_round_trip_in_the_responses_shape() {
+        let expected = json!({
+            "model": "m",
+            "tools": [{"type": "function", "name": "ls", "parameters": {"type": "object"}, "strict": false}],
+            "input": [
+                {"role": "system", "content": "Be brief."},
+                {"role": "user", "content": "List"},
+                {"role": "assistant", "content": "Sure"},
+                {"type": "function_call", "call_id": "c1", "name": "ls", "arguments": r#"{"path":"."}"#},
+                {"type": "function_call_output", "call_id": "c1", "output": "a.txt"},
+            ],
+        });
+        assert_eq!(request(RequestFormat::Responses), expected);
     }
 
     #[test]

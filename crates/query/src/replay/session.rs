@@ -41,7 +41,24 @@ pub struct Session {
     pub predecessors: Vec<Option<usize>>,
 }
 
+/// How many calls a total leaves out, wholly or in part.
+#[derive(Clone, Copy)]
+pub struct Gaps {
+    pub input: u64,
+    pub output: u64,
+    pub cost: u64,
+}
+
 impl Session {
+    pub fn gaps(&self) -> Gaps {
+        let count = |lacks: fn(&Call) -> bool| self.calls.iter().filter(|call| lacks(call)).count() as u64;
+        Gaps {
+            input: count(Call::lacks_input_count),
+            output: count(Call::lacks_output_count),
+            cost: count(|call| call.cost.is_none() || call.is_priced_in_part()),
+        }
+    }
+
     pub async fn load(reader: &Reader, project: &Project, id: &str) -> Result<Self> {
         let ledgers = ledgers(reader, project, id).await?;
         let findings = session_findings(reader, project, &ledgers).await?;

@@ -31,7 +31,7 @@ pub(super) fn diff_items<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<D
     similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + DIFF_TIME))
 }
 
-pub(super) fn diff_texts(old: &str, new: &str) -> Vec<DiffPiece> {
+pub fn diff_texts(old: &str, new: &str) -> Vec<DiffPiece> {
     let (old_words, new_words) = (words(old), words(new));
     let operations = diff_items(&old_words, &new_words);
     let mut pieces = Vec::new();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use spanledger_model::Timestamp;
 use spanledger_model::filter::{Field, Pattern, Term};
+use spanledger_model::{Phrase, Timestamp};
 
 use super::patterns::{all, any, contains};
 use super::{FilterScope, Table};
@@ -29,7 +29,36 @@ fn whole_words(pattern: &Pattern) -> String {
         let piece = if position > 0 { piece.trim_start_matches(is_part_of_word) } else { piece };
         if position < last { piece.trim_end_matches(is_part_of_word) } else { piece }
     });
-    trimmed.collect::<Vec<_>>().join(" ")
+    trimmed.map(without_escapes).collect::<Vec<_>>().join(" ")
+}
+
+/// The index holds JSON decoded, so a word that may be part of an escape may not be in it.
+fn without_escapes(piece: &str) -> String {
+    let mut stretches = piece.split('\\');
+    let mut kept = stretches.next().unwrap_or_default().to_owned();
+    for stretch in stretches {
+        if stretch.is_empty() || stretch.starts_with('u') {
+            kept.truncate(kept.trim_end_matches(is_part_of_word).len());
+        }
+        let may_be_escape = stretch.starts_with(['u', 'n', 't', 'r', 'b', 'f']);
+        kept.push(' ');
+        kept.push_str(if may_be_escape { stretch.trim_start_matches(is_part_of_word) } else { stretch });
+    }
+    kept
+}
+
+/// `exact` is the text with its escapes, where `text` has them decoded.
+fn holds_phrase(pattern: &Pattern) -> Sql {
+    let pieces = pattern.pieces();
+    if pieces.iter().all(|piece| piece.chars().all(|letter| letter.is_ascii_alphanumeric())) {
+        return contains("text", pattern);
+    }
+    // `materialize` keeps the engine from looking in the index for words of the expression.
+    let matches =
+        |column| Sql::new(format!("match(materialize({column}), ?)")).bind(Phrase::expression(pieces));
+    let as_sent =
+        pieces.iter().any(|piece| piece.contains('\\')).then(|| matches("if(empty(text), '', exact)"));
+    any([matches("text")].into_iter().chain(as_sent))
 }
 
 /// On the table `contents`.
@@ -39,7 +68,7 @@ fn text_condition(pattern: &Pattern) -> Sql {
     // The index alone answers for one word, and no text is read.
     let is_one_word = pattern.literal().is_some_and(|text| text.chars().all(is_part_of_word));
     let indexed = has_words.then(|| Sql::new("hasAllTokens(text, ?)").bind(words));
-    all(indexed.into_iter().chain((!is_one_word).then(|| contains("text", pattern))))
+    all(indexed.into_iter().chain((!is_one_word).then(|| holds_phrase(pattern))))
 }
 
 impl FilterScope<'_> {

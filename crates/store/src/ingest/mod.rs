@@ -2,7 +2,6 @@
 
 mod generation;
 mod prepare;
-mod search_text;
 mod writer;
 
 pub(crate) use generation::Generation;

@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use foldhash::HashMap;
-use spanledger_model::{ContentHash, Project, Timestamp};
+use spanledger_model::{ContentHash, Project, Timestamp, search_text};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::Generation;
 use super::prepare::{Link, Prepared};
-use super::search_text::search_text;
 use crate::changes::{self, Change};
 use crate::columns::Columns;
 use crate::connection::Database;

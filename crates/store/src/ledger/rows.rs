@@ -208,6 +208,10 @@ impl<'a> Stamp {
                 segments(row).map(|segment| segment.cache_write_tokens)
             })
             .numbers("segment_costs", |row| segments(row).map(|segment| nanos(segment.cost)))
+            .texts("avoidable_findings", |row| {
+                row.item.call.avoidable_shares.iter().map(|share| share.kind.key(&share.subject))
+            })
+            .numbers("avoidable_costs", |row| row.item.call.avoidable_shares.iter().map(|share| share.cost.0))
             .bytes("segment_parts", |row| &row.item.segment_parts)
             .texts("called_tools", |row| row.item.tool_calls.iter().map(|event| event.name.as_str()))
             .texts("called_mcp_servers", |row| {

@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
-use spanledger_model::TraceId;
 use spanledger_model::filter::Pattern;
+use spanledger_model::{Phrase, TraceId};
 
 use super::summaries::PREVIEW_CHARACTERS;
 use crate::filter::Table;
@@ -65,14 +65,15 @@ impl Lists {
         }
         let sought = pattern.pieces().iter().find(|piece| !piece.is_empty()).map_or("", String::as_str);
         let texts = Sql::new(format!(
-            "WITH greatest(1, positionCaseInsensitiveUTF8(text, ?) - {CHARACTERS_BEFORE}) AS first
+            "WITH greatest(1, positionUTF8(text, extract(text, ?)) - {CHARACTERS_BEFORE}) AS first
             SELECT reinterpretAsUInt64(hash) AS prefix, first > 1 AS is_cut,
                 toValidUTF8(substringUTF8(text, first, {PREVIEW_CHARACTERS})) AS excerpt
             FROM contents WHERE project = ? AND ("
         ));
         let prefixes: HashSet<u64> = links.iter().map(|link| link.prefix).collect();
         let wanted = Sql::join(prefixes.into_iter().map(hash_begins_with), "OR");
-        let texts = texts.bind(sought).bind(&selection.project).append(wanted).then(")");
+        let texts =
+            texts.bind(Phrase::expression(&[sought])).bind(&selection.project).append(wanted).then(")");
         let rows: Vec<ExcerptRow> = self.database.fetch_all(texts).await?;
         let shown = |row: ExcerptRow| {
             (row.prefix, if row.is_cut == 1 { format!("…{}", row.excerpt) } else { row.excerpt })

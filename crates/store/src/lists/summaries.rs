@@ -116,11 +116,27 @@ impl Lists {
             Some(ranges) => ranges.into_iter().reduce(TimeRange::union),
             None => self.session_bounds(&selection.project, &ids).await?,
         };
+        Ok(ListPage { rows: self.sessions_within(selection, &ids, starts).await?, next })
+    }
+
+    /// In the order of `ids`.
+    pub async fn named_sessions(&self, selection: &Selection, ids: &[String]) -> Result<Vec<Summary>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.sessions_within(selection, ids, self.session_bounds(&selection.project, ids).await?).await
+    }
+
+    async fn sessions_within(
+        &self,
+        selection: &Selection,
+        ids: &[String],
+        starts: Option<TimeRange>,
+    ) -> Result<Vec<Summary>> {
         let starts = starts.unwrap_or(TimeRange::ALL);
         let rows =
             Sql::new("WHERE").append(starts.of_project(&selection.project)).then("AND session_key IN ?");
-        let query = summary_query("session_key", rows.bind_all(&ids));
-        Ok(ListPage { rows: self.summaries(selection, &ids, query).await?, next })
+        self.summaries(selection, ids, summary_query("session_key", rows.bind_all(ids))).await
     }
 
     /// In the order of `ids`.

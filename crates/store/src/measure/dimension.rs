@@ -23,6 +23,8 @@ pub enum Source {
     Retries,
     GuardrailHits,
     Errors,
+    /// Errors, retries and guardrail hits together.
+    Events,
     Findings,
 }
 
@@ -42,6 +44,7 @@ impl Source {
             Self::Retries => "kind IN ('retry', 'fallback')",
             Self::GuardrailHits => "kind = 'guardrail_hit'",
             Self::Errors => "kind = 'error'",
+            Self::Events => "kind != 'tool_call'",
         }
     }
 
@@ -49,13 +52,23 @@ impl Source {
     pub fn dimensions(self) -> Vec<Dimension> {
         use Dimension::*;
         let own: &[Dimension] = match self {
-            Self::Calls => {
-                &[Model, Provider, Tool, McpServer, Segment, PromptVersion, PromptName, CacheOutcome]
-            }
+            Self::Calls => &[
+                Model,
+                Provider,
+                Tool,
+                McpServer,
+                Segment,
+                PromptVersion,
+                PromptName,
+                PromptAndVersion,
+                CacheOutcome,
+                Finding,
+            ],
             Self::ToolCalls => &[Tool, McpServer, Message],
             Self::Retries => &[Name, Kind, Message],
             Self::GuardrailHits => &[Guardrail, Verdict, Message],
             Self::Errors => &[Name, Message],
+            Self::Events => &[],
             Self::Findings => &[Kind, Subject, Tool],
         };
         [own, &[Service, Release, Environment, User, Session, Agent]].concat()
@@ -85,6 +98,10 @@ pub enum Dimension {
     Segment,
     PromptVersion,
     PromptName,
+    /// Keeps apart two prompts that both have a `v3`.
+    PromptAndVersion,
+    /// What an avoidable cost is due to: a finding's kind, a colon and its subject.
+    Finding,
     CacheOutcome,
     Guardrail,
     Verdict,
@@ -98,9 +115,11 @@ pub enum Dimension {
 }
 
 impl Dimension {
+    pub const BETWEEN_PROMPT_AND_VERSION: &str = " · ";
+
     /// Whether one call is shared out among several keys.
     pub(super) fn splits_calls(&self) -> bool {
-        matches!(self, Self::Segment | Self::Tool | Self::McpServer)
+        matches!(self, Self::Segment | Self::Tool | Self::McpServer | Self::Finding)
     }
 
     /// The key of a row that is not shared out. It is empty where the value is absent.
@@ -112,6 +131,10 @@ impl Dimension {
             Self::Tool | Self::Guardrail => Sql::new("name"),
             // The row of a trace with no call has an outcome too.
             Self::CacheOutcome => Sql::new("if(model_calls = 0, '', cache_outcome)"),
+            Self::PromptAndVersion => Sql::new(
+                "CAST(if(prompt_name = '' OR prompt_version = '', prompt_version, concat(prompt_name, ?, prompt_version)), 'String')",
+            )
+            .bind(Self::BETWEEN_PROMPT_AND_VERSION),
             Self::Message => {
                 Sql::new(format!("replaceRegexpAll(leftUTF8(message, {MESSAGE_CHARACTERS}), ?, '*')"))
                     .bind(VARYING_IN_MESSAGES)

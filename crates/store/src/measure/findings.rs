@@ -22,6 +22,16 @@ pub struct FindingGroup {
     pub seen: TimeRange,
 }
 
+/// What the calls of one service and agent could have saved without one finding. An absent name is empty.
+#[derive(Clone, Debug, clickhouse::Row, Deserialize)]
+pub struct AvoidableGroup {
+    /// See [`FindingKind::key`]. It is empty for calls that were settled before costs were shared out.
+    pub finding: String,
+    pub owner: String,
+    pub caller: String,
+    pub nanodollars: i64,
+}
+
 #[derive(clickhouse::Row, Deserialize)]
 struct GroupRow {
     owner: String,
@@ -44,6 +54,18 @@ struct ExampleRow {
 }
 
 impl Measures {
+    /// They add up to the avoidable cost of the selected calls.
+    pub async fn avoidable_groups(&self, selection: &Selection) -> Result<Vec<AvoidableGroup>> {
+        let sql = Sql::new(
+            "SELECT finding, CAST(service, 'String') AS owner, CAST(agent, 'String') AS caller, sum(share) AS nanodollars
+             FROM calls FINAL ARRAY JOIN arrayPushBack(avoidable_findings, '') AS finding,
+                  arrayPushBack(avoidable_costs, avoidable - arraySum(avoidable_costs)) AS share
+             WHERE avoidable > 0 AND share != 0 AND",
+        );
+        let sql = sql.append(selection.condition(Table::Calls)).then("GROUP BY finding, service, agent");
+        self.database.fetch_all(sql).await
+    }
+
     /// The most expensive first. No `kinds` means all.
     pub async fn finding_groups(
         &self,

@@ -108,6 +108,11 @@ impl Measure {
         }
     }
 
+    /// Whether it is zero, and not unknown, where there are no rows.
+    pub fn is_count_or_sum(self) -> bool {
+        self.is_additive() || matches!(self, Self::Traces | Self::Sessions | Self::Users)
+    }
+
     /// Whether it means something for this source, split this way.
     pub fn applies(self, source: Source, dimension: Option<&Dimension>) -> bool {
         use Measure::*;
@@ -115,11 +120,15 @@ impl Measure {
         let of_events = !matches!(source, Source::Calls | Source::Findings);
         match self {
             Traces | Sessions | Users | FirstSeen | LastSeen => true,
+            _ if dimension == Some(&Dimension::Finding) => self == AvoidableCost,
+            Errors | Retries | GuardrailHits if source == Source::Events => true,
             Count => source != Source::Calls,
             WastedCost => source == Source::Findings,
             Failures | FailureRate => source == Source::ToolCalls,
             TotalTime => of_events,
-            Cost => matches!(source, Source::Calls | Source::Retries | Source::Errors),
+            Cost => {
+                matches!(source, Source::Calls | Source::Retries | Source::Errors | Source::GuardrailHits)
+            }
             LatencyP50 | LatencyP95 | LatencyP99 => of_events || (source == Source::Calls && !is_split),
             CostPerSession | ToolCalls | Tokens | InputTokens | OutputTokens | ReasoningTokens
             | CacheReadTokens | CacheWriteTokens | CacheHitRate => source == Source::Calls,
@@ -135,7 +144,11 @@ impl Measure {
     fn sql(self, relation: &mut Relation) -> String {
         use Measure::*;
         let seconds = |instant: String| format!("if(count() = 0, nan, intDiv({instant}, 1000000) / 1e3)");
+        let count_of = |source: Source| format!("countIf({})", source.condition());
         match self {
+            Errors if relation.source == Source::Events => count_of(Source::Errors),
+            Retries if relation.source == Source::Events => count_of(Source::Retries),
+            GuardrailHits if relation.source == Source::Events => count_of(Source::GuardrailHits),
             Cost => format!("{} / 1e9", relation.sum("cost")),
             AvoidableCost => format!("{} / 1e9", relation.sum("avoidable")),
             AvoidableShare => "sum(avoidable) / sum(cost)".into(),

@@ -19,12 +19,12 @@ mod usage;
 
 pub use bucket::Bucket;
 pub use dimension::{Dimension, Source};
-pub use findings::FindingGroup;
+pub use findings::{AvoidableGroup, FindingGroup};
 pub use libraries::LibraryCount;
 pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
 pub use prompts::Version;
-pub use query::{Figures, MeasureQuery, Measured, MeasuredGroup};
+pub use query::{Figures, KeySelection, MeasureQuery, Measured, MeasuredGroup};
 pub use tools::CarriedTool;
 pub use usage::{Grouping, UsageKey, UsageReport};
 

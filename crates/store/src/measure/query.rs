@@ -20,24 +20,48 @@ pub struct MeasureQuery {
     pub limit: usize,
     /// Returns only the groups with these keys. The empty key stands for an absent value.
     pub keys: Option<Vec<String>>,
+    /// Adds up only this part of the rows.
+    pub part: Option<KeySelection>,
+    /// Leaves out the groups that add nothing to any measure.
+    pub hides_empty_groups: bool,
+}
+
+/// The rows with some keys of a dimension, or with all the others. The empty key stands for an absent value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeySelection {
+    pub dimension: Dimension,
+    pub keys: Vec<String>,
+    pub is_excluded: bool,
 }
 
 impl MeasureQuery {
     /// The totals alone.
     pub fn new(source: Source, measures: impl IntoIterator<Item = Measure>) -> Self {
         let measures = measures.into_iter().collect();
-        Self { source, measures, bucket: None, dimension: None, limit: 0, keys: None }
+        Self {
+            source,
+            measures,
+            bucket: None,
+            dimension: None,
+            limit: 0,
+            keys: None,
+            part: None,
+            hides_empty_groups: false,
+        }
     }
 
     pub fn by(self, dimension: Dimension, limit: usize) -> Self {
         Self { dimension: Some(dimension), limit, ..self }
     }
 
-    fn is_valid(&self) -> bool {
-        let dimension = self.dimension.as_ref();
+    pub fn is_valid(&self) -> bool {
+        let fits = |dimension: Option<&Dimension>| {
+            dimension.is_none_or(|dimension| self.source.has(dimension))
+                && self.measures.iter().all(|measure| measure.applies(self.source, dimension))
+        };
         !self.measures.is_empty()
-            && dimension.is_none_or(|dimension| self.source.has(dimension))
-            && self.measures.iter().all(|measure| measure.applies(self.source, dimension))
+            && fits(self.dimension.as_ref())
+            && self.part.as_ref().is_none_or(|part| fits(Some(&part.dimension)))
     }
 
     fn sql(&self, mut relation: Relation) -> Sql {
@@ -48,6 +72,13 @@ impl MeasureQuery {
         }
         if let Some(keys) = &self.keys {
             grouped = grouped.then("HAVING all_keys OR has(?, group_key)").bind_all(keys);
+        } else if self.hides_empty_groups {
+            let has_value = |(place, measure): (usize, &Measure)| match measure.is_count_or_sum() {
+                true => format!("figures[{}] != 0", place + 1),
+                false => format!("isFinite(figures[{}])", place + 1),
+            };
+            let conditions: Vec<String> = self.measures.iter().enumerate().map(has_value).collect();
+            grouped = grouped.then(format!("HAVING all_keys OR {}", conditions.join(" OR ")));
         }
         // The whole comes first, and one group too many shows that there are more.
         let kept = self.limit + 2;
@@ -83,9 +114,12 @@ impl Figures {
     /// `None` where it is unknown, as a rate or a percentile of nothing is. A sum or count of nothing is zero.
     pub fn get(&self, measure: Measure) -> Option<f64> {
         let value = self.0.iter().find(|(held, _)| *held == measure).map(|(_, value)| *value);
-        let counts =
-            measure.is_additive() || matches!(measure, Measure::Traces | Measure::Sessions | Measure::Users);
-        value.filter(|value| value.is_finite()).or(counts.then_some(0.0))
+        value.filter(|value| value.is_finite()).or(measure.is_count_or_sum().then_some(0.0))
+    }
+
+    pub fn set(&mut self, measure: Measure, value: Option<f64>) {
+        self.0.retain(|(held, _)| *held != measure);
+        self.0.extend(value.map(|value| (measure, value)));
     }
 }
 
@@ -114,10 +148,11 @@ impl Measures {
         if !query.is_valid() {
             return Err(StoreError::Internal(format!("these do not go together: {query:?}")));
         }
-        let MeasureQuery { source, measures, bucket, dimension, .. } = query;
+        let MeasureQuery { source, measures, bucket, dimension, part, .. } = query;
         let demands = Demands {
             source: *source,
             dimension: dimension.as_ref(),
+            part: part.as_ref(),
             bucket: *bucket,
             measures,
             reads_tools: false,

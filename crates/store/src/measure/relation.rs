@@ -1,12 +1,12 @@
 //! The rows that a query adds up. It reads only the columns that were asked for.
 //!
-//! By segment, tool or MCP server, a call becomes several rows: one for each segment, one for each tool call, and one
+//! By segment, tool, MCP server or finding, a call becomes several rows: one for each segment, one for each tool call, and one
 //! that takes whatever is left of every column. So the sums are those of the calls, exactly.
 
 use std::collections::BTreeSet;
 
 use super::hours::Coverage;
-use super::{Bucket, Dimension, Measure, Source, rollup};
+use super::{Bucket, Dimension, KeySelection, Measure, Source, rollup};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
 
@@ -19,8 +19,11 @@ pub(super) const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')
 
 pub(super) struct Relation<'a> {
     selection: &'a Selection,
-    source: Source,
+    pub source: Source,
     dimension: Option<&'a Dimension>,
+    part: Option<&'a KeySelection>,
+    /// Tools with their MCP servers, where calls are split by server.
+    mcp_tools: Vec<(String, String)>,
     /// With it, a row stands for many calls, and has the columns of `hourly_calls`.
     coverage: Option<Coverage>,
     reads_tools: bool,
@@ -32,10 +35,17 @@ pub(super) struct Relation<'a> {
 pub(super) struct Demands<'a> {
     pub source: Source,
     pub dimension: Option<&'a Dimension>,
+    pub part: Option<&'a KeySelection>,
     pub bucket: Option<Bucket>,
     pub measures: &'a [Measure],
     /// It names the columns of segments and tool calls itself.
     pub reads_tools: bool,
+}
+
+impl Demands<'_> {
+    pub fn dimensions(&self) -> impl Iterator<Item = &Dimension> {
+        self.dimension.into_iter().chain(self.part.map(|part| &part.dimension))
+    }
 }
 
 impl Measures {
@@ -50,8 +60,13 @@ impl Measures {
         } else {
             None
         };
-        let Demands { source, dimension, reads_tools, .. } = demands;
-        Ok(Relation { selection, source, dimension, coverage, reads_tools, shared_columns: BTreeSet::new() })
+        let mut mcp_tools = Vec::new();
+        if demands.source == Source::Calls && demands.dimensions().any(|by| *by == Dimension::McpServer) {
+            mcp_tools = self.mcp_tools(selection).await?;
+        }
+        let Demands { source, dimension, part, reads_tools, .. } = demands;
+        let shared_columns = BTreeSet::new();
+        Ok(Relation { selection, source, dimension, part, mcp_tools, coverage, reads_tools, shared_columns })
     }
 }
 
@@ -61,7 +76,12 @@ impl Relation<'_> {
     }
 
     fn split(&self) -> Option<&Dimension> {
-        self.dimension.filter(|dimension| self.source == Source::Calls && dimension.splits_calls())
+        let mut dimensions = self.dimension.into_iter().chain(self.part.map(|part| &part.dimension));
+        dimensions.find(|dimension| self.source == Source::Calls && dimension.splits_calls())
+    }
+
+    fn key(&self, dimension: &Dimension) -> Sql {
+        if self.split() == Some(dimension) { Sql::new("share_key") } else { dimension.sql(self.source) }
     }
 
     pub fn sum(&mut self, column: &'static str) -> String {
@@ -115,10 +135,7 @@ impl Relation<'_> {
     /// Selects `all_times`, `all_keys`, `group_time`, `group_key` and `figures`: one row for each bucket and key, one
     /// for each bucket, one for each key, and one for the whole.
     pub fn grouped(&self, bucket: Option<Bucket>, figures: &[String]) -> Sql {
-        let key = self.dimension.map(|dimension| match self.split() {
-            Some(_) => Sql::new("share_key"),
-            None => dimension.sql(self.source),
-        });
+        let key = self.dimension.map(|dimension| self.key(dimension));
         let time_columns = match bucket {
             Some(_) => "toBool(grouping(slot)) AS all_times, toInt64(slot) AS group_time",
             None => "true AS all_times, toInt64(0) AS group_time",
@@ -140,30 +157,55 @@ impl Relation<'_> {
 
     /// `FROM … WHERE …`, once the aggregates have been made.
     pub fn rows(&self) -> Sql {
-        let (table, array_join) = (self.source.table(), self.array_join());
-        if let Some(coverage) = &self.coverage {
-            return Sql::new("FROM (")
+        let table = self.source.table();
+        let rows = match &self.coverage {
+            Some(coverage) => Sql::new("FROM (")
                 .append(rollup::rows(self.selection, coverage, self.reads_tools || self.split().is_some()))
-                .then(format!(") {array_join} WHERE 1"));
-        }
-        Sql::new(format!("FROM {} FINAL {array_join} WHERE {} AND", table.name(), self.source.condition()))
-            .append(self.selection.condition(table))
+                .then(")")
+                .append(self.array_join())
+                .then("WHERE 1"),
+            None => Sql::new(format!("FROM {} FINAL", table.name()))
+                .append(self.array_join())
+                .then(format!("WHERE {} AND", self.source.condition()))
+                .append(self.selection.condition(table)),
+        };
+        let Some(part) = self.part else { return rows };
+        rows.then(if part.is_excluded { "AND NOT" } else { "AND" })
+            .append(Sql::new("has(CAST(?, 'Array(String)'), CAST(").bind_all(&part.keys))
+            .append(self.key(&part.dimension))
+            .then(", 'String'))")
     }
 
-    fn array_join(&self) -> String {
-        let Some(dimension) = self.split() else { return String::new() };
+    fn array_join(&self) -> Sql {
+        let Some(dimension) = self.split() else { return Sql::default() };
         let keys = match dimension {
-            Dimension::Segment => "arrayPushBack(segment_kinds, 'output')".to_owned(),
-            Dimension::Tool => tool_keys("segment_labels", "called_tools"),
-            _ => tool_keys("segment_mcp_servers", "called_mcp_servers"),
+            Dimension::Finding => Sql::new("arrayPushBack(avoidable_findings, '')"),
+            Dimension::Segment => Sql::new("arrayPushBack(segment_kinds, 'output')"),
+            Dimension::Tool => Sql::new(tool_keys("segment_labels", "called_tools")),
+            _ if self.mcp_tools.is_empty() => {
+                Sql::new(tool_keys("segment_mcp_servers", "called_mcp_servers"))
+            }
+            // A trace knows a tool's server only if it ran the tool.
+            _ => Sql::new(tool_keys(
+                "arrayMap((known, tool) -> if(known = '', transform(tool, ?, ?, ''), CAST(known, 'String')),
+                          segment_mcp_servers, segment_labels)",
+                "called_mcp_servers",
+            ))
+            .bind_all(self.mcp_tools.iter().map(|(tool, _)| tool))
+            .bind_all(self.mcp_tools.iter().map(|(_, server)| server)),
         };
         let counts = self.either("arrayWithConstant(length(called_tools), 1)", "called_counts");
-        let tool_calls = (*dimension != Dimension::Segment).then_some(counts.as_str());
-        let shares = self
-            .shared_columns
-            .iter()
-            .map(|column| format!(", {} AS share_of_{column}", shares(column, tool_calls)));
-        format!("ARRAY JOIN {keys} AS share_key {}", shares.collect::<String>())
+        let share = |column: &&str| {
+            let parts = match dimension {
+                Dimension::Finding if *column == "avoidable" => "avoidable_costs".to_owned(),
+                Dimension::Finding => "arrayMap(cost -> toInt64(0), avoidable_costs)".to_owned(),
+                Dimension::Segment => parts(column, None),
+                _ => parts(column, Some(&counts)),
+            };
+            format!(", arrayPushBack({parts}, toInt64({column}) - arraySum({parts})) AS share_of_{column}")
+        };
+        let shares: String = self.shared_columns.iter().map(share).collect();
+        Sql::new("ARRAY JOIN").append(keys).then(format!("AS share_key {shares}"))
     }
 }
 
@@ -174,7 +216,7 @@ fn tool_keys(of_segments: &str, of_tool_calls: &str) -> String {
 }
 
 /// The parts of a column, in the order of the keys.
-fn shares(column: &str, tool_calls: Option<&str>) -> String {
+fn parts(column: &str, tool_calls: Option<&str>) -> String {
     let of_segments = match column {
         "cost" => "segment_costs",
         "input_tokens" => "segment_tokens",
@@ -189,7 +231,7 @@ fn shares(column: &str, tool_calls: Option<&str>) -> String {
             if column == "tool_calls" { counts } else { "arrayWithConstant(length(called_tools), 0)" };
         parts = format!("arrayConcat({parts}, CAST({counts}, 'Array(Int64)'))");
     }
-    format!("arrayPushBack({parts}, toInt64({column}) - arraySum({parts}))")
+    parts
 }
 
 /// A row of [`Relation::grouped`].

@@ -29,9 +29,10 @@ const KEYS_FOR_PARTS: &str = ", cache_reported_tokens = 0,
     arraySort(arrayFilter((label, kind) -> kind = 'tool_definitions', segment_labels, segment_kinds))";
 
 pub(super) fn can_meet(demands: &Demands, filter: &Filter) -> bool {
+    use Dimension::{Attribute, Finding, Session, User};
     demands.source == Source::Calls
         && demands.bucket.is_none_or(|bucket| bucket >= Bucket::Hour)
-        && !matches!(demands.dimension, Some(Dimension::User | Dimension::Session | Dimension::Attribute(_)))
+        && demands.dimensions().all(|dimension| !matches!(dimension, User | Session | Attribute(_) | Finding))
         && !demands.measures.contains(&Measure::Traces)
         && filter.expression().is_none_or(names_only_dimensions)
 }

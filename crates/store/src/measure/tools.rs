@@ -1,5 +1,7 @@
 //! The tools that each agent carries, against those that it uses.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use spanledger_model::{Money, Project, Timestamp};
 
@@ -9,6 +11,7 @@ use crate::sql::Sql;
 use crate::{Measures, Result, Selection, TimeRange};
 
 const MAX_TOOLS: usize = 10_000;
+const MCP_LOOKAROUND: Duration = Duration::from_hours(7 * 24);
 const SAMPLED_CALLS: usize = 5000;
 
 /// A tool that an agent had in its prompts.
@@ -38,6 +41,15 @@ struct ToolRow {
 }
 
 impl Measures {
+    /// The tools that ran in or around the selected time, always on the same MCP server, each with that server.
+    pub(super) async fn mcp_tools(&self, selection: &Selection) -> Result<Vec<(String, String)>> {
+        let sql = Sql::new("SELECT name, CAST(min(mcp_server), 'String') AS server FROM events WHERE")
+            .append(selection.starts().widened(MCP_LOOKAROUND, MCP_LOOKAROUND).of_project(&selection.project))
+            .then("AND kind = 'tool_call' GROUP BY name HAVING server != '' AND server = max(mcp_server)")
+            .then(format!("LIMIT {MAX_TOOLS}"));
+        self.database.fetch_all(sql).await
+    }
+
     /// Some of the tools that were used at these times, each with its service and agent.
     pub async fn some_tools_used(
         &self,

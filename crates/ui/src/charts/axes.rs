@@ -75,9 +75,8 @@ pub(super) fn times(bucket: Bucket, starts: &[Timestamp]) -> AnyView {
         // A day's name stands under its bar, and a time of day where its bucket begins.
         let place = (position as f64 + if is_daily { 0.5 } else { 0.0 }) / starts.len() as f64 * 100.0;
         let local = (!is_daily).then(|| start.to_string());
-        let with_date = (apart >= Bucket::Day.length()).then_some("");
         view! {
-            <text class="time-label" x=percent(place) y="100%" dy="16" data-instant=local data-with-date=with_date>
+            <text class="time-label" x=percent(place) y="100%" dy="16" data-instant=local>
                 {start.to_jiff().strftime(pattern).to_string()}
             </text>
         }

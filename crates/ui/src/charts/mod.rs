@@ -60,6 +60,8 @@ pub struct Series {
     pub overall: String,
     /// Where it leads. The chart adds `from` and `to`.
     pub link: Link,
+    /// The number of `overall`.
+    pub value: Option<f64>,
 }
 
 /// A moment that a chart points out, such as a release.
@@ -78,8 +80,27 @@ pub struct Chart {
     pub timeline: Timeline,
     pub series: Vec<Series>,
     pub marks: Vec<Mark>,
-    /// Where a click beside the series leads. The chart adds `from` and `to`.
+    /// Where a click beside the series leads, if they are parts of one figure. The chart adds `from` and `to`.
+    pub link: Option<Link>,
+}
+
+/// A link to the rows that make up a figure.
+pub struct Figure {
     pub link: Link,
+    pub value: f64,
+}
+
+impl Figure {
+    /// A figure of nothing has no rows to open.
+    pub fn new(link: Link, value: Option<f64>) -> Option<Self> {
+        value.filter(|value| *value > 0.0).map(|value| Self { link, value })
+    }
+
+    /// `data-value` lets a test hold the figure against the page that it opens.
+    pub fn anchor(figure: Option<Self>, class: &'static str, content: AnyView) -> AnyView {
+        let (href, value) = figure.map(|figure| (figure.link.href(), figure.value.to_string())).unzip();
+        view! { <a class=class href=href data-value=value>{content}</a> }.into_any()
+    }
 }
 
 /// The class of the palette's colour at this position, counted from zero.
@@ -106,13 +127,9 @@ pub fn chart(chart: &Chart) -> AnyView {
 
 fn legend(chart: &Chart) -> AnyView {
     let entry = |series: &Series| {
-        view! {
-            <a href=chart.timeline.whole(series.link.clone()).href()>
-                {widgets::span(format!("swatch clip {}", series.class), series.label.clone())}
-                <strong>{series.overall.clone()}</strong>
-            </a>
-        }
-        .into_any()
+        let name = widgets::span(format!("swatch clip {}", series.class), series.label.clone());
+        let figure = Figure::new(chart.timeline.whole(series.link.clone()), series.value);
+        Figure::anchor(figure, "", (name, widgets::strong(series.overall.clone())).into_any())
     };
     let entries: Vec<AnyView> = chart.series.iter().map(entry).collect();
     view! { <figcaption class="legend">{entries}</figcaption> }.into_any()

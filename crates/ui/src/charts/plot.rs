@@ -8,7 +8,7 @@ use spanledger_model::Timestamp;
 use spanledger_query::Bucket;
 
 use super::axes::{self, Scale};
-use super::{Chart, Mark, Series, Shape, Timeline, percent, value};
+use super::{Chart, Figure, Mark, Series, Shape, Timeline, percent, value};
 use crate::{Link, format};
 
 /// Of a bucket's width.
@@ -62,10 +62,18 @@ pub(super) fn columns(chart: &Chart, starts: &[Timestamp], scale: Scale) -> AnyV
             Shape::Lines => points(&values, part, scale, middle),
         };
         let strip = view! { <rect class="strip" x=percent(middle - width / 2.0) width=percent(width) height="100%"/> };
+        let is_sum = chart.shape == Shape::Bars && chart.link.is_some();
+        let strip = match values.iter().find(|(_, value)| *value > 0.0) {
+            None => strip.into_any(),
+            Some((first, _)) => {
+                let sum = is_sum.then(|| values.iter().map(|(_, value)| value).sum());
+                linked(&part.whole(chart.link.as_ref().unwrap_or(&first.link).clone()), sum, strip.into_any())
+            }
+        };
         let local = |time: Timestamp| (part.bucket < Bucket::Day).then(|| time.to_string());
         view! {
             <g class="column" data-tip=tooltip(chart, part, &values) data-from=local(part.from) data-to=local(part.to)>
-                {linked(&part.whole(chart.link.clone()), strip.into_any())} {shapes}
+                {strip} {shapes}
             </g>
         }
         .into_any()
@@ -73,8 +81,9 @@ pub(super) fn columns(chart: &Chart, starts: &[Timestamp], scale: Scale) -> AnyV
     starts.iter().enumerate().map(column).collect::<Vec<_>>().into_any()
 }
 
-fn linked(link: &Link, shape: AnyView) -> AnyView {
-    view! { <a href=link.href() tabindex="-1">{shape}</a> }.into_any()
+fn linked(link: &Link, value: Option<f64>, shape: AnyView) -> AnyView {
+    view! { <a href=link.href() tabindex="-1" data-value=value.map(|value| value.to_string())>{shape}</a> }
+        .into_any()
 }
 
 fn bars(values: &[(&Series, f64)], part: Timeline, scale: Scale, middle: f64, width: f64) -> Vec<AnyView> {
@@ -84,7 +93,7 @@ fn bars(values: &[(&Series, f64)], part: Timeline, scale: Scale, middle: f64, wi
         below += value;
         let (class, left) = (format!("bar {}", series.class), percent(middle - width / 2.0));
         let bar = view! { <rect class=class x=left y=percent(top) width=percent(width) height=percent(bottom - top)/> };
-        linked(&part.whole(series.link.clone()), bar.into_any())
+        linked(&part.whole(series.link.clone()), Some(*value), bar.into_any())
     };
     values.iter().map(bar).collect()
 }
@@ -93,7 +102,10 @@ fn points(values: &[(&Series, f64)], part: Timeline, scale: Scale, middle: f64) 
     let point = |(series, value): &(&Series, f64)| {
         let class = format!("point {}", series.class);
         let point = view! { <circle class=class cx=percent(middle) cy=percent(scale.place(*value)) r="4"/> };
-        linked(&part.whole(series.link.clone()), point.into_any())
+        match Figure::new(part.whole(series.link.clone()), Some(*value)) {
+            Some(figure) => linked(&figure.link, Some(figure.value), point.into_any()),
+            None => point.into_any(),
+        }
     };
     values.iter().map(point).collect()
 }
@@ -132,7 +144,7 @@ pub(super) fn marks(chart: &Chart, starts: &[Timestamp]) -> AnyView {
         let head = view! { <circle cx=place.clone() cy="-7" r="4"/> };
         view! {
             <g class=format!("mark {}", first.class) data-tip=lines.join("\n")>
-                <line x1=place.clone() x2=place y1="-3" y2="100%"/> {linked(&first.link, head.into_any())}
+                <line x1=place.clone() x2=place y1="-3" y2="100%"/> {linked(&first.link, None, head.into_any())}
             </g>
         }
         .into_any()

@@ -37,6 +37,10 @@ fn change(page: &Page, change: &PartChange) -> AnyView {
     part_card(part, Some(widgets::badge(tone, label)), body)
 }
 
+pub(crate) fn difference(pieces: &[DiffPiece]) -> AnyView {
+    div("passage exact", pieces.iter().map(piece))
+}
+
 fn piece(piece: &DiffPiece) -> AnyView {
     let text = (!piece.text.is_empty()).then(|| piece.text.clone());
     let skipped = (piece.skipped_characters > 0).then(|| {

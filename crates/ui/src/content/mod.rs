@@ -3,6 +3,7 @@
 mod changes;
 mod json;
 mod markdown;
+mod opened;
 mod record;
 
 use axum::Router;
@@ -10,8 +11,10 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 
-pub(crate) use changes::changes;
+pub(crate) use changes::{changes, difference};
 use leptos::prelude::*;
+pub(crate) use markdown::plain_words;
+pub(crate) use opened::opened_text;
 pub(crate) use record::records;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
@@ -32,6 +35,15 @@ pub(crate) enum Style {
     Exact,
     /// JSON that folds, or else Markdown.
     Formatted,
+}
+
+/// The switch between the styles. It replaces the `panels`.
+pub(crate) fn style_switch(page: &Page, current: Style, panels: &'static str) -> AnyView {
+    let styles = [(Style::Exact, "As sent", "exact"), (Style::Formatted, "Formatted", "formatted")];
+    let styles = styles
+        .map(|(style, label, value)| (label.to_owned(), page.here().with("style", value), style == current));
+    view! { <div class="row push" data-swap=panels data-sets="style">{widgets::choices("switch", "Style of the text", styles)}</div> }
+        .into_any()
 }
 
 pub(crate) fn routes() -> Router<AppState> {
@@ -98,11 +110,13 @@ pub(crate) fn passage(page: &Page, passage: &Passage, style: Style) -> AnyView {
         return div("passage exact", [exact_run(page, passage)]);
     }
     let looks_like_json = text.trim_start().starts_with('{') || text.trim_start().starts_with("[{");
-    let body = match json::tree(text) {
-        Some(tree) => tree,
-        None if looks_like_json => div("exact", [span("", text)]),
-        None => view! { <div class="markdown" inner_html=markdown::to_html(text)></div> }.into_any(),
-    };
+    let markdown = || view! { <div class="markdown" inner_html=markdown::to_html(text)></div> }.into_any();
+    formatted(page, passage, json::tree(text).or_else(|| (!looks_like_json).then(markdown)))
+}
+
+/// With no `body`, the text as it is.
+fn formatted(page: &Page, passage: &Passage, body: Option<AnyView>) -> AnyView {
+    let Some(body) = body else { return div("passage exact", [exact_run(page, passage)]) };
     let rest = passage.is_partial.then(|| {
         let target = page.link("/texts").segment(passage.hash).with("start", passage.start).with("end", passage.end);
         let label = format!("Show more ({} in all)", format::bytes((passage.end - passage.start) as u64));
@@ -112,10 +126,12 @@ pub(crate) fn passage(page: &Page, passage: &Passage, style: Style) -> AnyView {
     div("passage", [body].into_iter().chain(rest))
 }
 
-/// A tool's data, in which Markdown would be an accident.
+/// A tool's data or a user's words, in which Markdown would be an accident.
 pub(crate) fn data(page: &Page, content: &Passage, style: Style) -> AnyView {
-    let is_json = content.text.as_deref().is_some_and(|text| text.trim_start().starts_with(['{', '[']));
-    passage(page, content, if is_json { style } else { Style::Exact })
+    match content.text.as_deref() {
+        Some(text) if style == Style::Formatted => formatted(page, content, json::tree(text)),
+        _ => passage(page, content, Style::Exact),
+    }
 }
 
 /// One line of a tool's arguments or result.
@@ -146,6 +162,7 @@ pub(crate) fn part_body(page: &Page, part: &PromptPart, style: Style) -> AnyView
         BlockKind::ToolDefinition | BlockKind::ToolCall | BlockKind::ToolResult => {
             data(page, &part.content, style)
         }
+        _ if part.role == Role::User => data(page, &part.content, style),
         BlockKind::Text | BlockKind::Reasoning | BlockKind::Compaction => passage(page, &part.content, style),
     }
 }

@@ -2,11 +2,13 @@
 
 use leptos::prelude::*;
 use spanledger_model::Money;
-use spanledger_query::dashboards::{CostChange, CostChanges, CostDriver};
+use spanledger_query::dashboards::{Column, CostChange, CostChanges, CostDriver};
+use spanledger_query::{Measure, Source, Unit};
 
 use super::names;
-use super::panels::{Painter, note};
+use super::panels::{Painter, note, only};
 use super::table::number;
+use crate::charts::Figure;
 use crate::format;
 use crate::widgets::{self, Tone};
 
@@ -62,7 +64,11 @@ fn summary(whole: CostChange, cache_lost_change: f64) -> String {
 fn row(painter: &Painter, driver: &CostDriver, largest: f64) -> AnyView {
     let (change, difference) = (driver.change, difference(driver.change));
     let tone = if difference > 0.0 { Tone::Bad } else { Tone::Good }.class();
-    let target = painter.sessions(&driver.q).with("sort", "cost");
+    let (cost, key) = (
+        Column { measure: Measure::Cost, unit: Unit::Usd, source: Source::Calls },
+        only(&driver.group_by, Some(&driver.key)),
+    );
+    let figure = painter.figure(cost, Some(&key), Some(change.cost_usd));
     let part = |usd: Option<f64>| number(widgets::span("muted", usd.map_or_else(|| "–".to_owned(), signed)));
     let cells = vec![
         number(dollars(change.previous_cost_usd).into_any()),
@@ -73,6 +79,6 @@ fn row(painter: &Painter, driver: &CostDriver, largest: f64) -> AnyView {
         part(change.from_cost_per_call_usd),
     ];
     let (kind, name) = (names::dimension(&driver.group_by), names::key(&driver.group_by, Some(&driver.key)));
-    view! { <tr data-row=""><td class="clip key">{widgets::span("kind muted", kind)} {widgets::link("", &target, name)}</td>{cells}</tr> }
+    view! { <tr data-row=""><td class="clip key">{widgets::span("kind muted", kind)} {Figure::anchor(figure, "", name.into_any())}</td>{cells}</tr> }
         .into_any()
 }

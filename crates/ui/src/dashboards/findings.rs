@@ -1,47 +1,122 @@
-//! Findings across sessions.
+//! Findings across sessions. The rows of the first table add up to its total.
 
 use leptos::prelude::*;
-use spanledger_model::{FindingKind, Money};
+use spanledger_model::{Filter, FindingKind, Money};
 use spanledger_query::findings::{FindingGroup, FindingGroups};
+use spanledger_query::{Dimension, Measure, Source};
 
-use super::panels::{Painter, more, note};
+use super::frame::same_selection;
+use super::panels::{Painter, more, note, only};
 use super::table::number;
+use crate::charts::Figure;
 use crate::format;
+use crate::lists::drill_down;
 use crate::widgets::{self, Tone};
 
-const HEADINGS: [&str; 6] = ["Finding", "Where", "#Sessions", "#Last seen", "#Wasted", "Size"];
+const WASTE_DASHBOARD: &str = "waste";
 
 pub(super) fn findings(painter: &Painter, groups: &FindingGroups) -> AnyView {
-    if groups.items.is_empty() {
+    let total = groups.cache_lost_usd.unwrap_or_default().max(groups.avoidable_usd);
+    if groups.items.is_empty() && total == Money::ZERO {
         return note("Nothing was found in this period.");
     }
-    let largest = groups.items.iter().filter_map(|group| group.wasted_usd).max().unwrap_or_default();
-    let table = |is_minor: bool| {
-        let rows: Vec<AnyView> = groups
-            .items
-            .iter()
-            .filter(|group| group.is_minor == is_minor)
-            .map(|group| row(painter, group, largest))
-            .collect();
-        (!rows.is_empty()).then(|| (rows.len(), widgets::table(&HEADINGS, rows)))
+    let (minor, major): (Vec<&FindingGroup>, Vec<&FindingGroup>) =
+        groups.items.iter().partition(|group| group.is_minor);
+    let (counted, uncounted): (Vec<_>, Vec<_>) =
+        major.into_iter().partition(|group| group.avoidable_usd > Money::ZERO);
+    let counted = (total > Money::ZERO).then(|| counted_table(painter, groups, &counted));
+    let heading = match painter.filter.is_empty() {
+        true => "Not in the total: estimates, overlaps, and problems with no cost",
+        false => {
+            "Not in the total. Each amount is for the whole trace, also for calls that the filter leaves out."
+        }
     };
-    let major = table(false)
-        .map_or_else(|| note("Nothing worth fixing was found in this period."), |(_, table)| table);
-    let minor = table(true).map(|(count, table)| widgets::minor_findings(count, table));
-    (major, minor, groups.has_more.then(|| more(groups.items.len()))).into_any()
+    let uncounted = (!uncounted.is_empty()).then(|| table_apart(painter, heading, &uncounted));
+    let minor = (!minor.is_empty())
+        .then(|| widgets::minor_findings(minor.len(), table_apart(painter, "Finding", &minor)));
+    let more = groups.has_more.then(|| {
+        if painter.dashboard.name == WASTE_DASHBOARD {
+            return more(groups.items.len());
+        }
+        let all = same_selection(painter.page, painter.page.link("/dashboards").segment(WASTE_DASHBOARD));
+        view! { <p class="panel-foot">{widgets::link("", &all, "All findings")}</p> }.into_any()
+    });
+    (counted, uncounted, minor, more).into_any()
 }
 
-fn row(painter: &Painter, group: &FindingGroup, largest: Money) -> AnyView {
-    let share = group.wasted_usd.map(|wasted| widgets::meter("warn", wasted.usd() / largest.usd()));
+fn counted_table(painter: &Painter, groups: &FindingGroups, counted: &[&FindingGroup]) -> AnyView {
+    let largest = counted.iter().map(|group| group.avoidable_usd).max().unwrap_or_default();
+    let mut rows: Vec<AnyView> =
+        counted.iter().map(|group| row(painter, group, Some(group.avoidable_usd), largest)).collect();
+    let sum = |class: &'static str, label: &'static str, amount: Money| {
+        view! {
+            <tr class=class data-usd=amount.usd().to_string()>
+                <td colspan="4">{label}</td>{number(format::money(amount).into_any())}<td></td>
+            </tr>
+        }
+        .into_any()
+    };
+    let others = groups.avoidable_usd - counted.iter().map(|group| group.avoidable_usd).sum();
+    rows.extend((others > Money::ZERO).then(|| sum("muted", "Other findings in these calls", others)));
+    match groups.cache_lost_usd {
+        Some(lost) => {
+            let rest = lost - groups.avoidable_usd;
+            let label = "Misses that no fix would have prevented, or whose tokens another finding counts";
+            rows.extend((rest > Money::ZERO).then(|| sum("muted", label, rest)));
+            rows.push(sum("total", "Lost to cache misses", lost));
+        }
+        None if groups.has_all_kinds => rows.push(sum("total", "Avoidable cost", groups.avoidable_usd)),
+        None => rows.push(sum("total", "Their part of the avoidable cost", groups.avoidable_usd)),
+    }
+    widgets::table(&["Finding", "Where", "#Sessions", "#Last seen", "#Avoidable", "Size"], rows)
+}
+
+fn table_apart(painter: &Painter, heading: &str, groups: &[&FindingGroup]) -> AnyView {
+    let largest = groups.iter().filter_map(|group| group.wasted_usd).max().unwrap_or_default();
+    let rows = groups.iter().map(|group| row(painter, group, group.wasted_usd, largest)).collect();
+    widgets::div(
+        "apart",
+        [widgets::table(&[heading, "Where", "#Sessions", "#Last seen", "#By itself", "Size"], rows)],
+    )
+}
+
+fn row(painter: &Painter, group: &FindingGroup, amount: Option<Money>, largest: Money) -> AnyView {
+    let share = amount.map(|amount| widgets::meter("warn", amount.usd() / largest.usd()));
     let place = group.agent.clone().or(group.service.clone()).unwrap_or_default();
     let cells = vec![
         view! { <td class="where">{widgets::span("clip", place)}</td> }.into_any(),
         number(format::count(group.sessions).into_any()),
         number(widgets::time_ago(group.last_seen)),
-        number(group.wasted_usd.map_or_else(|| "–".to_owned(), format::money).into_any()),
+        number(amount.map_or_else(|| "–".to_owned(), format::money).into_any()),
         view! { <td class="size">{share}</td> }.into_any(),
     ];
-    view! { <tr class="finding" data-row="">{description(painter, group)}{cells}</tr> }.into_any()
+    let usd = amount.map(|amount| amount.usd().to_string());
+    view! { <tr class="finding" data-row="" data-usd=usd>{description(painter, group)}{cells}</tr> }
+        .into_any()
+}
+
+/// The sessions that have it, each with its part of the avoidable cost where there is one.
+fn sessions(painter: &Painter, group: &FindingGroup) -> AnyView {
+    let owners = [("service", &group.service), ("agent", &group.agent)];
+    let owners =
+        owners.map(|(field, name)| Filter::term(field, name.as_deref().unwrap_or_default())).join(" ");
+    let filter = painter.filter.parse().map_or(owners.clone(), |filter: Filter| filter.and(&owners));
+    let link = |filter: &str, source, measure, part| {
+        painter.within_period(drill_down::link(painter.page, filter, source, measure, part))
+    };
+    let part = only(&Dimension::Finding, Some(&group.kind.key(&group.subject)));
+    let target = match group.kind {
+        _ if group.avoidable_usd > Money::ZERO => {
+            let figure = Figure::new(
+                link(&filter, Source::Calls, Measure::AvoidableCost, Some(&part)),
+                Some(group.avoidable_usd.usd()),
+            );
+            return Figure::anchor(figure, "summary", widgets::prose(&group.summary));
+        }
+        FindingKind::UnusedTools => painter.calls(&group.q),
+        _ => link(&group.q, Source::Findings, Measure::Count, None),
+    };
+    view! { <a class="summary" href=target.href()>{widgets::prose(&group.summary)}</a> }.into_any()
 }
 
 fn description(painter: &Painter, group: &FindingGroup) -> AnyView {
@@ -53,7 +128,7 @@ fn description(painter: &Painter, group: &FindingGroup) -> AnyView {
     view! {
         <td>
             <div class="row wrap">
-                {widgets::link("summary", &painter.sessions(&group.q), group.summary.clone())}
+                {sessions(painter, group)}
                 {widgets::badge(tone, format::label(group.kind))} {group.is_guess.then(|| widgets::badge(Tone::Warn, "A guess"))}
             </div>
             <p class="muted">{widgets::prose(&group.fix)} {example}</p>

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use leptos::prelude::*;
-use spanledger_api::{ApiResult, AppState};
-use spanledger_model::{Filter, Timestamp};
+use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_model::Timestamp;
 use spanledger_query::dashboards::{self, DashboardSummary};
 use spanledger_query::{SelectionParams, TimeRange};
 
-use crate::filter_box::filter_box;
+use crate::filter_box::{filter_box, refusal};
 use crate::time_picker::time_picker;
 use crate::{Link, Page, Section, charts, widgets};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const OTHER_TABS: [(&str, &str); 2] = [("Prompt versions", "/prompts"), ("Libraries", "/libraries")];
+const OTHER_TABS: [(&str, &str); 1] = [("Libraries", "/libraries")];
 const OWN_ASSETS: [&str; 1] = ["dashboards.css"];
 
 pub(crate) struct Frame<'a> {
@@ -47,27 +46,28 @@ impl<'a> Frame<'a> {
     }
 
     pub fn render(&self, title: &str, description: Option<&str>, body: AnyView) -> Response {
-        let mistake = self.page.parameter("q").and_then(|text| text.parse::<Filter>().err());
         let head = view! {
             <div class="dashboard-head">
                 <h1>{title.to_owned()}</h1>
                 <p class="muted clip">{description.map(str::to_owned)}</p>
-                {filter_box(self.page, mistake.as_ref())} {time_picker(self.page, self.default_range)}
+                {filter_box(self.page)} {time_picker(self.page, self.default_range)}
             </div>
         };
-        let body = view! { <div class="stack dashboard">{self.tabs()} {head.into_any()} {body}</div> };
+        let body = view! { <div class="stack dashboard">{self.current.map(|_| self.tabs())} {head.into_any()} {body}</div> };
         self.page.render(
-            Section::Dashboards,
+            if self.current.is_some() { Section::Dashboards } else { Section::Prompts },
             title,
             &[&charts::ASSETS[..], &OWN_ASSETS].concat(),
             body.into_any(),
         )
     }
 
-    pub fn refuse_filter(&self, title: &str) -> Response {
-        let advice =
-            widgets::empty("This filter cannot be used", "Fix the marked part, or clear the filter.");
-        (StatusCode::BAD_REQUEST, self.render(title, None, advice)).into_response()
+    /// Shows a mistake in the address within the frame. Other errors stay errors.
+    pub fn refuse(&self, title: &str, error: ApiError) -> ApiResult<Response> {
+        if !error.status.is_client_error() {
+            return Err(error);
+        }
+        Ok((error.status, self.render(title, None, refusal(self.page, &error))).into_response())
     }
 
     fn tabs(&self) -> AnyView {
@@ -99,7 +99,7 @@ pub(crate) fn same_selection(page: &Page, link: Link) -> Link {
 }
 
 /// A week; less for a young project, so that there is a period before; and all time where the last week is empty.
-fn default_range(recorded: Option<TimeRange>, now: Timestamp) -> &'static str {
+pub(crate) fn default_range(recorded: Option<TimeRange>, now: Timestamp) -> &'static str {
     match recorded {
         Some(recorded) if recorded.last < now - HOUR * 7 * 24 => "all",
         Some(recorded) if recorded.first >= now - HOUR => "1h",

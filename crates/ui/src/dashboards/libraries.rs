@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, QueryParams};
-use spanledger_model::{Filter, Signal};
+use spanledger_model::Signal;
 use spanledger_query::SelectionParams;
 use spanledger_query::libraries::{Advice, Library, list_libraries};
 
@@ -32,10 +32,11 @@ pub(super) async fn show(
     QueryParams(mut wanted): QueryParams<SelectionParams>,
 ) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, Some(""), &mut wanted).await?;
-    if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
-        return Ok(frame.refuse_filter(TITLE));
-    }
-    let libraries = list_libraries(&state.reader, &wanted.selection(&page.project)?).await?;
+    let libraries =
+        match async { list_libraries(&state.reader, &wanted.selection(&page.project)?).await }.await {
+            Ok(libraries) => libraries,
+            Err(error) => return frame.refuse(TITLE, error.into()),
+        };
     let items: Vec<AnyView> = libraries.items.iter().map(|library| item(&page, &wanted, library)).collect();
     let body = match items.is_empty() {
         true => widgets::empty("No spans in this selection", "Choose a longer period, or clear the filter."),

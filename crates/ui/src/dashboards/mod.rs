@@ -4,9 +4,9 @@ mod changes;
 mod findings;
 pub(crate) mod frame;
 mod libraries;
-mod names;
+pub(crate) mod names;
 pub(crate) mod notices;
-mod panels;
+pub(crate) mod panels;
 pub(crate) mod table;
 
 use axum::Router;
@@ -16,7 +16,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
-use spanledger_model::Filter;
 use spanledger_query::SelectionParams;
 use spanledger_query::dashboards::{self, Dashboard, MarkKind};
 use spanledger_query::settling::settling_report;
@@ -51,20 +50,24 @@ async fn show(
     PathParams(name): PathParams<String>,
 ) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, Some(&name), &mut wanted).await?;
-    if let Some(summary) = frame.dashboards.iter().find(|summary| summary.name == name) {
-        if let Some(mistake) = &summary.error {
-            let advice = widgets::empty(
-                "This dashboard's file has a mistake",
-                &format!("{mistake} Then reload this page."),
-            );
-            return Ok((StatusCode::UNPROCESSABLE_ENTITY, frame.render(&summary.title, None, advice))
-                .into_response());
-        }
-        if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
-            return Ok(frame.refuse_filter(&summary.title));
-        }
+    let summary = frame.dashboards.iter().find(|summary| summary.name == name);
+    if let Some((summary, mistake)) = summary.and_then(|summary| Some((summary, summary.error.as_ref()?))) {
+        let advice = widgets::empty(
+            "This dashboard's file has a mistake",
+            &format!("{mistake} Then reload this page."),
+        );
+        return Ok(
+            (StatusCode::UNPROCESSABLE_ENTITY, frame.render(&summary.title, None, advice)).into_response()
+        );
     }
-    let dashboard = dashboards::render(&state.reader, &name, &wanted.selection(&page.project)?).await?;
+    let dashboard =
+        async { dashboards::render(&state.reader, &name, &wanted.selection(&page.project)?).await };
+    let dashboard = match dashboard.await {
+        Ok(dashboard) => dashboard,
+        Err(error) => {
+            return frame.refuse(summary.map_or("Dashboards", |summary| &summary.title), error.into());
+        }
+    };
     let banner = crate::settling::banner(&page, &settling_report(&state.reader, &page.project).await?);
     Ok(frame.render(
         &dashboard.title,
@@ -90,7 +93,9 @@ fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
         .into_any();
     }
     let mut painter = Painter::new(page, dashboard);
-    let panels: Vec<AnyView> = dashboard.panels.iter().map(|panel| painter.panel(panel)).collect();
+    let mut panels = Vec::from_iter(&dashboard.panels);
+    panels.sort_by_key(|panel| !panel.is_pinned);
+    let panels: Vec<AnyView> = panels.into_iter().map(|panel| painter.panel(panel)).collect();
     view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(dashboard)} }
         .into_any()
 }
@@ -99,10 +104,7 @@ fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
     (dashboard.unpriced_calls > 0).then(|| {
         let target =
             format!("{}#notices", frame::same_selection(page, page.link("/dashboards").segment(FIRST)));
-        let words = format!(
-            "Costs leave out {} with no price. ",
-            format::plural(dashboard.unpriced_calls, "call", "calls")
-        );
+        let words = format!("Costs leave out {}. ", format::unpriced_calls(dashboard.unpriced_calls));
         widgets::callout(
             Tone::Warn,
             view! { <p>{words}<a href=target>"See why, and how to fix it"</a></p> }.into_any(),

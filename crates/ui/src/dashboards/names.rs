@@ -6,7 +6,7 @@ use spanledger_query::{Dimension, Measure, Source};
 use crate::format;
 use crate::widgets::Tone;
 
-pub(super) fn measure(column: Column) -> String {
+pub(crate) fn measure(column: Column) -> String {
     let timed = if column.source == Source::Calls { "Latency" } else { "Duration" };
     match column.measure {
         Measure::Count => format::label(column.source),
@@ -15,6 +15,7 @@ pub(super) fn measure(column: Column) -> String {
         Measure::LatencyP99 => format!("{timed} p99"),
         Measure::TimeToFirstTokenP50 => "First token p50".to_owned(),
         Measure::TimeToFirstTokenP95 => "First token p95".to_owned(),
+        Measure::UnpricedCalls => "Calls of unknown cost".to_owned(),
         Measure::CacheLostCost => "Lost to cache misses".to_owned(),
         Measure::CacheLostTokens => "Tokens paid again".to_owned(),
         Measure::Users if column.source != Source::Calls => "Users affected".to_owned(),
@@ -34,15 +35,16 @@ pub(super) fn rise(column: Column) -> Tone {
     }
 }
 
-pub(super) fn dimension(dimension: &Dimension) -> String {
+pub(crate) fn dimension(dimension: &Dimension) -> String {
     match dimension {
+        Dimension::PromptAndVersion => "Prompt version".to_owned(),
         Dimension::McpServer => "MCP server".to_owned(),
         Dimension::Attribute(key) => key.strip_prefix("metadata.").map_or_else(|| key.clone(), format::label),
         other => format::label(other),
     }
 }
 
-pub(super) fn key(dimension: &Dimension, key: Option<&str>) -> String {
+pub(crate) fn key(dimension: &Dimension, key: Option<&str>) -> String {
     match (dimension, key) {
         (_, None) => "(none)".to_owned(),
         (Dimension::Segment | Dimension::CacheOutcome | Dimension::Kind, Some(key)) => format::label(key),

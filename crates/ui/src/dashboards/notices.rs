@@ -5,6 +5,7 @@ use spanledger_query::libraries::Library;
 use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, UnpricedModel};
 
 use super::panels::{Painter, note};
+use crate::charts::Figure;
 use crate::{Page, format, widgets};
 
 pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
@@ -35,8 +36,11 @@ pub(super) fn unread_keys(page: &Page, library: &Library) -> AnyView {
 }
 
 fn unread(painter: &Painter, library: &Library) -> AnyView {
-    let traces =
-        widgets::link("", &painter.sessions(&library.q), format::plural(library.traces, "trace", "traces"));
+    let traces = widgets::link(
+        "",
+        &painter.within_period(painter.page.link("/traces").with("q", &library.q)),
+        format::plural(library.traces, "trace", "traces"),
+    );
     let advice = library.advice.first();
     let words = view! {
         <div>
@@ -87,8 +91,8 @@ fn item(
     affected: &Affected,
     snippets: Vec<AnyView>,
 ) -> AnyView {
-    let calls =
-        widgets::link("", &painter.sessions(&affected.q), format::plural(affected.calls, "call", "calls"));
+    let figure = Figure::new(painter.calls(&affected.q), Some(affected.calls as f64));
+    let calls = Figure::anchor(figure, "", format::plural(affected.calls, "call", "calls").into_any());
     let services = (!affected.services.is_empty()).then(|| format!(" in {}", affected.services.join(", ")));
     let words = view! {
         <div>

@@ -5,15 +5,18 @@ use std::collections::HashMap;
 use leptos::prelude::*;
 use spanledger_model::Money;
 use spanledger_query::dashboards::{self, Column, Content, Dashboard, Panel, Stat};
-use spanledger_query::{Dimension, Measure, Unit};
+use spanledger_query::{Dimension, KeySelection, Measure, Source};
 
 use super::{changes, findings, names, notices, table};
-use crate::charts::{self, Chart, Mark, Series, Shape, Timeline};
+use crate::charts::{self, Chart, Figure, Mark, Series, Shape, Timeline};
+use crate::lists::drill_down;
 use crate::{Link, Page, format, widgets};
 
 pub(super) struct Painter<'a> {
     pub page: &'a Page,
-    dashboard: &'a Dashboard,
+    pub dashboard: &'a Dashboard,
+    /// That of the panel that is being drawn.
+    pub filter: String,
     timeline: Timeline,
     /// The keys of each dimension in the order that they were first drawn, so that each keeps its colour.
     drawn: HashMap<Dimension, Vec<String>>,
@@ -22,10 +25,11 @@ pub(super) struct Painter<'a> {
 impl<'a> Painter<'a> {
     pub fn new(page: &'a Page, dashboard: &'a Dashboard) -> Self {
         let timeline = Timeline { from: dashboard.from, to: dashboard.to, bucket: dashboard.bucket };
-        Self { page, dashboard, timeline, drawn: HashMap::new() }
+        Self { page, dashboard, filter: String::new(), timeline, drawn: HashMap::new() }
     }
 
     pub fn panel(&mut self, panel: &Panel) -> AnyView {
+        self.filter.clone_from(&panel.filter);
         let body = match &panel.content {
             Content::Stats(stats) => {
                 let tiles: Vec<AnyView> = stats.stats.iter().map(|stat| self.stat(stat)).collect();
@@ -44,23 +48,22 @@ impl<'a> Painter<'a> {
         card(panel, body)
     }
 
-    /// The sessions of this period that match a filter.
-    pub fn sessions(&self, filter: &str) -> Link {
-        self.timeline.whole(self.sessions_at_any_time(filter, None))
+    /// The sessions that made the calls of this period that match a filter.
+    pub fn calls(&self, filter: &str) -> Link {
+        self.within_period(drill_down::link(self.page, filter, Source::Calls, Measure::ModelCalls, None))
     }
 
-    pub fn sessions_at_any_time(&self, filter: &str, column: Option<Column>) -> Link {
-        let sort = column.and_then(|column| match column.unit {
-            Unit::Usd => Some("cost"),
-            Unit::Tokens => Some("tokens"),
-            _ => None,
-        });
-        self.page.link("/sessions").with("q", filter).with_some("sort", sort)
+    pub fn within_period(&self, link: Link) -> Link {
+        self.timeline.whole(link)
     }
 
-    /// In the order that suits the figure.
-    pub fn sessions_behind(&self, filter: &str, column: Option<Column>) -> Link {
-        self.timeline.whole(self.sessions_at_any_time(filter, column))
+    fn link(&self, column: Column, part: Option<&KeySelection>) -> Link {
+        drill_down::link(self.page, &self.filter, column.source, column.measure, part)
+    }
+
+    /// A figure of this panel, over the whole period.
+    pub fn figure(&self, column: Column, part: Option<&KeySelection>, value: Option<f64>) -> Option<Figure> {
+        Figure::new(self.within_period(self.link(column, part)), value)
     }
 
     fn stat(&self, stat: &Stat) -> AnyView {
@@ -69,13 +72,11 @@ impl<'a> Painter<'a> {
         let note = charts::change(column.unit, stat.previous, stat.value, names::rise(column));
         let note =
             note.map(|change| (change, format!(" from {}", charts::value(column.unit, stat.previous))));
-        view! {
-            <a class="stat" href=self.sessions_behind(&stat.q, Some(column)).href()>
-                {widgets::span("stat-label clip", names::measure(column))} {widgets::span("stat-value", value)}
-                <span class="stat-note">{note}</span> {charts::sparkline(&stat.over_time)}
-            </a>
-        }
-        .into_any()
+        let content = view! {
+            {widgets::span("stat-label clip", names::measure(column))} {widgets::span("stat-value", value)}
+            <span class="stat-note">{note}</span> {charts::sparkline(&stat.over_time)}
+        };
+        Figure::anchor(self.figure(column, None, stat.value), "stat", content.into_any())
     }
 
     fn chart(&mut self, shape: Shape, chart: &dashboards::Chart) -> AnyView {
@@ -94,13 +95,18 @@ impl<'a> Painter<'a> {
                     self.colour(dimension, found.key.as_deref()),
                 ),
             };
-            let link = self.sessions_at_any_time(&found.q, Some(found.column));
+            let part = chart.group_by.as_ref().map(|dimension| match found.is_remainder {
+                true => all_but(dimension, &chart.series),
+                false => only(dimension, found.key.as_deref()),
+            });
+            let link = self.link(found.column, part.as_ref());
             series.push(Series {
                 label,
                 class,
                 values: found.over_time.clone(),
                 overall: figure(found.column, found.value, found.unpriced_calls),
                 link,
+                value: found.value,
             });
         }
         let mark = |mark: &dashboards::Mark| {
@@ -109,11 +115,12 @@ impl<'a> Painter<'a> {
                 time: mark.time,
                 class,
                 label: format!("{kind}: {}", mark.name),
-                link: self.sessions(&mark.q),
+                link: self.calls(&mark.q),
             }
         };
         let marks = self.dashboard.marks.iter().map(mark).collect();
-        let link = self.sessions_at_any_time(&chart.q, Some(first.column));
+        let link =
+            chart.group_by.as_ref().map(|dimension| self.link(first.column, Some(&all_but(dimension, &[]))));
         let drawing = charts::chart(&Chart {
             shape,
             unit: first.column.unit,
@@ -140,8 +147,25 @@ impl<'a> Painter<'a> {
     }
 }
 
+pub(super) fn only(dimension: &Dimension, key: Option<&str>) -> KeySelection {
+    KeySelection {
+        dimension: dimension.clone(),
+        keys: vec![key.unwrap_or_default().to_owned()],
+        is_excluded: false,
+    }
+}
+
+fn all_but(dimension: &Dimension, series: &[dashboards::Series]) -> KeySelection {
+    let named = series
+        .iter()
+        .filter(|series| !series.is_remainder)
+        .map(|series| series.key.clone().unwrap_or_default());
+    let keys = named.chain(dashboards::hides_null_key(dimension).then(String::new)).collect();
+    KeySelection { dimension: dimension.clone(), keys, is_excluded: true }
+}
+
 /// A cost says when it is incomplete.
-pub(super) fn figure(column: Column, value: Option<f64>, unpriced_calls: u64) -> String {
+pub(crate) fn figure(column: Column, value: Option<f64>, unpriced_calls: u64) -> String {
     match (column.measure, value) {
         (Measure::Cost, Some(usd)) => format::total_cost(Money::from_usd(usd), unpriced_calls),
         _ => charts::value(column.unit, value),

@@ -4,8 +4,9 @@ use spanledger_query::dashboards::{Column, Table, TableRow};
 use spanledger_query::{Dimension, Unit};
 
 use super::names;
-use super::panels::{Painter, figure, more, nothing};
-use crate::widgets;
+use super::panels::{Painter, figure, more, nothing, only};
+use crate::charts::Figure;
+use crate::{format, widgets};
 
 pub(super) fn table(painter: &Painter, table: &Table) -> AnyView {
     if table.rows.is_empty() {
@@ -25,11 +26,18 @@ fn first_value(row: &TableRow) -> Option<f64> {
 
 fn row(painter: &Painter, table: &Table, row: &TableRow, largest: f64) -> AnyView {
     let first = table.columns.first().copied();
-    let target = match (&table.group_by, &row.key) {
-        (Dimension::Session, Some(session_id)) => painter.page.session(session_id),
-        _ => painter.sessions_behind(&row.q, first),
+    let key = names::key(&table.group_by, row.key.as_deref());
+    let label = row.label.as_deref().map_or(key.clone(), |label| format::excerpt(label, 200));
+    let name = view! { <span data-tip=key>{label.clone()}</span> }.into_any();
+    let part = only(&table.group_by, row.key.as_deref());
+    // A row with no failures leads to the rows of its next figure.
+    let figures =
+        table.columns.iter().zip(&row.values).filter(|(column, _)| column.unit != Unit::UnixSeconds);
+    let mut figures = figures.filter_map(|(column, value)| painter.figure(*column, Some(&part), *value));
+    let name = match (&table.group_by, &row.key) {
+        (Dimension::Session, Some(session_id)) => widgets::link("", &painter.page.session(session_id), label),
+        _ => Figure::anchor(figures.next(), "", name),
     };
-    let label = names::key(&table.group_by, row.key.as_deref());
     let share = first_value(row).filter(|_| first.is_some_and(|column| column.unit != Unit::UnixSeconds));
     let bar = share.map(|value| widgets::meter("behind", value / largest));
     let cells: Vec<AnyView> = table
@@ -38,8 +46,7 @@ fn row(painter: &Painter, table: &Table, row: &TableRow, largest: f64) -> AnyVie
         .zip(&row.values)
         .map(|(column, value)| cell(*column, *value, row.unpriced_calls))
         .collect();
-    view! { <tr data-row=""><td class="clip key">{bar}<a href=target.href() data-tip=label.clone()>{label.clone()}</a></td>{cells}</tr> }
-        .into_any()
+    view! { <tr data-row=""><td class="clip key">{bar}{name}</td>{cells}</tr> }.into_any()
 }
 
 fn cell(column: Column, value: Option<f64>, unpriced_calls: u64) -> AnyView {

@@ -6,9 +6,9 @@ use spanledger_evals::{Alert, AlertMetric, AlertStatus, Delivery, Notification};
 use spanledger_model::FindingKind;
 use strum::VariantArray;
 
-use super::forms::{self, Fields, button, go_to, hidden, refused, shown};
 use super::parts::{block, card, hint, listing, table, text};
 use super::{Tab, render};
+use crate::forms::{self, Fields, button, go_to, hidden, refused, shown};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -42,13 +42,15 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
         &page,
         Tab::Alerts,
         "Alerts",
-        vec![widgets::link("button primary", &page.link("/evals/alert"), "New alert")],
+        vec![page.for_writers(widgets::link("button primary", &page.link("/evals/alert"), "New alert"))],
         content,
     ))
 }
 
 fn row(page: &Page, AlertStatus { alert, configured, reading, firing, .. }: &AlertStatus) -> Vec<AnyView> {
-    let delete = forms::delete(
+    let delete = forms::destructive(
+        page,
+        "Delete",
         &page.link("/evals/alerts"),
         format!("Delete the alert {}?", alert.name),
         vec![hidden("name", &alert.name)],
@@ -200,25 +202,28 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
             vec![
                 fields.number("Above", "above"),
                 fields.number("Below", "below"),
-                fields.number("Up by, in %", "rises_by"),
-                fields.number("Down by, in %", "falls_by"),
+                fields.number("Rises by, in %", "rises_by"),
+                fields.number("Falls by, in %", "falls_by"),
             ],
         ),
         hint(
             "Costs are in US dollars, latency is the p95 in milliseconds, and rates are from 0 to 1. A rise or fall is measured against the previous window. The silence metric needs no threshold.",
         ),
         fields.number("Minimum sample size for a mean or rate", "min_samples"),
-        block(
-            "row wrap",
-            webhooks
-                .chain([fields.checkbox("Enabled", "enabled"), button("button primary push", "", "Save")])
-                .collect(),
-        ),
+        block("row wrap", webhooks.chain([fields.checkbox("Enabled", "enabled")]).collect()),
     ];
     let title = page.parameter("name").map_or("New alert".into(), |name| format!("Alert {name}"));
     let content = block(
         "pair",
-        vec![forms::post("card card-body stack", &page.here(), controls), block("stack", vec![refusal])],
+        vec![
+            forms::editor(
+                page,
+                "card card-body stack",
+                controls,
+                block("row", vec![button("button primary", "", "Save")]),
+            ),
+            block("stack", vec![refusal]),
+        ],
     );
     render(page, Tab::Alerts, &title, Vec::new(), vec![content])
 }

@@ -17,8 +17,11 @@ pub async fn page(
 ) -> ApiResult<Response> {
     let Calibration { agreement, kappa, table: pairs, disagreements, .. } =
         state.evals.calibration(wanted.selection(&page.project)?, &name).await?;
-    let tools =
-        vec![widgets::link("button primary", &page.link("/evals/review").with("name", &name), "Review")];
+    let tools = vec![page.for_writers(widgets::link(
+        "button primary",
+        &page.link("/evals/review").with("name", &name),
+        "Review",
+    ))];
     let title = format!("Calibration of {name}");
     if agreement.samples == 0 {
         let advice = "Review some of what the grader has scored. Fifty verdicts give a first idea.";

@@ -5,20 +5,19 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde_json::Value;
 use spanledger_api::{ApiError, ApiResult, AppState, Person, QueryParams};
-use spanledger_evals::{DatasetChange, TargetRef, value_text};
-use spanledger_model::Case;
+use spanledger_evals::{DatasetChange, TargetRef, id_of_input, value_text};
+use spanledger_model::{Case, long_numbers};
 use spanledger_query::SelectionParams;
 
-use super::forms::{self, Fields, button, go_to, refused, shown};
 use super::parts::{block, card, hint, padded, verbatim};
 use super::{Tab, datasets, render};
 use crate::Page;
+use crate::forms::{self, Fields, button, refused, shown};
+use crate::shell::Flash;
 
 pub fn saved(page: &Page, dataset: &str, change: &DatasetChange) -> Response {
-    go_to(
-        &datasets::link(page, dataset)
-            .with("done", format!("{} {}", change.message, change.warnings.join(" "))),
-    )
+    Flash::new(format!("{} {}", change.message, change.warnings.join(" ")))
+        .shown_at(&datasets::link(page, dataset))
 }
 
 /// `evals.js` sends the file to the API.
@@ -39,7 +38,6 @@ pub fn import_form(page: &Page, names: Vec<String>) -> AnyView {
             ],
         ),
         fields.checkbox("Remove the cases that are not in the file", "replace"),
-        view! { <p class="callout bad" role="alert" hidden></p> }.into_any(),
         block("row", vec![button("button", "", "Import")]),
     ];
     view! { <form class="card-body stack" id="import" action=page.link("/evals/datasets").href()>{controls}</form> }.into_any()
@@ -55,7 +53,7 @@ pub fn traces_form(page: &Page, fields: &Fields, names: Vec<String>) -> AnyView 
         ),
         block("row", vec![button("button", "", "Add")]),
     ];
-    forms::post("card-body stack", &page.link("/evals/datasets"), controls)
+    forms::post(page, "card-body stack", &page.link("/evals/datasets"), controls)
 }
 
 pub async fn add_traces(
@@ -119,6 +117,15 @@ pub async fn save(
             ..earlier.clone()
         };
         let name = fields.text("dataset");
+        if case.id.is_empty()
+            && fields.optional("confirmed").is_none()
+            && names.iter().any(|known| known == name)
+        {
+            let cases = state.evals.cases(&page.project, name, None).await?;
+            if cases.iter().any(|known| known.input == case.input && known.id == id_of_input(&case)) {
+                return Err(forms::unconfirmed(format!("“{name}” has a case with this input. Replace it?")));
+            }
+        }
         Ok(saved(
             &page,
             name,
@@ -134,7 +141,7 @@ fn edited(fields: &Fields, name: &str, earlier: Option<&Value>) -> ApiResult<Opt
     if earlier.is_none_or(Value::is_string) {
         return Ok(Some(text.into()));
     }
-    serde_json::from_str(text)
+    serde_json::from_str(&long_numbers::mark(text))
         .map_err(|error| ApiError::bad_request(format!("The {name} of this case must stay JSON: {error}.")))
 }
 
@@ -147,7 +154,6 @@ fn form(page: &Page, case: &Case, fields: &Fields, names: Vec<String>, refusal: 
         },
         fields.area("Input", "input", 8),
         fields.area("Expected answer", "expected", 6),
-        block("row", vec![button("button primary", "", "Save")]),
     ];
     let detail = |(key, value): (&String, &Value)| {
         card(crate::format::label(key), Vec::new(), padded(vec![verbatim(value_text(value))]))
@@ -155,7 +161,15 @@ fn form(page: &Page, case: &Case, fields: &Fields, names: Vec<String>, refusal: 
     let beside = [refusal].into_iter().chain(case.metadata.iter().map(detail)).collect();
     let content = block(
         "pair",
-        vec![forms::post("card card-body stack", &page.here(), controls), block("stack", beside)],
+        vec![
+            forms::editor(
+                page,
+                "card card-body stack",
+                controls,
+                block("row", vec![button("button primary", "", "Save")]),
+            ),
+            block("stack", beside),
+        ],
     );
     let title = if case.id.is_empty() { "New case".into() } else { format!("Case {}", case.id) };
     render(page, Tab::Datasets, &title, Vec::new(), vec![content])

@@ -7,10 +7,11 @@ use spanledger_evals::{Dataset, DatasetDetail, DatasetVersion, graders_from_toml
 use spanledger_model::Case;
 
 use super::case_forms::{import_form, saved, traces_form};
-use super::forms::{self, Fields, button, go_to, hidden, refused};
 use super::parts::{block, card, hint, listing, paged, table, text};
 use super::rule_form::{graders_field, graders_text};
 use super::{Tab, render};
+use crate::forms::{self, Fields, button, go_to, hidden, refused};
+use crate::shell::Flash;
 use crate::widgets::{self, span};
 use crate::{Link, Page, format};
 
@@ -26,7 +27,7 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
 pub fn list_page(page: &Page, datasets: &[DatasetDetail], fields: &Fields, refusal: AnyView) -> Response {
     let row = |DatasetDetail { dataset, versions }: &DatasetDetail| {
         vec![
-            widgets::link("nowrap", &link(page, &dataset.name), dataset.name.clone()),
+            widgets::link("", &link(page, &dataset.name), dataset.name.clone()),
             span("muted", dataset.description.clone()),
             text(format::count(versions.last().map_or(0, |version| version.cases))),
             text(versions.len().to_string()),
@@ -44,7 +45,13 @@ pub fn list_page(page: &Page, datasets: &[DatasetDetail], fields: &Fields, refus
         card("Import a file", Vec::new(), import_form(page, names.clone())),
         card("Add traces by filter", Vec::new(), traces_form(page, fields, names)),
     ];
-    render(page, Tab::Datasets, "Datasets", Vec::new(), vec![refusal, list, block("pair", forms)])
+    render(
+        page,
+        Tab::Datasets,
+        "Datasets",
+        Vec::new(),
+        vec![refusal, list, page.for_writers(block("pair", forms))],
+    )
 }
 
 #[derive(Deserialize)]
@@ -87,7 +94,7 @@ pub async fn detail(
         block(
             "pair",
             vec![
-                settings(&page, &name, &fields),
+                settings(&page, &fields),
                 card("Versions", Vec::new(), versions(&page, &name, &detail.versions)),
             ],
         ),
@@ -102,7 +109,9 @@ pub async fn detail(
         widgets::link("button", &file, label)
     };
     let tools = vec![
-        forms::delete(
+        forms::destructive(
+            &page,
+            "Delete",
             &link(&page, &name),
             format!("Delete {name} with all its versions and runs?"),
             Vec::new(),
@@ -110,7 +119,11 @@ pub async fn detail(
         export("csv", "Export CSV"),
         export("jsonl", "Export JSON Lines"),
         widgets::link("button", &page.link("/evals/runs").with("dataset", &name), "Runs"),
-        widgets::link("button primary", &page.link("/evals/case").with("dataset", &name), "Add a case"),
+        page.for_writers(widgets::link(
+            "button primary",
+            &page.link("/evals/case").with("dataset", &name),
+            "Add a case",
+        )),
     ];
     Ok(render(&page, Tab::Datasets, &name, tools, content))
 }
@@ -123,18 +136,12 @@ fn shell_word(word: &str) -> String {
 fn case_row(page: &Page, dataset: &str, case: &Case, is_latest: bool) -> Vec<AnyView> {
     let edit = page.link("/evals/case").with("dataset", dataset).with("id", &case.id);
     let source = case.trace_id.map(|trace_id| widgets::link("", &page.session(trace_id), "Transcript"));
-    let remove = forms::post(
-        "",
-        &link(page, dataset),
-        vec![hidden("id", &case.id), button("button small quiet", "remove", "Remove")],
-    );
+    let question = format!("Remove the case {}? Earlier versions of the dataset keep it.", case.id);
+    let remove =
+        forms::destructive(page, "Remove", &link(page, dataset), question, vec![hidden("id", &case.id)]);
     let excerpt = |value| text(format::excerpt(&value_text(value), 300));
     vec![
-        if is_latest {
-            widgets::link("mono nowrap", &edit, case.id.clone())
-        } else {
-            span("mono nowrap", case.id.clone())
-        },
+        if is_latest { widgets::link("mono", &edit, case.id.clone()) } else { span("mono", case.id.clone()) },
         excerpt(&case.input),
         case.expected.as_ref().map_or_else(|| span("muted", "None yet"), excerpt),
         block("row actions", vec![source.into_any(), is_latest.then_some(remove).into_any()]),
@@ -163,16 +170,24 @@ fn versions(page: &Page, name: &str, versions: &[DatasetVersion]) -> AnyView {
     table(&["Version", "Change", "By", "#When"], versions.iter().rev().map(row))
 }
 
-fn settings(page: &Page, name: &str, fields: &Fields) -> AnyView {
+fn settings(page: &Page, fields: &Fields) -> AnyView {
     let controls = vec![
         fields.input("Description", "description", ""),
-        graders_field(fields),
+        graders_field(page, fields),
         hint(
             "A grader with no `expected` takes that of each case. With no graders, a run needs an exact match.",
         ),
-        block("row", vec![button("button", "save", "Save")]),
     ];
-    card("Settings", Vec::new(), forms::post("card-body stack", &link(page, name), controls))
+    card(
+        "Settings",
+        Vec::new(),
+        forms::editor(
+            page,
+            "card-body stack",
+            controls,
+            block("row", vec![button("button", "save", "Save")]),
+        ),
+    )
 }
 
 pub async fn act(
@@ -200,11 +215,11 @@ pub async fn act(
                 Dataset { name: name.clone(), description: fields.text("description").into(), graders },
             )
             .await?;
-        Ok(go_to(&link(&page, &name).with("done", "The settings are saved.")))
+        Ok(Flash::new("The settings are saved.").shown_at(&link(&page, &name)))
     };
     save.await.or_else(|error| {
         refused(error, |reason| {
-            render(&page, Tab::Datasets, &name, Vec::new(), vec![reason, settings(&page, &name, &fields)])
+            render(&page, Tab::Datasets, &name, Vec::new(), vec![reason, settings(&page, &fields)])
         })
     })
 }

@@ -7,9 +7,9 @@ use spanledger_api::{ApiError, ApiResult, AppState, Person};
 use spanledger_evals::NewScore;
 use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
 
-use super::forms::{self, Fields, button, hidden, options, shown};
 use super::parts::{author, block, reason, target_link, verdict};
 use crate::Page;
+use crate::forms::{self, Fields, button, hidden, options, shown};
 use crate::widgets::{self, span};
 
 /// What a form needs to name its target and to come back here.
@@ -38,20 +38,12 @@ pub fn score_panel(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> Any
             .then(|| block("stack", [span("eyebrow", title)].into_iter().chain(items).collect()))
             .into_any()
     };
-    let call = selected.span_id.filter(|_| selected.kind == TargetKind::Call);
-    let as_case = page.link("/evals/case").with("trace_id", selected.trace_id).with_some("span_id", call);
-    let rerun = call.map(|id| {
-        widgets::link(
-            "button",
-            &page.link("/evals/rerun").segment(selected.trace_id).segment(id),
-            "Edit and run again",
-        )
-    });
-    let actions = block("row", vec![widgets::link("button", &as_case, "Add to a dataset"), rerun.into_any()]);
+    let nothing = (scores.is_empty() && !page.may_write)
+        .then(|| widgets::empty("No scores", "This session has not been scored."));
     block(
         "stack score-panel",
         vec![
-            actions,
+            nothing.into_any(),
             list("Here", here),
             score_form(page, selected, scores),
             list("Elsewhere in the session", elsewhere),
@@ -62,7 +54,13 @@ pub fn score_panel(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> Any
 fn item(page: &Page, score: &Score) -> AnyView {
     let fields = vec![hidden("id", score.id.to_string()), hidden("back", page.here().href())];
     let delete = (score.source == ScoreSource::Human).then(|| {
-        forms::delete(&page.link("/evals/delete-score"), format!("Delete this {}?", score.name), fields)
+        forms::destructive(
+            page,
+            "Delete",
+            &page.link("/evals/delete-score"),
+            format!("Delete this {}?", score.name),
+            fields,
+        )
     });
     let head = vec![
         widgets::link("", &page.link("/evals/scores").segment(&score.name), score.name.clone()),
@@ -96,7 +94,7 @@ fn score_form(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> AnyView 
         fields.area("Note", "explanation", 2),
         block("row", buttons),
     ];
-    forms::post("stack code", &page.link("/evals/scores"), controls)
+    forms::post(page, "stack code", &page.link("/evals/scores"), controls)
 }
 
 /// Only to a page of this server.
@@ -106,7 +104,8 @@ fn go_back(page: &Page, fields: &Fields) -> Response {
             && path.bytes().all(|byte| byte.is_ascii_graphic())
     };
     fields
-        .raw("back")
+        .raw("next")
+        .or(fields.raw("back"))
         .filter(is_local)
         .map_or_else(|| forms::go_to(&page.link("/evals")), |path| Redirect::to(path).into_response())
 }
@@ -131,9 +130,20 @@ pub async fn add_score(
         source: ScoreSource::Human,
         key: None,
     };
-    if score.label.is_some() || score.explanation.is_some() {
-        state.evals.add_score(&page.project, &person, score).await?;
+    if score.label.is_none() && score.explanation.is_none() {
+        return Err(ApiError::bad_request("The note is empty. Write one, or choose Pass or Fail."));
     }
+    if fields.optional("confirmed").is_none()
+        && let Some(earlier) = state.evals.score_replaced_by(&page.project, &person, score.clone()).await?
+        && let Some(note) = earlier.explanation.filter(|note| Some(note) != score.explanation.as_ref())
+    {
+        let note = crate::format::excerpt(&note, 200);
+        return Err(forms::unconfirmed(format!(
+            "Replace your earlier {}, and its note “{note}”?",
+            earlier.name
+        )));
+    }
+    state.evals.add_score(&page.project, &person, score).await?;
     Ok(go_back(&page, &fields))
 }
 

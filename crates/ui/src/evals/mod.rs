@@ -5,7 +5,6 @@ mod calibration;
 mod case_forms;
 mod chart;
 mod datasets;
-mod forms;
 mod inspector;
 mod parts;
 mod review;
@@ -17,13 +16,15 @@ mod trials;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
 pub(crate) use inspector::score_panel;
 use leptos::prelude::*;
-use spanledger_api::{AppState, MAX_UPLOAD_BYTES};
+use spanledger_api::{ApiResult, AppState, MAX_UPLOAD_BYTES};
 
+use crate::filter_box::{filter_box, refusal};
+use crate::time_picker::time_picker;
 use crate::{Page, Section, widgets};
 
 pub(crate) fn routes() -> Router<AppState> {
@@ -56,27 +57,45 @@ enum Tab {
     Alerts,
 }
 
-const TABS: [(Tab, &str, &str); 6] = [
+const TABS: [(Tab, &str, &str); 5] = [
     (Tab::Scores, "Scores", "/evals"),
     (Tab::Rules, "Rules", "/evals/rules"),
     (Tab::Review, "Review", "/evals/review"),
     (Tab::Datasets, "Datasets", "/evals/datasets"),
     (Tab::Runs, "Runs", "/evals/runs"),
-    (Tab::Alerts, "Alerts", "/evals/alerts"),
 ];
 
 /// `tools` stand at the right of the title.
 fn render(page: &Page, current: Tab, title: &str, tools: Vec<AnyView>, content: Vec<AnyView>) -> Response {
     let tabs = TABS.map(|(tab, label, path)| (label.to_owned(), page.link(path), tab == current));
-    let done = page
-        .parameter("done")
-        .map(|message| widgets::callout(widgets::Tone::Good, message.to_owned().into_any()));
+    // Alerts have a place of their own in the navigation.
+    let is_alerts = current == Tab::Alerts;
     let body = view! {
         <div class="evals stack">
-            {widgets::choices("tabs", "Evals", tabs)}
+            {(!is_alerts).then(|| widgets::choices("tabs", "Evals", tabs))}
             <div class="evals-head"><h1 class="clip">{title.to_owned()}</h1><div class="row">{tools}</div></div>
-            {done} {content}
+            {content}
         </div>
     };
-    page.render(Section::Evals, title, &["evals.css", "evals.js"], body.into_any())
+    page.render(
+        if is_alerts { Section::Alerts } else { Section::Evals },
+        title,
+        &["evals.css", "evals.js"],
+        body.into_any(),
+    )
+}
+
+fn selection_controls(page: &Page) -> AnyView {
+    parts::block("row evals-controls", vec![filter_box(page), time_picker(page, "all")])
+}
+
+/// Shows a mistake in the filter or the time under the controls that can fix it. Other errors stay errors.
+fn in_place(page: &Page, tab: Tab, title: &str, outcome: ApiResult<Response>) -> ApiResult<Response> {
+    match outcome {
+        Err(error) if error.status.is_client_error() => {
+            let content = vec![selection_controls(page), refusal(page, &error)];
+            Ok((error.status, render(page, tab, title, Vec::new(), content)).into_response())
+        }
+        outcome => outcome,
+    }
 }

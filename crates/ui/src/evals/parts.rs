@@ -63,9 +63,7 @@ pub fn paged<'a, T>(page: &Page, all: &'a [T]) -> (&'a [T], Vec<AnyView>) {
     const ROWS: usize = 100;
     let first = page.parameter("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0).min(all.len());
     let end = all.len().min(first + ROWS);
-    let go = |label, offset: usize| {
-        widgets::link("button small", &page.here().without("done").with("offset", offset), label)
-    };
+    let go = |label, offset: usize| widgets::link("button small", &page.here().with("offset", offset), label);
     let place = (all.len() > ROWS)
         .then(|| span("muted", format!("{} to {end} of {}", first + 1, format::count(all.len() as u64))));
     let links = [
@@ -166,7 +164,7 @@ pub fn score_table(page: &Page, scores: &[Score]) -> AnyView {
         vec![
             target_link(page, &score.target),
             block("nowrap muted", vec![widgets::time(score.target.start_time)]),
-            span("nowrap", score.name.clone()),
+            span("", score.name.clone()),
             verdict(score),
             view! { <span data-tip=format::excerpt(&reason, 600)>{reason.clone()}</span> }.into_any(),
             span("nowrap muted", author(score)),

@@ -10,18 +10,46 @@ use spanledger_model::{BlockKind, Role, ScoreSource, ScoreTarget};
 use spanledger_query::scores::{ScoreFilter, score_summaries};
 use spanledger_query::{Selection, SelectionParams};
 
-use super::forms::{self, Fields, button, hidden};
 use super::inspector::target_fields;
 use super::parts::{block, card, hint, listing, padded, source_name, text, transcript, verbatim};
-use super::{Tab, render};
+use super::{Tab, in_place, render};
+use crate::forms::{self, Fields, button, hidden, shown};
 use crate::widgets::{self, span};
 use crate::{Link, Page, format};
+
+const DEFAULT_SCORE: &str = "quality";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Place {
     pool: ReviewPool,
     skip: usize,
+    /// The [`reference`] of the target that was scored last.
+    last: Option<String>,
+    /// That of the one to show in place of the queue's next.
+    again: Option<String>,
+}
+
+fn reference(target: &ScoreTarget) -> String {
+    let TargetRef { trace_id, span_id, session_id } = target.into();
+    [shown(trace_id), shown(span_id), shown(session_id)].join(":")
+}
+
+fn referred(reference: &str) -> TargetRef {
+    let mut parts = reference.splitn(3, ':');
+    TargetRef {
+        trace_id: parts.next().and_then(|id| id.parse().ok()),
+        span_id: parts.next().and_then(|id| id.parse().ok()),
+        session_id: parts.next().filter(|id| !id.is_empty()).map(str::to_owned),
+    }
+}
+
+fn back_link(page: &Page, place: &Place) -> Option<AnyView> {
+    let target = match &place.last {
+        Some(last) => page.here().without("last").with("again", last),
+        None => page.here().without("again").with("skip", place.skip.checked_sub(1)?),
+    };
+    Some(keyed_link("b", "Back", &target))
 }
 
 pub async fn page(
@@ -30,22 +58,35 @@ pub async fn page(
     QueryParams(wanted): QueryParams<SelectionParams>,
     QueryParams(place): QueryParams<Place>,
 ) -> ApiResult<Response> {
+    in_place(&page, Tab::Review, "Review", queue(&state, &page, &wanted, &place).await)
+}
+
+async fn queue(
+    state: &AppState,
+    page: &Page,
+    wanted: &SelectionParams,
+    place: &Place,
+) -> ApiResult<Response> {
     let selection = wanted.selection(&page.project)?;
-    let Some(name) = page.parameter("name") else { return queues(&state, &page, selection).await };
+    let unnamed = (place.pool == ReviewPool::Traces).then_some(DEFAULT_SCORE);
+    let Some(name) = page.parameter("name").or(unnamed) else { return queues(state, page, selection).await };
     let queue = state.evals.review_queue(selection, name, place.pool, place.skip).await?;
     let calibration = widgets::link("button", &page.link("/evals/calibration").segment(name), "Calibration");
     let waiting = view! { <span class="muted" id="waiting">{format!("{} waiting", format::count(queue.waiting))}</span> }.into_any();
-    let content = match queue.next {
+    let content = match place.again.as_deref().map(referred).or(queue.next.as_ref().map(TargetRef::from)) {
         Some(target) => {
-            let (target, read) = state.evals.transcript(&page.project, &TargetRef::from(&target)).await?;
+            let (target, read) = state.evals.transcript(&page.project, &target).await?;
             block(
                 "review",
-                vec![conversation(&page, &target, &read), verdict_form(&page, name, &target, place.skip)],
+                vec![conversation(page, &target, &read), verdict_form(page, name, &target, place)],
             )
         }
         None if place.skip > 0 => {
-            let again =
-                widgets::link("button", &page.here().without("skip"), "Go back to those that you skipped");
+            let again = widgets::link(
+                "button",
+                &page.here().without_all(&["skip", "last"]),
+                "Go back to those that you skipped",
+            );
             block("card empty", vec![view! { <h2>"That was the last one"</h2> }.into_any(), again])
         }
         None => block(
@@ -53,7 +94,9 @@ pub async fn page(
             vec![widgets::empty("Nothing is waiting", "A person has scored everything that matches.")],
         ),
     };
-    Ok(render(&page, Tab::Review, &format!("Review {name}"), vec![waiting, calibration], vec![content]))
+    let is_done = queue.next.is_none() && place.last.is_some();
+    let tools = vec![waiting, back_link(page, place).filter(|_| is_done).into_any(), calibration];
+    Ok(render(page, Tab::Review, &format!("Review {name}"), tools, vec![content]))
 }
 
 async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResult<Response> {
@@ -77,7 +120,7 @@ async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResul
         graded.map(row).collect(),
         ("No grader to check", advice),
     );
-    let fields = Fields::of([("name", "quality".into())]);
+    let fields = Fields::of([("name", DEFAULT_SCORE.into())]);
     let own = vec![
         fields.input("Score", "name", ""),
         fields.input("Filter", "q", "has:error"),
@@ -90,7 +133,7 @@ async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResul
         Tab::Review,
         "Review",
         Vec::new(),
-        vec![list, card("Review any traces", Vec::new(), own)],
+        vec![list, page.for_writers(card("Review any traces", Vec::new(), own))],
     ))
 }
 
@@ -137,7 +180,9 @@ fn keyed_link(key: &'static str, label: &'static str, target: &Link) -> AnyView 
     view! { <a class="button" href=target.href() data-key=key data-key-help=label>{label}<kbd>{key}</kbd></a> }.into_any()
 }
 
-fn verdict_form(page: &Page, name: &str, target: &ScoreTarget, skip: usize) -> AnyView {
+fn verdict_form(page: &Page, name: &str, target: &ScoreTarget, place: &Place) -> AnyView {
+    let queue = page.here().without_all(&["last", "again"]);
+    let skip = place.skip.saturating_add(usize::from(place.again.is_none()));
     let verdict = |key: &'static str, action: &'static str, label: &'static str, class: &'static str| {
         view! { <button class=class name="action" value=action data-key=key data-key-help=label>{label}<kbd>{key}</kbd></button> }.into_any()
     };
@@ -147,6 +192,7 @@ fn verdict_form(page: &Page, name: &str, target: &ScoreTarget, skip: usize) -> A
     let controls = vec![
         target_fields(page, target),
         hidden("name", name),
+        hidden("next", queue.clone().with("last", reference(target)).href()),
         block(
             "row halves",
             vec![
@@ -160,11 +206,12 @@ fn verdict_form(page: &Page, name: &str, target: &ScoreTarget, skip: usize) -> A
         ),
         block(
             "row halves",
-            vec![
-                (skip > 0).then(|| keyed_link("b", "Back", &page.here().with("skip", skip - 1))).into_any(),
-                keyed_link("s", "Skip", &page.here().with("skip", skip.saturating_add(1))),
-            ],
+            vec![back_link(page, place).into_any(), keyed_link("s", "Skip", &queue.with("skip", skip))],
         ),
     ];
-    card("Your verdict", Vec::new(), forms::post("card-body stack", &page.link("/evals/scores"), controls))
+    page.for_writers(card(
+        "Your verdict",
+        Vec::new(),
+        forms::post(page, "card-body stack", &page.link("/evals/scores"), controls),
+    ))
 }

@@ -8,10 +8,10 @@ use spanledger_evals::{GraderSpec, Rule, RulePreview, graders_from_toml, graders
 use spanledger_model::Money;
 use spanledger_query::SelectionParams;
 
-use super::forms::{self, Fields, button, go_to, options, refused};
 use super::parts::{block, card, hint, score_table};
 use super::rules::percentage;
 use super::{Tab, render};
+use crate::forms::{self, Fields, button, go_to, options, refused};
 use crate::widgets::{self, span};
 use crate::{Page, format};
 
@@ -49,22 +49,25 @@ pub fn graders_text(graders: &[GraderSpec]) -> ApiResult<String> {
 }
 
 /// The graders as TOML, with a button that adds an example of each type.
-pub fn graders_field(fields: &Fields) -> AnyView {
+pub fn graders_field(page: &Page, fields: &Fields) -> AnyView {
     let add = |(label, keys): (&'static str, &str)| {
         view! { <button type="button" class="button small" data-grader=format!("[[graders]]\n{keys}\n")>{label}</button> }.into_any()
     };
     let buttons = [span("muted", "Add")].into_iter().chain(TEMPLATES.map(add)).collect();
-    block("stack graders", vec![fields.area("Graders, in TOML", "graders", 12), block("row wrap", buttons)])
+    block(
+        "stack graders",
+        vec![fields.area("Graders, in TOML", "graders", 12), page.for_writers(block("row wrap", buttons))],
+    )
 }
 
 pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
     let rule = match page.parameter("name") {
         Some(name) => state.evals.rule(&page.project, name).await?.rule,
-        None => Rule { filter: page.parameter("q").unwrap_or_default().parse()?, ..Rule::default() },
+        None => Rule::default(),
     };
     let fields = Fields::of([
         ("name", rule.name.clone()),
-        ("filter", rule.filter.to_string()),
+        ("filter", page.parameter("q").map_or(rule.filter.to_string(), str::to_owned)),
         ("target", rule.target.to_string()),
         ("percent", percentage(&rule).to_string()),
         ("budget", rule.daily_budget_usd.usd().to_string()),
@@ -145,22 +148,20 @@ fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Resp
                 fields.number("Targets a day", "limit"),
             ],
         ),
-        graders_field(fields),
+        graders_field(page, fields),
         hint(&judges),
         fields.checkbox("Enabled", "enabled"),
-        block(
-            "row bottom",
-            vec![
-                fields.select("Try it on", "range", ranges),
-                button("button", "try", "Try"),
-                button("button primary push", "save", "Save"),
-            ],
-        ),
     ];
+    let buttons = vec![
+        fields.select("Try it on", "range", ranges),
+        button("button", "try", "Try"),
+        button("button primary push", "save", "Save"),
+    ];
+    let result = view! { <div id="result" class="stack">{result}</div> }.into_any();
     let title = page.parameter("name").map_or("New rule".into(), |name| format!("Rule {name}"));
     let content = block(
         "pair editor",
-        vec![forms::post("card card-body stack", &page.here(), controls), block("stack", vec![result])],
+        vec![forms::editor(page, "card card-body stack", controls, block("row bottom", buttons)), result],
     );
     render(page, Tab::Rules, &title, Vec::new(), vec![content])
 }
@@ -172,7 +173,10 @@ fn preview(page: &Page, rule: &Rule, tried: &RulePreview) -> AnyView {
         widgets::stat("Judges would cost", format::cost(tried.projected_cost_usd), None),
     ];
     let scores = match tried.scores.is_empty() {
-        true => widgets::empty("Nothing complete matches", "Widen the filter or the time."),
+        true => widgets::empty(
+            "Nothing complete matches",
+            "Widen the filter or the time. A trace is complete some seconds after its last span.",
+        ),
         false => score_table(page, &tried.scores),
     };
     (block("stats", stats), card("The latest, graded but not stored", Vec::new(), scores)).into_any()

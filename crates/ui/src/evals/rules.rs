@@ -5,9 +5,9 @@ use spanledger_api::{ApiResult, AppState};
 use spanledger_evals::{GraderSpec, Rule, RuleStatus, cost_project};
 use spanledger_query::SelectionParams;
 
-use super::forms::{self, Fields, button, go_to, hidden};
 use super::parts::{block, listing, text};
 use super::{Tab, render};
+use crate::forms::{self, Fields, button, go_to, hidden};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -18,8 +18,10 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
     let costs = page.link("/dashboards").with("project", cost_project(&page.project));
     let costs =
         (!state.evals.endpoints().is_empty()).then(|| widgets::link("button", &costs, "What judges cost"));
-    let tools =
-        vec![costs.into_any(), widgets::link("button primary", &page.link("/evals/rule"), "New rule")];
+    let tools = vec![
+        costs.into_any(),
+        page.for_writers(widgets::link("button primary", &page.link("/evals/rule"), "New rule")),
+    ];
     Ok(render(&page, Tab::Rules, "Rules", tools, vec![listing(&headings, rows, ("No rules yet", advice))]))
 }
 
@@ -70,7 +72,7 @@ fn state(status: &RuleStatus) -> AnyView {
 
 fn actions(page: &Page, status: &RuleStatus) -> AnyView {
     let (target, name) = (page.link("/evals/rules"), &status.rule.name);
-    let form = |control| forms::post("", &target, vec![hidden("name", name), control]);
+    let form = |control| forms::post(page, "", &target, vec![hidden("name", name), control]);
     let range = |(range, label): (&'static str, &'static str)| {
         view! { <button class="button quiet" name="range" value=range>{label}</button> }.into_any()
     };
@@ -84,7 +86,7 @@ fn actions(page: &Page, status: &RuleStatus) -> AnyView {
             view! { <details class="menu right"><summary class="button small">"Backfill"</summary>{choices}</details> }.into_any()
         }
     };
-    let mut actions = Vec::from_iter(status.rule.enabled.then_some(backfill));
+    let mut actions = Vec::from_iter((status.rule.enabled && page.may_write).then_some(backfill));
     if status.configured {
         actions.push(span("muted", "From the configuration file"));
     } else {
@@ -93,7 +95,9 @@ fn actions(page: &Page, status: &RuleStatus) -> AnyView {
             "toggle",
             if status.rule.enabled { "Pause" } else { "Resume" },
         )));
-        actions.push(forms::delete(
+        actions.push(forms::destructive(
+            page,
+            "Delete",
             &target,
             format!("Delete the rule {name}? Its scores stay."),
             vec![hidden("name", name)],

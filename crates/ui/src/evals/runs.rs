@@ -7,10 +7,10 @@ use spanledger_api::{ApiResult, AppState, PathParams};
 use spanledger_evals::{CaseChangeKind, Comparison, PassRates, Run, RunSummary};
 use spanledger_model::Money;
 
-use super::forms::{self, go_to};
 use super::parts::{block, card, hint, interval, interval_bar, listing, paged, table, text};
 use super::trials::{case_list, compared_case, single_case};
 use super::{Tab, datasets, render};
+use crate::forms::{self, go_to};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Link, Page, format};
 
@@ -95,8 +95,13 @@ pub async fn detail(
     let (evals, project) = (&state.evals, &page.project);
     let report = evals.report(project, &id).await?;
     let others = evals.runs(project, Some(&report.run.dataset)).await?;
-    let delete =
-        forms::delete(&link(&page, &report.run), "Delete this run? Its traces stay.".into(), Vec::new());
+    let delete = forms::destructive(
+        &page,
+        "Delete",
+        &link(&page, &report.run),
+        "Delete this run? Its traces stay.".into(),
+        Vec::new(),
+    );
     let tools = vec![marks(&report.run), delete, baseline_picker(&page, &report.run, &others)];
     let title = format!("{} on {} v{}", report.run.name, report.run.dataset, report.run.dataset_version);
     let content = match page.parameter("baseline") {

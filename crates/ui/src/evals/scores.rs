@@ -13,19 +13,14 @@ use spanledger_query::{ScoreQuery, SelectionParams};
 use super::parts::{
     amount, block, card, interval, interval_bar, listing, score_table, source_name, table, text,
 };
-use super::{Tab, chart, render};
-use crate::filter_box::filter_box;
-use crate::time_picker::{at_any_time, time_picker};
+use super::{Tab, chart, in_place, render, selection_controls};
+use crate::time_picker::at_any_time;
 use crate::widgets::{self, Tone, span};
 use crate::{Link, Page, format};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const FIGURES: [&str; 5] = ["#Mean", "Spread", "#95% interval", "#Sample", "#Errors"];
 const NARROWINGS: [&str; 6] = ["source", "rule", "model", "prompt_version", "release", "label"];
-
-fn controls(page: &Page) -> AnyView {
-    block("row evals-controls", vec![filter_box(page, None), time_picker(page, "all")])
-}
 
 /// A link that keeps the filter and the time.
 fn within_selection(page: &Page, link: Link) -> Link {
@@ -49,25 +44,35 @@ pub async fn overview(
     page: Page,
     QueryParams(wanted): QueryParams<SelectionParams>,
 ) -> ApiResult<Response> {
+    in_place(&page, Tab::Scores, "Scores", all_scores(&state, &page, &wanted).await)
+}
+
+async fn all_scores(state: &AppState, page: &Page, wanted: &SelectionParams) -> ApiResult<Response> {
     let query = ScoreFilter::default().query(wanted.selection(&page.project)?);
     let row = |summary: &ScoreSummary| {
         let name = widgets::link(
             "",
-            &within_selection(&page, page.link("/evals/scores").segment(&summary.name)),
+            &within_selection(page, page.link("/evals/scores").segment(&summary.name)),
             summary.name.clone(),
         );
         let source = span("muted", source_name(summary.source, summary.synthetic));
         [name, source, text(format::count(summary.scores))].into_iter().chain(figures(summary)).collect()
     };
     let rows = score_summaries(&state.reader, &query, None).await?.iter().map(row).collect();
-    let advice = "Add a rule to grade a sample of the traffic, review some by hand, or send scores to `POST /api/v1/scores`.";
+    let advice = "Add a rule to grade a sample of the traffic, review some yourself, or send scores to `POST /api/v1/scores`.";
     let list = listing(
         &[&["Score", "Given by", "#Scores"][..], &FIGURES].concat(),
         rows,
         ("No scores here", advice),
     );
     let new_rule = widgets::link("button primary", &page.link("/evals/rule"), "New rule");
-    Ok(render(&page, Tab::Scores, "Scores", vec![new_rule], vec![controls(&page), list]))
+    Ok(render(
+        page,
+        Tab::Scores,
+        "Scores",
+        vec![page.for_writers(new_rule)],
+        vec![selection_controls(page), list],
+    ))
 }
 
 pub async fn detail(
@@ -77,7 +82,18 @@ pub async fn detail(
     QueryParams(wanted): QueryParams<SelectionParams>,
     QueryParams(filter): QueryParams<ScoreFilter>,
 ) -> ApiResult<Response> {
-    let listed = ScoreFilter { name: Some(name.clone()), ..filter }.query(wanted.selection(&page.project)?);
+    in_place(&page, Tab::Scores, &name, one_score(&state, &page, &name, &wanted, filter).await)
+}
+
+async fn one_score(
+    state: &AppState,
+    page: &Page,
+    name: &str,
+    wanted: &SelectionParams,
+    filter: ScoreFilter,
+) -> ApiResult<Response> {
+    let listed =
+        ScoreFilter { name: Some(name.to_owned()), ..filter }.query(wanted.selection(&page.project)?);
     let query = ScoreQuery { outcome: None, ..listed.clone() };
     let by = |grouping| score_summaries(&state.reader, &query, grouping);
     let (totals, days, models, prompts, list) = tokio::try_join!(
@@ -92,8 +108,8 @@ pub async fn detail(
     let chart = chart::over_time(&steps, step, &at_any_time(page.here()))
         .map(|chart| card("Over time", Vec::new(), chart));
     let breakdowns = vec![
-        breakdown(&page, "By model", "model", &models),
-        breakdown(&page, "By prompt version", "prompt_version", &prompts),
+        breakdown(page, "By model", "model", &models),
+        breakdown(page, "By prompt version", "prompt_version", &prompts),
     ];
 
     let here = page.here().without("cursor");
@@ -111,17 +127,17 @@ pub async fn detail(
     let rows = if list.items.is_empty() {
         widgets::empty("No such scores", "Widen the filter or the time.")
     } else {
-        score_table(&page, &list.items)
+        score_table(page, &list.items)
     };
     let content = vec![
-        controls(&page),
+        selection_controls(page),
         block("stats", totals.iter().map(total).collect()),
         chart.into_any(),
         block("pair", breakdowns),
         card("Latest", vec![widgets::choices("switch", "Result", outcomes), older.into_any()], rows),
     ];
     let is_graded = totals.iter().any(|total| matches!(total.source, ScoreSource::Judge | ScoreSource::Code));
-    Ok(render(&page, Tab::Scores, &name, tools(&page, &name, is_graded), content))
+    Ok(render(page, Tab::Scores, name, tools(page, name, is_graded), content))
 }
 
 fn tools(page: &Page, name: &str, is_graded: bool) -> Vec<AnyView> {
@@ -134,7 +150,7 @@ fn tools(page: &Page, name: &str, is_graded: bool) -> Vec<AnyView> {
     };
     let mut tools: Vec<AnyView> = NARROWINGS.into_iter().filter_map(undo).collect();
     let failures = format!("{} score.{name}<0.5", page.parameter("q").unwrap_or_default());
-    if failures.parse::<spanledger_model::Filter>().is_ok() {
+    if page.may_write && failures.parse::<spanledger_model::Filter>().is_ok() {
         tools.push(widgets::link(
             "button",
             &page.link("/evals/datasets").with("q", failures.trim()),
@@ -143,6 +159,8 @@ fn tools(page: &Page, name: &str, is_graded: bool) -> Vec<AnyView> {
     }
     if is_graded {
         tools.push(widgets::link("button", &page.link("/evals/calibration").segment(name), "Calibration"));
+    }
+    if is_graded && page.may_write {
         tools.push(widgets::link(
             "button primary",
             &within_selection(page, page.link("/evals/review")).with("name", name),

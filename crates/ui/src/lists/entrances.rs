@@ -1,16 +1,19 @@
 use axum::extract::State;
 use axum::response::Redirect;
 use spanledger_api::{ApiResult, AppState};
-use spanledger_model::Filter;
 use spanledger_model::filter::{Expression, Term};
-use spanledger_query::list_projects;
+use spanledger_model::{Filter, Timestamp};
 use spanledger_query::lists::{self, Jump};
+use spanledger_query::{dashboards, list_projects};
 
+use crate::dashboards::frame::default_range;
+use crate::shell::DEMO_PROJECT;
 use crate::{Link, Page};
 
 /// The sessions of the project, or of the only one with traces when the URL names none.
 pub(super) async fn home(State(state): State<AppState>, page: Page) -> ApiResult<Redirect> {
     let mut sessions = page.link("/sessions");
+    let mut project = page.project.clone();
     if page.parameter("project").is_none() {
         let mut projects = list_projects(&state.reader).await?;
         projects.retain(|project| project.last_trace_time.is_some());
@@ -18,7 +21,12 @@ pub(super) async fn home(State(state): State<AppState>, page: Page) -> ApiResult
             && only.name != page.project
         {
             sessions = sessions.with("project", &only.name);
+            project = only.name.clone();
         }
+    }
+    if project.as_str() == DEMO_PROJECT {
+        let recorded = dashboards::activity(&state.reader, &project).await?;
+        sessions = sessions.with("range", default_range(recorded, Timestamp::now()));
     }
     Ok(Redirect::to(&sessions.href()))
 }

@@ -3,6 +3,7 @@
 //! A list's rows come with the page. Its histogram and facets count every row, which takes longer, so `lists.js` asks
 //! for them afterwards with `part=overview`.
 
+pub(crate) mod drill_down;
 mod entrances;
 mod first_span;
 mod overview;

@@ -24,7 +24,8 @@ pub(super) async fn fragment(
     let note = counted_from
         .map(|from| view! { <p class="muted">"Counts since " {widgets::time(from)}</p> }.into_any());
     let here = page.here().without("part").without("cursor");
-    let facets: Vec<AnyView> = items.iter().map(|found| facet(&here, &selection.filter, found)).collect();
+    let facets: Vec<AnyView> =
+        items.iter().map(|found| facet(&here, &selection.filter, found, counted.count)).collect();
     let body = view! {
         <aside id="facets" aria-label="Facets">{note}{facets}</aside>
         <div id="histogram" class="card">{histogram(&here, names(list), &counted)}</div>
@@ -71,17 +72,19 @@ fn bar(here: &Link, names: Names, bar: &HistogramBar, tallest: u64) -> AnyView {
         if bar.failed > 0 { format!(", {} with an error", format::count(bar.failed)) } else { String::new() };
     let label = format!("{}{failed}", format::plural(bar.count, names.one, names.many));
     let target = at_any_time(here.clone()).without("live").with("from", bar.from).with("to", bar.to);
+    let is_link = bar.count > 0;
     view! {
-        <a href=target.href() tabindex="-1" draggable="false" aria-label=label>
+        <a href=is_link.then(|| target.href()) tabindex="-1" draggable="false" aria-label=is_link.then_some(label)
+            data-from=bar.from.to_string() data-to=bar.to.to_string()>
             <svg aria-hidden="true">{column("all", bar.count)}{column("failed", bar.failed)}</svg>
         </a>
     }
     .into_any()
 }
 
-fn facet(here: &Link, filter: &Filter, facet: &Facet) -> AnyView {
+fn facet(here: &Link, filter: &Filter, facet: &Facet, rows: u64) -> AnyView {
     let mut values: Vec<AnyView> =
-        facet.values.iter().map(|found| facet_value(here, filter, &facet.field, found)).collect();
+        facet.values.iter().map(|found| facet_value(here, filter, &facet.field, found, rows)).collect();
     let folded = values.split_off(values.len().min(VALUES_SHOWN));
     let others = (facet.other_values > 0).then(|| {
         let advice = format!(
@@ -99,12 +102,12 @@ fn facet(here: &Link, filter: &Filter, facet: &Facet) -> AnyView {
         .into_any()
 }
 
-fn facet_value(here: &Link, filter: &Filter, field: &str, found: &FacetValue) -> AnyView {
+fn facet_value(here: &Link, filter: &Filter, field: &str, found: &FacetValue, rows: u64) -> AnyView {
     let term = Filter::term(field, &found.value);
     let without = filter.without(&term);
     let is_chosen = without.is_some();
     let toggled = here.clone().with("q", without.unwrap_or_else(|| filter.and(&term)));
-    let exclude = (!is_chosen).then(|| {
+    let exclude = (!is_chosen && found.count < rows).then(|| {
         let target = here.clone().with("q", filter.and(&format!("-{term}"))).href();
         let label = format!("Leave out {}", found.value);
         view! { <a class="exclude" href=target aria-label=label data-tip="Leave out">"−"</a> }.into_any()

@@ -1,14 +1,12 @@
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState};
-use spanledger_model::{Filter, FilterError};
 use spanledger_query::lists::{self, List, Listed, PageParams};
 use spanledger_query::settling::settling_report;
 use spanledger_query::{Selection, SelectionParams, TimeRange};
 
-use super::{LISTS, entrances, first_span, names, overview, rows, saved, table};
-use crate::filter_box::filter_box;
+use super::{LISTS, drill_down, entrances, first_span, names, overview, rows, saved, table};
+use crate::filter_box::{filter_box, refusal};
 use crate::time_picker::{at_any_time, time_picker};
 use crate::{Page, widgets};
 
@@ -24,8 +22,25 @@ pub(super) struct ListRequest {
     pub origin: first_span::Origin,
 }
 
+/// A mistake in the address shows under the controls that can fix it.
 pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
-    let ListRequest { state, page, list, wanted, .. } = &request;
+    match list_page(&request).await {
+        Err(error) if error.status.is_client_error() => {
+            let body = frame(request.list, "list", controls(&request).await?, refusal(&request.page, &error));
+            Ok((error.status, render(&request, body)).into_response())
+        }
+        outcome => outcome,
+    }
+}
+
+async fn list_page(request: &ListRequest) -> ApiResult<Response> {
+    let ListRequest { state, page, list, wanted, .. } = request;
+    if *list == List::Sessions && page.parameter("measure").is_some() {
+        let selection = wanted.selection(&page.project)?;
+        let (controls, table) =
+            tokio::try_join!(controls(request), drill_down::table(state, page, &selection))?;
+        return Ok(render(request, frame(*list, "list", controls, table)));
+    }
     if page.parameter("part") == Some("overview") {
         return overview::fragment(state, page, *list, &wanted.selection(&page.project)?).await;
     }
@@ -35,14 +50,8 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
     {
         return Ok(Redirect::to(&target.href()).into_response());
     }
-    if let Err(mistake) = text.parse::<Filter>() {
-        let advice =
-            widgets::empty("This filter cannot be used", "Fix the marked part, or clear the filter.");
-        let body = frame(*list, "list", controls(&request, Some(&mistake)).await?, advice);
-        return Ok((StatusCode::BAD_REQUEST, render(&request, body)).into_response());
-    }
     let selection = wanted.selection(&page.project)?;
-    let (controls, listed) = tokio::try_join!(controls(&request, None), listed_rows(&request, &selection))?;
+    let (controls, listed) = tokio::try_join!(controls(request), listed_rows(request, &selection))?;
     let Listed { items, next_cursor } = listed;
     let banner = crate::settling::banner(page, &settling_report(&state.reader, &page.project).await?);
     let shown = if !items.is_empty() {
@@ -51,11 +60,11 @@ pub(super) async fn show(request: ListRequest) -> ApiResult<Response> {
         nothing_found(page, *list, &selection, extent)
     } else {
         return Ok(render(
-            &request,
+            request,
             (banner, first_span::guide(state, page, &request.origin).await?).into_any(),
         ));
     };
-    Ok(render(&request, frame(*list, "controls rows", controls, results(page, (banner, shown).into_any()))))
+    Ok(render(request, frame(*list, "controls rows", controls, results(page, (banner, shown).into_any()))))
 }
 
 fn render(request: &ListRequest, body: AnyView) -> Response {
@@ -68,10 +77,15 @@ async fn listed_rows(request: &ListRequest, selection: &Selection) -> ApiResult<
         Listed { items: listed.items.into_iter().map(view).collect(), next_cursor: listed.next_cursor }
     }
     let ListRequest { state, page, paging, .. } = request;
-    let writer = rows::RowWriter::new(page, &selection.filter);
+    let paging = &PageParams {
+        cursor: table::current_cursor(page).map(str::to_owned),
+        limit: paging.limit.clone(),
+        ..*paging
+    };
+    let writer = rows::RowWriter::new(page, &selection.filter, None);
     Ok(match request.list {
         List::Sessions => {
-            viewed(lists::sessions(&state.reader, selection, paging).await?, |row| writer.session(&row))
+            viewed(lists::sessions(&state.reader, selection, paging).await?, |row| writer.session(&row, None))
         }
         List::Traces => {
             viewed(lists::traces(&state.reader, selection, paging).await?, |row| writer.trace(&row))
@@ -92,7 +106,7 @@ fn frame(list: List, panels: &'static str, controls: AnyView, below: AnyView) ->
     .into_any()
 }
 
-async fn controls(request: &ListRequest, mistake: Option<&FilterError>) -> ApiResult<AnyView> {
+async fn controls(request: &ListRequest) -> ApiResult<AnyView> {
     let ListRequest { state, page, list, .. } = request;
     let saved = if page.wants("controls") || page.wants("list") {
         lists::saved_filters(&state.reader, &page.project).await?
@@ -105,13 +119,16 @@ async fn controls(request: &ListRequest, mistake: Option<&FilterError>) -> ApiRe
     };
     let other_lists =
         LISTS.map(|other| (names(other).title.to_owned(), same_selection(names(other).path), other == *list));
+    let compare = page.link("/compare").with_some("q", page.parameter("q"));
+    let compare = (*list == List::Sessions).then(|| widgets::link("button", &compare, "Compare"));
     Ok(view! {
         <div id="controls">
             {widgets::choices("switch", "List", other_lists)}
-            {filter_box(page, mistake)}
+            {filter_box(page)}
             {saved::menu(page, *list, &saved)}
             {time_picker(page, "all")}
-            {live_switch(page)}
+            {page.parameter("measure").is_none().then(|| live_switch(page))}
+            {compare}
         </div>
     }
     .into_any())

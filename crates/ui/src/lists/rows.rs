@@ -1,11 +1,11 @@
 //! One row of each list. A cell has a main line and a quieter one.
 
 use leptos::prelude::*;
-use pulldown_cmark::{CowStr, Event, Options, Parser, TagEnd};
 use spanledger_model::{Filter, Money, Timestamp};
 use spanledger_query::lists::{SessionRow, SpanRow, Summary, TraceRow};
 use spanledger_query::wire::Status;
 
+use crate::content::plain_words;
 use crate::widgets::{self, Tone};
 use crate::{Link, Page, format};
 
@@ -13,6 +13,9 @@ const LINE_CHARACTERS: usize = 200;
 
 pub(super) struct RowWriter<'a> {
     page: &'a Page,
+    filter: &'a Filter,
+    /// Where only the calls of a period count, when that begins.
+    from: Option<Timestamp>,
     /// The longest literal piece of each word or phrase that the filter looks for.
     sought: Vec<&'a str>,
 }
@@ -26,23 +29,13 @@ fn text_cell(class: &'static str, main: Option<String>, quiet: Option<String>) -
     cell(class, main.unwrap_or_default().into_any(), quiet.unwrap_or_default().into_any())
 }
 
-fn row(time: Timestamp, cells: [AnyView; 6]) -> AnyView {
-    let when = cell("when", widgets::time_ago(time), widgets::clock(time));
-    view! { <tr data-row="">{when}{Vec::from(cells)}</tr> }.into_any()
+fn row(time: Timestamp, cells: [AnyView; 6], last: Option<AnyView>) -> AnyView {
+    let when = cell("when", widgets::time_ago(time), widgets::day_and_clock(time));
+    view! { <tr data-row="">{when}{Vec::from(cells)}{last}</tr> }.into_any()
 }
 
 fn cached(rate: Option<f64>) -> Option<String> {
     rate.map(|_| format!("{} cached", format::percent(rate)))
-}
-
-/// Markdown without its marks, which are noise on one line.
-fn plain_words(markdown: &str) -> String {
-    let words = Parser::new_ext(markdown, Options::ENABLE_TABLES).filter_map(|event| match event {
-        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => Some(text),
-        Event::End(TagEnd::Strong | TagEnd::Emphasis | TagEnd::Link) | Event::Start(_) => None,
-        _ => Some(" ".into()),
-    });
-    words.map(CowStr::into_string).collect()
 }
 
 fn badges(summary: &Summary) -> Vec<AnyView> {
@@ -82,26 +75,33 @@ fn cost_cell(summary: &Summary) -> AnyView {
 }
 
 impl<'a> RowWriter<'a> {
-    pub fn new(page: &'a Page, filter: &'a Filter) -> Self {
+    pub fn new(page: &'a Page, filter: &'a Filter, from: Option<Timestamp>) -> Self {
         let longest = filter
             .searches()
             .into_iter()
             .filter_map(|pattern| pattern.pieces().iter().max_by_key(|piece| piece.len()));
-        Self { page, sought: longest.map(String::as_str).collect() }
+        Self { page, filter, from, sought: longest.map(String::as_str).collect() }
     }
 
-    pub fn session(&self, session: &SessionRow) -> AnyView {
-        let target = self.page.session(&session.session_id).with_some("find", self.sought.first());
+    /// The page opens at what the filter found.
+    fn at_match(&self, link: Link) -> Link {
+        link.with("match", self.filter).with_some("at", self.from)
+    }
+
+    /// `last` is one more cell.
+    pub fn session(&self, session: &SessionRow, last: Option<AnyView>) -> AnyView {
+        let target = self.at_match(self.page.session(&session.session_id));
         let traces = format::plural(session.traces as u64, "trace", "traces");
-        self.summary(session.last_trace_time, &target, &session.summary, traces)
+        row(session.last_trace_time, self.summary(&target, &session.summary, traces), last)
     }
 
     pub fn trace(&self, trace: &TraceRow) -> AnyView {
+        let target = self.at_match(self.page.trace(trace.trace_id));
         let spans = format::plural(trace.summary.totals.spans, "span", "spans");
-        self.summary(trace.summary.start_time, &self.page.trace(trace.trace_id), &trace.summary, spans)
+        row(trace.summary.start_time, self.summary(&target, &trace.summary, spans), None)
     }
 
-    fn summary(&self, time: Timestamp, target: &Link, summary: &Summary, parts: String) -> AnyView {
+    fn summary(&self, target: &Link, summary: &Summary, parts: String) -> [AnyView; 6] {
         let totals = &summary.totals;
         let title = summary
             .question
@@ -119,7 +119,7 @@ impl<'a> RowWriter<'a> {
         let tokens =
             (totals.model_calls > 0).then(|| format::total_tokens(tokens, totals.calls_without_usage));
         let models = view! { <span data-tip=(!summary.models.is_empty()).then(|| summary.models.join("\n"))>{summary.models.join(", ")}</span> };
-        let cells = [
+        [
             self.subject(
                 target,
                 title,
@@ -131,8 +131,7 @@ impl<'a> RowWriter<'a> {
             text_cell("number", tokens, cached(totals.cache_hit_rate)),
             cost_cell(summary),
             text_cell("number", Some(format::milliseconds(summary.duration_ms)), Some(parts)),
-        ];
-        row(time, cells)
+        ]
     }
 
     pub fn span(&self, listed: &SpanRow) -> AnyView {
@@ -161,7 +160,7 @@ impl<'a> RowWriter<'a> {
             text_cell("number", usage.map(|_| format::cost(listed.cost_usd)), None),
             text_cell("number", span.duration_ms.map(format::milliseconds), None),
         ];
-        row(span.start_time, cells)
+        row(span.start_time, cells, None)
     }
 
     fn subject(&self, target: &Link, title: &str, badges: Vec<AnyView>, detail: Option<&str>) -> AnyView {

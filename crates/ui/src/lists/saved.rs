@@ -1,16 +1,14 @@
 //! The menu of the filters that a project has saved.
 
-use axum::Form;
 use axum::extract::State;
-use axum::extract::rejection::FormRejection;
 use axum::response::Redirect;
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_api::{ApiError, ApiResult, AppState, FormBody};
 use spanledger_query::lists::{self, List, SavedFilter};
 
 use super::names;
-use crate::{Link, Page, widgets};
+use crate::{Link, Page, forms, widgets};
 
 /// What a list keeps while a filter is saved or removed.
 const KEPT: [&str; 6] = ["q", "range", "from", "to", "sort", "order"];
@@ -18,8 +16,12 @@ const KEPT: [&str; 6] = ["q", "range", "from", "to", "sort", "order"];
 #[derive(Deserialize)]
 pub(super) struct Change {
     list: List,
-    /// The name to save the URL's filter under.
+    /// The name to save the filter under.
     name: Option<String>,
+    /// What the box holds now, in place of the URL's filter.
+    q: Option<String>,
+    /// The user agreed to replace a filter of that name.
+    confirmed: Option<String>,
     remove: Option<String>,
 }
 
@@ -30,55 +32,60 @@ fn keeping_the_list(page: &Page, path: &str) -> Link {
 pub(super) async fn change(
     State(state): State<AppState>,
     page: Page,
-    form: Result<Form<Change>, FormRejection>,
+    FormBody(Change { list, name, q, confirmed, remove }): FormBody<Change>,
 ) -> ApiResult<Redirect> {
-    let Form(Change { list, name, remove }) =
-        form.map_err(|refusal| ApiError::bad_request(refusal.body_text()))?;
+    let back = keeping_the_list(&page, names(list).path);
     if let Some(name) = remove {
         lists::delete_saved_filter(&state.reader, &page.project, &name).await?;
-    } else {
-        let text = page.parameter("q").unwrap_or_default();
-        lists::save_filter(&state.reader, &page.project, &name.unwrap_or_default(), list, text).await?;
+        return Ok(Redirect::to(&back.href()));
     }
-    Ok(Redirect::to(&keeping_the_list(&page, names(list).path).href()))
+    let (name, text) =
+        (name.unwrap_or_default(), q.as_deref().or(page.parameter("q")).unwrap_or_default().trim());
+    if text.is_empty() {
+        return Err(ApiError::bad_request("There is no filter to save. Type one into the box first."));
+    }
+    let saved = lists::saved_filters(&state.reader, &page.project).await?;
+    let replaced =
+        saved.iter().find(|other| other.name == name.trim() && (other.q != text || other.list != list));
+    if let Some(other) = replaced.filter(|_| confirmed.is_none()) {
+        let question =
+            format!("Everyone in this project has `{}` saved as “{}”. Replace it?", other.q, other.name);
+        return Err(forms::unconfirmed(question));
+    }
+    lists::save_filter(&state.reader, &page.project, &name, list, text).await?;
+    Ok(Redirect::to(&back.with("q", text).href()))
 }
 
 pub(super) fn menu(page: &Page, list: List, saved: &[SavedFilter]) -> AnyView {
-    let form = |class: &'static str, fields: AnyView| {
-        view! {
-            <form class=class method="post" action=keeping_the_list(page, "/saved-filters").href()>
-                <input type="hidden" name="list" value=names(list).many/>
-                {fields}
-            </form>
-        }
-        .into_any()
+    let entries: Vec<AnyView> = saved.iter().map(|filter| entry(page, list, filter)).collect();
+    let entries = match entries.is_empty() {
+        true => widgets::div("menu-form muted", [widgets::span("", "No filter is saved in this project.")]),
+        false => widgets::div("saved-list", entries),
     };
-    let entries = saved.iter().map(|filter| entry(page, filter)).collect::<Vec<_>>().into_any();
-    let naming = match page.parameter("q") {
-        Some(_) => view! {
+    let naming = view! {
+        <form class="menu-form" id="save-filter" method="post" action=keeping_the_list(page, "/saved-filters").href()>
+            {forms::hidden("list", names(list).many)}
             <label class="field">"Save this filter as"<input name="name" required maxlength="100" autocomplete="off"/></label>
             <button class="button" type="submit">"Save"</button>
-        }
-        .into_any(),
-        None => widgets::span("muted", "Apply a filter, then save it here for everyone in the project."),
+        </form>
     };
     view! {
         <details class="menu right" id="saved-filters">
             <summary class="button">"Saved"</summary>
-            <div class="menu-body">{(!saved.is_empty()).then(|| form("saved-list", entries))}{form("menu-form", naming)}</div>
+            <div class="menu-body">{entries}{page.for_writers(naming.into_any())}</div>
         </details>
     }
     .into_any()
 }
 
-fn entry(page: &Page, filter: &SavedFilter) -> AnyView {
+fn entry(page: &Page, list: List, filter: &SavedFilter) -> AnyView {
     let target = keeping_the_list(page, names(filter.list).path).with("q", &filter.q);
+    let fields = vec![forms::hidden("list", names(list).many), forms::hidden("remove", &filter.name)];
+    let question = format!("Remove “{}” for everyone in this project?", filter.name);
     view! {
         <div class="row">
             <a href=target.href()>{widgets::span("clip", filter.name.clone())}{widgets::span("clip mono muted", filter.q.clone())}</a>
-            <button class="button quiet small" name="remove" value=filter.name.clone() aria-label=format!("Remove {}", filter.name)>
-                "Remove"
-            </button>
+            {forms::destructive(page, "Remove", &keeping_the_list(page, "/saved-filters"), question, fields)}
         </div>
     }
     .into_any()

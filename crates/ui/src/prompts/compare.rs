@@ -16,6 +16,7 @@ use crate::{Page, charts, format};
 
 type Figure = (&'static str, Unit, Tone, fn(&PromptVersion) -> Option<f64>);
 
+const TITLE: &str = "Compare prompt versions";
 const FIGURES: [Figure; 9] = [
     ("Cost per call", Unit::Usd, Tone::Bad, |version| version.cost_per_call_usd.map(Money::usd)),
     ("Input tokens per call", Unit::Tokens, Tone::Neutral, |version| version.input_tokens_per_call),
@@ -35,7 +36,13 @@ pub(super) async fn show(
     QueryParams(versions): QueryParams<ComparedVersions>,
 ) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, None, &mut wanted).await?;
-    let comparison = prompts::compare(&state.reader, &wanted.selection(&page.project)?, &versions).await?;
+    let comparison =
+        match async { prompts::compare(&state.reader, &wanted.selection(&page.project)?, &versions).await }
+            .await
+        {
+            Ok(comparison) => comparison,
+            Err(error) => return frame.refuse(TITLE, error.into()),
+        };
     let (a, b) = (&comparison.a.summary, &comparison.b.summary);
     let figures = FIGURES.map(|(label, unit, rise, of)| row(label.into_any(), unit, rise, of(a), of(b)));
     let body = view! {
@@ -48,7 +55,7 @@ pub(super) async fn show(
             </section>
         </div>
     };
-    Ok(frame.render("Compare prompt versions", None, body.into_any()))
+    Ok(frame.render(TITLE, None, body.into_any()))
 }
 
 fn side(page: &Page, letter: &str, version: &ComparedVersion) -> AnyView {

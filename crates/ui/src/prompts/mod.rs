@@ -9,12 +9,13 @@ use axum::response::Response;
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, QueryParams};
-use spanledger_model::{Filter, Money};
+use spanledger_model::Money;
 use spanledger_query::prompts::{self, PromptVersion};
-use spanledger_query::{SelectionParams, Unit};
+use spanledger_query::{Measure, SelectionParams, Source, Unit};
 
 use crate::dashboards::frame::{Frame, same_selection};
 use crate::dashboards::table::number;
+use crate::lists::drill_down;
 use crate::{Link, Page, charts, format, widgets};
 
 const TITLE: &str = "Prompt versions";
@@ -44,11 +45,12 @@ async fn list(
     QueryParams(mut wanted): QueryParams<SelectionParams>,
 ) -> ApiResult<Response> {
     let frame = Frame::new(&state, &page, None, &mut wanted).await?;
-    if wanted.q.as_deref().is_some_and(|text| text.parse::<Filter>().is_err()) {
-        return Ok(frame.refuse_filter(TITLE));
-    }
-    let mut versions =
-        prompts::list(&state.reader, &wanted.selection(&page.project)?, Some(MAX_VERSIONS)).await?;
+    let versions =
+        async { prompts::list(&state.reader, &wanted.selection(&page.project)?, Some(MAX_VERSIONS)).await };
+    let mut versions = match versions.await {
+        Ok(versions) => versions,
+        Err(error) => return frame.refuse(TITLE, error.into()),
+    };
     if versions.items.is_empty() {
         let advice = "A version is detected from each system prompt. Turn on content capture, or widen the filter and the time.";
         return Ok(frame.render(TITLE, Some(DESCRIPTION), widgets::empty("No prompt versions here", advice)));
@@ -75,7 +77,8 @@ fn family(version: &PromptVersion) -> &str {
 }
 
 fn sessions(page: &Page, version: &PromptVersion) -> Link {
-    same_selection(page, page.link("/sessions")).with("q", &version.q)
+    same_selection(page, drill_down::link(page, "", Source::Calls, Measure::ModelCalls, None))
+        .with("q", &version.q)
 }
 
 /// `side` is `a` or `b`.

@@ -17,7 +17,7 @@ use crate::widgets::{self, div, span};
 const MIN_SLOTS: usize = 12;
 /// With more calls, a bar stands for the largest of several.
 const MAX_BARS: usize = 1_200;
-const MAX_LABELS: usize = 40;
+const MAX_LABELS: usize = 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -197,23 +197,25 @@ impl<'a> Plot<'a> {
 /// The chart's colours, each with what it cost over the whole session.
 fn breakdown(session: &Session) -> AnyView {
     let is_priced = session.totals.cost > Money::ZERO;
+    let totals = session.totals;
     let line = |name: AnyView, tokens: u64, cost: Option<Money>| {
-        let share = cost
-            .filter(|_| is_priced)
-            .map(|cost| format::percent(Some(cost.usd() / session.totals.cost.usd())));
-        let amount = if is_priced { format::cost(cost) } else { format::compact(tokens) };
+        let share =
+            cost.filter(|_| is_priced).map(|cost| format::percent(Some(cost.usd() / totals.cost.usd())));
+        let amount = match (is_priced, totals.calls_without_usage) {
+            (true, _) => cost.map_or_else(|| format::UNKNOWN.to_owned(), format::money),
+            (false, 0) => format::compact(tokens),
+            (false, missing) => format::total_tokens(tokens, missing),
+        };
         let cells = vec![name, span("number muted", share.unwrap_or_default()), span("number", amount)];
-        view! { <div data-tip=format::plural(tokens, "token", "tokens")>{cells}</div> }.into_any()
+        let tip = format!("Tokens: {}", format::total_tokens(tokens, totals.calls_without_usage));
+        view! { <div data-tip=tip>{cells}</div> }.into_any()
     };
     let segments = segment_totals(&session.calls).into_iter().filter(|total| total.tokens > 0);
     let mut lines: Vec<AnyView> =
         segments.map(|total| line(widgets::segment_name(total.kind), total.tokens, total.cost_usd)).collect();
-    let output_cost = session.calls.iter().filter_map(|call| call.output_cost).sum();
-    lines.push(line(
-        span("swatch segment-output", "Output"),
-        session.totals.output_tokens,
-        Some(output_cost),
-    ));
+    let counted = session.calls.iter().filter(|call| !call.lacks_output_count());
+    let output_cost = counted.filter_map(|call| call.output_cost).reduce(|sum, cost| sum + cost);
+    lines.push(line(span("swatch segment-output", "Output"), totals.output_tokens, output_cost));
     let title = widgets::heading(if is_priced { "Where the money went" } else { "Where the tokens went" });
     div("breakdown", [title, div("breakdown-lines", lines)])
 }
@@ -235,7 +237,7 @@ fn describe(index: usize, call: &Call) -> String {
         format::tokens(call.usage.input_tokens),
         cached.unwrap_or_default(),
         format::tokens(call.usage.output_tokens),
-        format::cost(call.cost),
+        format::call_cost(call),
     )
 }
 
@@ -271,7 +273,7 @@ pub(super) fn chart(replay: &Replay, search: Option<&SessionSearch>) -> AnyView 
             class="card"
             aria-label="Context per call"
             hidden=plot.calls.is_empty()
-            data-version=head::version(replay)
+            data-version=head::version(replay.session)
         >
             {div("chart", [bar, plot.view(targets)])} {breakdown(replay.session)}
         </section>
@@ -291,7 +293,7 @@ fn controls(replay: &Replay, bars: usize) -> AnyView {
         view! { <button type="button" id="follow" class="button small">"Follow live"</button> }.into_any()
     });
     let scrubber = view! { <input id="scrubber" type="range" min="1" max=bars value="1" aria-label="Call"/> };
-    let units = view! { <div class="row" data-swap="chart" data-sets="unit">{widgets::choices("switch", "ChartUnit", units)}</div> };
+    let units = view! { <div class="row" data-swap="chart" data-sets="unit">{widgets::choices("switch", "Unit", units)}</div> };
     let player = [
         button("previous-call", "Previous call"),
         button("play", "Play or pause"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use spanledger_model::{Filter, Money, Score, Timestamp, Totals};
+use spanledger_model::{Filter, Money, Score, Timestamp};
 use spanledger_query::replay::Session;
 
 use super::Replay;
@@ -25,12 +25,12 @@ impl Figure {
 }
 
 /// The totals of a session or a trace.
-pub(crate) fn figures(totals: &Totals) -> AnyView {
+pub(crate) fn figures(session: &Session) -> AnyView {
+    let (totals, gaps) = (session.totals, session.gaps());
     let leaves_out = |calls: u64, lacking: &str| {
         (calls > 0)
             .then(|| format!("Leaves out {} with no {lacking}", format::plural(calls, "call", "calls")))
     };
-    let tokens = |known| format::total_tokens(known, totals.calls_without_usage);
     let cache = format!(
         "{} tokens read, {} written",
         format::count(totals.cache_read_tokens),
@@ -39,12 +39,20 @@ pub(crate) fn figures(totals: &Totals) -> AnyView {
     let figures = [
         Figure(
             "Cost",
-            format::total_cost(totals.cost, totals.unpriced_calls),
-            leaves_out(totals.unpriced_calls, "price"),
+            format::total_cost(totals.cost, gaps.cost),
+            leaves_out(gaps.cost, "price or no usage"),
         ),
         Figure("Calls", format::count(totals.model_calls), None),
-        Figure("Input", tokens(totals.input_tokens), leaves_out(totals.calls_without_usage, "usage")),
-        Figure("Output", tokens(totals.output_tokens), leaves_out(totals.calls_without_usage, "usage")),
+        Figure(
+            "Input",
+            format::total_tokens(totals.input_tokens, gaps.input),
+            leaves_out(gaps.input, "input count"),
+        ),
+        Figure(
+            "Output",
+            format::total_tokens(totals.output_tokens, gaps.output),
+            leaves_out(gaps.output, "output count"),
+        ),
         Figure(
             "Cache hits",
             format::percent(totals.cache_hit_rate()),
@@ -55,8 +63,8 @@ pub(crate) fn figures(totals: &Totals) -> AnyView {
 }
 
 /// Changes whenever the chart or the pane would.
-pub(super) fn version(replay: &Replay) -> String {
-    let (session, totals) = (replay.session, replay.session.totals);
+pub(crate) fn version(session: &Session) -> String {
+    let totals = session.totals;
     format!(
         "{}-{}-{}-{:?}",
         totals.spans,
@@ -66,7 +74,7 @@ pub(super) fn version(replay: &Replay) -> String {
     )
 }
 
-fn seconds_between_refreshes(session: &Session) -> Option<u32> {
+pub(crate) fn seconds_between_refreshes(session: &Session) -> Option<u32> {
     let is_watched =
         session.traces.iter().any(|trace| trace.received_at + WATCHED_AFTER_LAST_SPAN > Timestamp::now());
     is_watched.then(|| if session.is_running() { 2 } else { 5 })
@@ -84,8 +92,8 @@ pub(super) fn head(replay: &Replay) -> AnyView {
         .into_any()
     });
     view! {
-        <header id="session-head" class="workbench-head" data-live=seconds_between_refreshes(session) data-version=version(replay)>
-            {div("identity", [title(replay), facts(replay)])} {figures(&session.totals)} {avoidable}
+        <header id="session-head" class="workbench-head" data-live=seconds_between_refreshes(session) data-version=version(session)>
+            {div("identity", [title(replay), facts(replay)])} {figures(session)} {avoidable}
         </header>
     }
     .into_any()

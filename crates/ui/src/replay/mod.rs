@@ -21,17 +21,19 @@ use head::Figure;
 use spanledger_query::QueryError;
 
 pub(crate) use chart::comparison_chart;
-pub(crate) use head::figures;
+pub(crate) use head::{figures, seconds_between_refreshes, version};
 use leptos::prelude::*;
 use selection::Selection;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::{Score, SegmentKind, SpanId, TraceId};
-use spanledger_query::replay::{Session, SessionSearch, Step, search_session, session_scores};
+use spanledger_query::replay::{
+    FirstMatch, Session, SessionSearch, Step, first_match, search_session, session_scores,
+};
 
 use crate::content::Style;
 use crate::widgets::{self, div};
-use crate::{Page, Section, format};
+use crate::{Link, Page, Section, format};
 
 pub(crate) fn routes() -> Router<AppState> {
     Router::new().route("/sessions/{session_id}", get(replay_page))
@@ -107,6 +109,9 @@ async fn replay_page(
         (loaded, _) => loaded?,
     };
     let selection = Selection::new(&page, &session, &query);
+    if let Some(target) = at_first_match(&state, &page, &session, |step| selection.link(step)).await? {
+        return Ok(target);
+    }
     let mut scores = Vec::new();
     let is_at_turn = matches!(selection.step, Step::Turn(_));
     if page.wants("session-head") || query.tab == inspector::Tab::Scores || is_at_turn {
@@ -114,7 +119,7 @@ async fn replay_page(
     }
     let replay = Replay { state: &state, page: &page, query: &query, session: &session, selection, scores };
     let mut search = None;
-    if !query.find.is_empty() && (page.wants("pane") || page.wants("chart")) {
+    if !query.find.trim().is_empty() && (page.wants("pane") || page.wants("chart")) {
         search = Some(search_session(&state.reader, &session, &query.find).await?);
     }
     let (pane, inspector) = tokio::try_join!(pane(&replay, search.as_ref()), inspector::inspector(&replay))?;
@@ -123,6 +128,28 @@ async fn replay_page(
     let title = format!("Session {}", format::excerpt(&session.id, 40));
     let assets = ["content.css", "evals.css", "workbench.css", "replay.css", "replay.js"];
     Ok(page.render(Section::Sessions, &title, &assets, div("workbench replay", panels.into_iter().flatten())))
+}
+
+/// A row of a list passes its filter as `match`, and its period's start as `at`. This redirects to what they found.
+pub(crate) async fn at_first_match(
+    state: &AppState,
+    page: &Page,
+    session: &Session,
+    link_to: impl Fn(Step) -> Link,
+) -> ApiResult<Option<Response>> {
+    let (filter, from) = (page.parameter("match"), page.parameter("at"));
+    if filter.or(from).is_none() {
+        return Ok(None);
+    }
+    let (filter, from) = (filter.unwrap_or_default().parse()?, from.and_then(|instant| instant.parse().ok()));
+    let target = match first_match(&state.reader, session, &filter, from).await? {
+        Some(FirstMatch { step, phrase: Some((phrase, hash)) }) => {
+            link_to(step).with("find", phrase).with("text", hash)
+        }
+        Some(FirstMatch { step, phrase: None }) => link_to(step),
+        None => page.here(),
+    };
+    Ok(Some(Redirect::temporary(&target.without_all(&["match", "at"]).href()).into_response()))
 }
 
 async fn pane(replay: &Replay<'_>, search: Option<&SessionSearch>) -> ApiResult<Option<AnyView>> {
@@ -158,7 +185,7 @@ fn pane_head(replay: &Replay) -> AnyView {
         (Pane::Findings, findings, "findings"),
     ];
     let tabs = views.map(|(view, label, value)| {
-        (label, here.clone().with("view", value), view == query.view && query.find.is_empty())
+        (label, here.clone().with("view", value), view == query.view && query.find.trim().is_empty())
     });
     view! {
         <div class="panel-head" data-swap="pane chart" data-sets="view find">

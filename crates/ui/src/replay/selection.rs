@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use leptos::prelude::*;
-use spanledger_model::SpanId;
-use spanledger_query::replay::{Session, Step};
+use spanledger_model::{ContentHash, SpanId};
+use spanledger_query::replay::{Session, Step, ToolUse};
 
 use super::ReplayQuery;
 use crate::{Link, Page};
 
 /// The parameters that a new selection replaces.
-const PARAMETERS: [&str; 6] = ["span", "trace", "event", "follow", "page", "part_page"];
+const PARAMETERS: [&str; 7] = ["span", "trace", "event", "follow", "page", "part_page", "text"];
 
 pub(super) struct Selection<'a> {
     session: &'a Session,
@@ -29,7 +29,7 @@ impl<'a> Selection<'a> {
                 by_span.entry(*span_id).or_insert(step);
             }
         }
-        let unselected = PARAMETERS.iter().fold(page.here(), |link, name| link.without(name));
+        let unselected = page.here().without_all(&PARAMETERS);
         Self { session, step: selected(session, query), unselected, by_span }
     }
 
@@ -49,8 +49,25 @@ impl<'a> Selection<'a> {
 
     /// A link that `replay.js` follows without a reload.
     pub fn anchor(&self, step: Step, class: &'static str, label: impl Into<String>) -> AnyView {
-        view! { <a class=class href=self.link(step).href() data-select=key(step)>{label.into()}</a> }
-            .into_any()
+        self.text_anchor(step, None, class, label.into())
+    }
+
+    /// It also opens a text in the inspector.
+    pub fn text_anchor(
+        &self,
+        step: Step,
+        text: Option<ContentHash>,
+        class: &'static str,
+        label: String,
+    ) -> AnyView {
+        let target = self.link(step).with_some("text", text);
+        view! { <a class=class href=target.href() data-select=key(step)>{label}</a> }.into_any()
+    }
+
+    /// A tool with no span of its own selects the call that asked for it, and opens its result.
+    pub fn tool_anchor(&self, tool: &ToolUse) -> AnyView {
+        let result = tool.result.as_ref().filter(|_| tool.span_id.is_none());
+        self.text_anchor(tool.step, result.map(|result| result.hash), "tool-name", tool.name.clone())
     }
 
     pub fn call_anchor(&self, index: usize) -> AnyView {

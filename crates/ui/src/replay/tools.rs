@@ -38,7 +38,7 @@ fn row(replay: &Replay, tool: &ToolUse) -> AnyView {
     let tip = tool.error.clone().unwrap_or_else(|| content::summary(tool.result.as_ref()));
     view! {
         <tr data-step=key(tool.step)>
-            <td>{replay.selection.anchor(tool.step, "tool-name", &tool.name)}</td>
+            <td>{replay.selection.tool_anchor(tool)}</td>
             <td class="arguments">{arguments}</td>
             <td class="number" data-tip=tip>{result}</td>
             <td class="number">{tool.duration_ms.map(format::milliseconds)}</td>

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use leptos::prelude::*;
 use spanledger_api::ApiResult;
-use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role, SegmentKind};
+use spanledger_model::{BlockKind, Event, EventKind, FindingKind, Role, SegmentKind, SpanId};
 use spanledger_query::replay::{
-    self, PromptPart, STEPS_PER_PAGE, Step, SubAgent, ToolUse, TranscriptEntry, TranscriptItem,
+    self, PromptPart, STEPS_PER_PAGE, Session, Step, SubAgent, ToolUse, TranscriptEntry, TranscriptItem,
 };
 use spanledger_query::wire;
 
@@ -49,10 +49,23 @@ pub(super) async fn transcript(replay: &Replay<'_>) -> ApiResult<AnyView> {
         Some(position) => rows.sub_agent(&transcript.sub_agents[position], entries),
         None => rows.entry(&entries[0]),
     });
-    Ok(div("transcript", pager().into_iter().chain(body).chain(pager())))
+    let switch = content::style_switch(replay.page, rows.reply_style(), "pane inspector");
+    let switch = div("row style-bar", [switch]);
+    Ok(div("transcript", [switch].into_iter().chain(pager()).chain(body).chain(pager())))
 }
 
 impl Rows<'_> {
+    fn reply_style(&self) -> Style {
+        self.replay.query.style.unwrap_or(Style::Formatted)
+    }
+
+    /// Only what a model wrote is formatted unasked.
+    fn body(&self, part: &PromptPart) -> AnyView {
+        let is_reply = part.role == Role::Assistant && part.kind != BlockKind::ToolCall;
+        let style = if is_reply { self.reply_style() } else { self.replay.query.style.unwrap_or_default() };
+        content::part_body(self.replay.page, part, style)
+    }
+
     fn entry(&self, entry: &TranscriptEntry) -> AnyView {
         match (&entry.item, entry.step) {
             (TranscriptItem::Turn { number, name, start_time, cost_usd, unpriced_calls }, _) => {
@@ -68,9 +81,12 @@ impl Rows<'_> {
             (TranscriptItem::Call { number, reply, .. }, _) => self.call(number - 1, reply),
             (TranscriptItem::Tool { tool }, _) => self.tool(tool),
             (TranscriptItem::Event { .. }, Step::Event(index)) => {
-                let (tone, label, text) = describe_event(&self.replay.session.events[index]);
+                let event = &self.replay.session.events[index];
+                let (tone, label, text) = describe_event(event);
                 let link = self.replay.selection.anchor(entry.step, "toned nowrap", label);
-                let cells = [link, span("clip", text)].into_iter().chain(self.finding_badges(entry.step));
+                let cost = event_cost(self.replay.session, event).map(|cost| span("push nowrap", cost));
+                let cells =
+                    [link, span("clip", text)].into_iter().chain(self.finding_badges(entry.step)).chain(cost);
                 self.replay.selection.row(entry.step, format!("line event {}", tone.class()), cells.collect())
             }
             (TranscriptItem::Event { .. }, _) => ().into_any(),
@@ -91,10 +107,7 @@ impl Rows<'_> {
             return div("line folded", [self.folded(part)]);
         }
         let speaker = span("speaker", format::label(part.role));
-        div(
-            format!("message {}", part.role),
-            [speaker, content::part_body(self.replay.page, part, Style::Formatted)],
-        )
+        div(format!("message {}", part.role), [speaker, self.body(part)])
     }
 
     fn folded(&self, part: &PromptPart) -> AnyView {
@@ -121,7 +134,7 @@ impl Rows<'_> {
                     .unwrap_or_default(),
             ),
         ];
-        let body = content::part_body(self.replay.page, part, Style::Formatted);
+        let body = self.body(part);
         view! { <details class="fold"><summary>{Vec::from(summary)}</summary>{body}</details> }.into_any()
     }
 
@@ -135,11 +148,9 @@ impl Rows<'_> {
         tokens.extend(
             (!call.is_embedding).then(|| format!(" · {} out", format::tokens(call.usage.output_tokens))),
         );
-        facts.extend([span("push nowrap tokens", tokens), span("cost", format::cost(call.cost))]);
+        facts.extend([span("push nowrap tokens", tokens), span("cost", format::call_cost(call))]);
         let reply = reply.iter().map(|part| match part.kind {
-            BlockKind::Text | BlockKind::Media => {
-                content::part_body(self.replay.page, part, Style::Formatted)
-            }
+            BlockKind::Text | BlockKind::Media => self.body(part),
             _ => self.folded(part),
         });
         let link = self.replay.selection.anchor(step, "speaker", format!("Call {}", index + 1));
@@ -149,10 +160,8 @@ impl Rows<'_> {
 
     fn tool(&self, tool: &ToolUse) -> AnyView {
         let selection = &self.replay.selection;
-        let mut cells = vec![
-            selection.anchor(tool.step, "tool-name", &tool.name),
-            span("clip", content::summary(tool.arguments.as_ref())),
-        ];
+        let mut cells =
+            vec![selection.tool_anchor(tool), span("clip", content::summary(tool.arguments.as_ref()))];
         cells.extend(
             matches!(tool.status, Some(wire::Status::Error)).then(|| widgets::badge(Tone::Bad, "failed")),
         );
@@ -169,17 +178,19 @@ impl Rows<'_> {
     }
 
     fn sub_agent(&self, agent: &SubAgent, entries: &[TranscriptEntry]) -> AnyView {
-        let has_failure = entries.iter().any(|entry| match entry.step {
-            Step::Event(index) => self.replay.session.events[index].failed,
-            Step::Call(_) | Step::Turn(_) => false,
-        });
+        let has_event = |is_wanted: fn(&Event) -> bool| {
+            let events = &self.replay.session.events;
+            entries.iter().any(|entry| matches!(entry.step, Step::Event(index) if is_wanted(&events[index])))
+        };
         let summary = [
             Some(span("part-name clip", &agent.name)),
             Some(span(
                 "nowrap",
                 format!("sub-agent, {}", format::plural(agent.model_calls, "call", "calls")),
             )),
-            has_failure.then(|| widgets::badge(Tone::Warn, "has failures")),
+            has_event(|event| event.failed).then(|| widgets::badge(Tone::Warn, "has failures")),
+            has_event(|event| event.kind == EventKind::GuardrailHit)
+                .then(|| widgets::badge(Tone::Accent, "guardrail hit")),
             Some(span("push cost", format::total_cost(agent.cost_usd, agent.unpriced_calls))),
         ];
         let summary: Vec<AnyView> = summary.into_iter().flatten().collect();
@@ -195,6 +206,19 @@ fn pasted_in(part: &PromptPart) -> Option<SegmentKind> {
     use SegmentKind::{Examples, Memory, Retrieved, Skills};
     part.segment
         .filter(|kind| part.role != Role::System && matches!(kind, Retrieved | Memory | Examples | Skills))
+}
+
+/// What a failed attempt or a guardrail cost. `None` for any other event.
+pub(super) fn event_cost(session: &Session, event: &Event) -> Option<String> {
+    let is_a_call = |id: &SpanId| session.calls.iter().any(|call| call.failed && call.span_ids.contains(id));
+    match (event.kind, event.cost) {
+        (_, Some(cost)) => Some(format::money(cost)),
+        (EventKind::ToolCall | EventKind::Error, None) => None,
+        _ if !event.model_span_ids.is_empty() || event.span_ids.iter().any(is_a_call) => {
+            Some("cost unknown".to_owned())
+        }
+        _ => Some("not billed".to_owned()),
+    }
 }
 
 /// A tone, a heading and a sentence.

@@ -1,14 +1,15 @@
 use std::net::SocketAddr;
 
 use axum::extract::{ConnectInfo, State};
-use axum::http::HeaderMap;
-use axum::response::Response;
+use axum::http::{HeaderMap, header};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::access::{AccountInfo, Caller, NewAccount, Role};
 use spanledger_api::{ApiError, ApiResult, AppState, FormBody};
 
 use super::{forms, report, sign_in};
+use crate::shell::Flash;
 use crate::{Page, widgets};
 
 const ROLES: &[&str] = &["viewer", "member", "admin"];
@@ -40,7 +41,7 @@ pub(super) async fn create(
         let cookie = state.access.sign_in(&admin.name, password, None, &headers).await?;
         return Ok(sign_in::with_cookie(cookie, &page.link("/settings").href()));
     }
-    report(&state, &page, &caller, outcome.map(|_| "The account was created.".into())).await
+    report(&state, &page, &caller, outcome.map(|_| Flash::new("The account was created."))).await
 }
 
 pub(super) async fn change(
@@ -50,7 +51,7 @@ pub(super) async fn change(
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
     let outcome = state.access.change_account(&form.name, form.role, form.password).await;
-    report(&state, &page, &caller, outcome.map(|_| "The account was updated.".into())).await
+    report(&state, &page, &caller, outcome.map(|_| Flash::new("The account was updated."))).await
 }
 
 pub(super) async fn delete(
@@ -60,7 +61,7 @@ pub(super) async fn delete(
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
     let outcome = state.access.delete_account(&form.name).await;
-    report(&state, &page, &caller, outcome.map(|()| "The account was deleted.".into())).await
+    report(&state, &page, &caller, outcome.map(|()| Flash::new("The account was deleted."))).await
 }
 
 pub(super) async fn change_own_password(
@@ -75,17 +76,21 @@ pub(super) async fn change_own_password(
         return Err(ApiError::bad_request("Only an account has a password. Sign in first."));
     };
     let change = async {
-        state.access.check_password(name, form.current, Some(peer.ip())).await?;
+        state.access.check_password(name, form.current, Some(peer.ip())).await.map_err(
+            |error| match error.status {
+                axum::http::StatusCode::UNAUTHORIZED => {
+                    ApiError::bad_request("The current password is wrong.")
+                }
+                _ => error,
+            },
+        )?;
         state.access.change_account(name, None, Some(form.password.clone())).await?;
         state.access.sign_in(name, form.password, Some(peer.ip()), &headers).await
     };
     match change.await {
         Ok(cookie) => {
-            let page = report(&state, &page, &caller, Ok("Your password was changed.".into())).await?;
-            Ok(axum::response::IntoResponse::into_response((
-                [(axum::http::header::SET_COOKIE, cookie)],
-                page,
-            )))
+            let done = Flash::new("Your password was changed.").shown_at(&page.link("/settings"));
+            Ok((AppendHeaders([(header::SET_COOKIE, cookie)]), done).into_response())
         }
         Err(error) => report(&state, &page, &caller, Err(error)).await,
     }
@@ -158,7 +163,7 @@ fn row(page: &Page, account: &AccountInfo) -> AnyView {
     ));
     let actions = view! { <div class="row">{actions}</div> }.into_any();
     forms::row(vec![
-        account.name.clone().into_any(),
+        widgets::span("", &account.name),
         account.role.to_string().into_any(),
         widgets::time_ago(account.created_time),
         actions,

@@ -8,6 +8,7 @@ use spanledger_api::access::Caller;
 use spanledger_api::{ApiError, ApiResult, AppState, ErasureTarget, FormBody};
 
 use super::{forms, report};
+use crate::shell::Flash;
 use crate::{Page, format, widgets};
 
 const TABLE_FORMATS: [(&str, &str); 4] =
@@ -46,7 +47,7 @@ pub(super) async fn erase(
     };
     let outcome =
         erasure.await.map(|traces| format!("Erased {}.", format::plural(traces as u64, "trace", "traces")));
-    report(&state, &page, &caller, outcome).await
+    report(&state, &page, &caller, outcome.map(Flash::new)).await
 }
 
 pub(super) fn erasure_card(page: &Page) -> AnyView {

@@ -1,10 +1,10 @@
 //! The parts that the forms of this page share.
 
 use leptos::prelude::*;
-use spanledger_api::ApiError;
 
 use crate::Page;
-use crate::widgets::{self, Tone};
+pub(super) use crate::forms::hidden;
+use crate::widgets;
 
 pub(super) fn card(title: &'static str, explanation: &str, body: Vec<AnyView>) -> AnyView {
     view! {
@@ -41,10 +41,6 @@ pub(super) fn final_form(
     .into_any()
 }
 
-pub(super) fn hidden(name: &'static str, value: &str) -> AnyView {
-    view! { <input type="hidden" name=name value=value.to_owned()/> }.into_any()
-}
-
 pub(super) fn text(label: &'static str, name: &'static str, value: &str) -> AnyView {
     view! { <label class="field">{label}<input type="text" name=name value=value.to_owned() required/></label> }.into_any()
 }
@@ -63,10 +59,4 @@ pub(super) fn choice(label: &'static str, name: &'static str, values: &'static [
 pub(super) fn row(cells: Vec<AnyView>) -> AnyView {
     let cells: Vec<AnyView> = cells.into_iter().map(|cell| view! { <td>{cell}</td> }.into_any()).collect();
     view! { <tr>{cells}</tr> }.into_any()
-}
-
-pub(super) fn outcome(outcome: Result<&str, &ApiError>) -> AnyView {
-    let (tone, text) =
-        outcome.map_or_else(|error| (Tone::Bad, error.message.as_str()), |text| (Tone::Good, text));
-    view! { <div role="status" id="outcome">{widgets::callout(tone, widgets::prose(text))}</div> }.into_any()
 }

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use spanledger_api::access::{Caller, CreatedKey, KeyInfo, NewKey};
 use spanledger_api::{ApiResult, AppState, FormBody};
 
-use super::{forms, render, report};
+use super::{forms, report};
 use crate::Page;
+use crate::shell::Flash;
 use crate::widgets::{self, Tone};
 
 #[derive(Deserialize)]
@@ -20,10 +21,11 @@ pub(super) async fn create(
     caller: Caller,
     FormBody(new): FormBody<NewKey>,
 ) -> ApiResult<Response> {
-    match state.access.create_key(new).await {
-        Ok(created) => render(&state, &page, &caller, Some(shown_once(created))).await,
-        Err(error) => report(&state, &page, &caller, Err(error)).await,
-    }
+    let shown_once = |created: CreatedKey| Flash {
+        secret: Some(created.key),
+        ..Flash::new("Copy this key now. It cannot be shown again.")
+    };
+    report(&state, &page, &caller, state.access.create_key(new).await.map(shown_once)).await
 }
 
 pub(super) async fn revoke(
@@ -37,15 +39,7 @@ pub(super) async fn revoke(
         .revoke_key(&form.key_id)
         .await
         .map(|key| format!("The key `{}` is revoked.", key.key_id));
-    report(&state, &page, &caller, outcome).await
-}
-
-fn shown_once(created: CreatedKey) -> AnyView {
-    let body = view! {
-        <p role="status">"Copy this key now. It cannot be shown again."</p>
-        <div class="row"><code id="new-key">{created.key.clone()}</code>{widgets::copy_button("Copy", created.key.clone())}</div>
-    };
-    widgets::callout(Tone::Good, body.into_any())
+    report(&state, &page, &caller, outcome.map(Flash::new)).await
 }
 
 pub(super) fn card(page: &Page, keys: &[KeyInfo]) -> AnyView {
@@ -83,7 +77,7 @@ fn row(page: &Page, key: &KeyInfo) -> AnyView {
     forms::row(
         texts
             .into_iter()
-            .map(IntoAny::into_any)
+            .map(|text| widgets::span("", text))
             .chain([widgets::time_ago(key.created_time), state])
             .collect(),
     )

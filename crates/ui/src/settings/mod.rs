@@ -9,13 +9,15 @@ mod sign_in;
 
 use axum::Router;
 use axum::extract::State;
-use axum::response::Response;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use leptos::prelude::*;
 use spanledger_api::access::{Caller, Permission};
 use spanledger_api::{ApiResult, AppState};
 use spanledger_query::settling::settling_report;
 
+use crate::shell::Flash;
 use crate::{Page, Section};
 
 pub(crate) fn routes() -> Router<AppState> {
@@ -36,12 +38,12 @@ async fn page(State(state): State<AppState>, page: Page, caller: Caller) -> ApiR
     render(&state, &page, &caller, None).await
 }
 
-/// `outcome` tells what became of a form.
+/// `refusal` tells why a form did nothing.
 async fn render(
     state: &AppState,
     page: &Page,
     caller: &Caller,
-    outcome: Option<AnyView>,
+    refusal: Option<AnyView>,
 ) -> ApiResult<Response> {
     let managed = match caller {
         Caller::Account { .. } if caller.may(Permission::Manage) => {
@@ -60,20 +62,25 @@ async fn render(
     cards.extend((!set_aside.is_empty()).then(|| set_aside::card(&set_aside)));
     cards.push(data::export_card(page));
     cards.extend(caller.may(Permission::Erase).then(|| data::erasure_card(page)));
-    let body = view! { <div class="settings stack"><h1>"Settings"</h1>{outcome}{cards}</div> };
+    let body = view! { <div class="settings stack"><h1>"Settings"</h1>{refusal}{cards}</div> };
     Ok(page.render(Section::Settings, "Settings", &["settings.css"], body.into_any()))
 }
 
-/// Shows the settings again with what a form did, or why it did nothing.
+/// Redirects to the settings with what a form did, or shows them with why it did nothing.
 async fn report(
     state: &AppState,
     page: &Page,
     caller: &Caller,
-    outcome: ApiResult<String>,
+    outcome: ApiResult<Flash>,
 ) -> ApiResult<Response> {
-    let mut response = render(state, page, caller, Some(forms::outcome(outcome.as_deref()))).await?;
-    if let Err(error) = outcome {
-        *response.status_mut() = error.status;
+    match outcome {
+        Ok(flash) => Ok(flash.shown_at(&page.link("/settings"))),
+        Err(error) => {
+            // A wrong password is no reason to sign in again.
+            let status =
+                if error.status == StatusCode::UNAUTHORIZED { StatusCode::FORBIDDEN } else { error.status };
+            Ok((status, render(state, page, caller, Some(crate::forms::reason(&error))).await?)
+                .into_response())
+        }
     }
-    Ok(response)
 }

@@ -70,7 +70,7 @@ fn render(page: &Page, name: &str, next: &str, has_accounts: bool, error: Option
             "There is no account yet. Make one with `spanledger accounts add NAME --role admin`, and reload.",
         )
     };
-    let body = view! { <div class="sign-in card stack"><h1>"Sign in"</h1>{error.map(|error| forms::outcome(Err(error)))}{content}</div> };
+    let body = view! { <div class="sign-in card stack"><h1>"Sign in"</h1>{error.map(crate::forms::reason)}{content}</div> };
     page.render(Section::None, "Sign in", &["settings.css"], body.into_any())
 }
 

@@ -2,7 +2,7 @@ use leptos::prelude::*;
 
 use super::{Page, assets};
 
-const DEMO_PROJECT: &str = "demo";
+pub(crate) const DEMO_PROJECT: &str = "demo";
 
 /// The part of the navigation that a page belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,17 +11,21 @@ pub enum Section {
     Traces,
     Spans,
     Dashboards,
+    Prompts,
     Evals,
+    Alerts,
     Settings,
     None,
 }
 
-const NAVIGATION: [(Section, &str, &str); 6] = [
+const NAVIGATION: [(Section, &str, &str); 8] = [
     (Section::Sessions, "Sessions", "/sessions"),
     (Section::Traces, "Traces", "/traces"),
     (Section::Spans, "Spans", "/spans"),
     (Section::Dashboards, "Dashboards", "/dashboards"),
+    (Section::Prompts, "Prompts", "/prompts"),
     (Section::Evals, "Evals", "/evals"),
+    (Section::Alerts, "Alerts", "/evals/alerts"),
     (Section::Settings, "Settings", "/settings"),
 ];
 
@@ -46,7 +50,7 @@ pub(super) fn document(
     view! {
         <html lang="en" data-theme=page.theme>
             {head.into_any()}
-            <body>{top_bar(page, section)} <main id="main" tabindex="-1">{body}</main></body>
+            <body>{top_bar(page, section)} <main id="main" tabindex="-1">{page.flash.as_ref().map(super::Flash::view)}{body}</main></body>
         </html>
     }
     .into_any()

@@ -42,6 +42,10 @@ impl Link {
         self
     }
 
+    pub fn without_all(self, names: &[&str]) -> Self {
+        names.iter().fold(self, |link, name| link.without(name))
+    }
+
     /// The same parameters at another page.
     pub fn with_path_of(self, other: Self) -> Self {
         Self { path: other.path, ..self }

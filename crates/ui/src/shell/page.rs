@@ -1,11 +1,13 @@
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Uri, header};
+use axum::http::{HeaderMap, HeaderValue, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use leptos::prelude::*;
+use spanledger_api::access::{Caller, Permission};
 use spanledger_api::{ApiError, ApiResult, AppState, ProjectScope};
 use spanledger_model::{Project, SpanId, TraceId};
 
+use super::flash::{self, Flash};
 use super::layout::{self, Section};
 use super::link::Link;
 
@@ -16,7 +18,9 @@ const PANELS_HEADER: &str = "x-panels";
 #[derive(Clone, Debug)]
 pub struct Page {
     pub project: Project,
+    pub may_write: bool,
     here: Link,
+    pub(super) flash: Option<Flash>,
     panels: Option<Vec<String>>,
     /// `None` follows the system.
     pub(super) theme: Option<&'static str>,
@@ -27,8 +31,20 @@ impl FromRequestParts<AppState> for Page {
 
     async fn from_request_parts(parts: &mut Parts, state: &AppState) -> ApiResult<Self> {
         let ProjectScope(project) = ProjectScope::from_request_parts(parts, state).await?;
-        Ok(Self::new(project, &parts.uri, &parts.headers))
+        let may_write = Caller::from_request_parts(parts, state).await?.may(Permission::Write);
+        let page = Self::new(project, &parts.uri, &parts.headers);
+        // A refresh in another tab must not take the message.
+        let flash =
+            cookie(&parts.headers, flash::COOKIE).filter(|_| page.panels.is_none()).and_then(Flash::read);
+        Ok(Self { may_write, flash, ..page })
     }
+}
+
+fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    lines
+        .flat_map(|line| line.split(';'))
+        .find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 impl Page {
@@ -36,14 +52,12 @@ impl Page {
         let query =
             url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let panels = headers.get(PANELS_HEADER).and_then(|ids| ids.to_str().ok());
-        let cookies = headers.get_all(header::COOKIE).iter().filter_map(|cookies| cookies.to_str().ok());
-        let theme = cookies.flat_map(|cookies| cookies.split(';')).find_map(|cookie| match cookie.trim() {
-            "spanledger_theme=light" => Some("light"),
-            "spanledger_theme=dark" => Some("dark"),
-            _ => None,
-        });
+        let theme =
+            ["light", "dark"].into_iter().find(|theme| cookie(headers, "spanledger_theme") == Some(theme));
         Self {
             project,
+            may_write: false,
+            flash: None,
             // A path that began with two slashes would name another host.
             here: Link { path: format!("/{}", uri.path().trim_start_matches(['/', '\\'])), query },
             panels: panels.map(|ids| ids.split_whitespace().map(str::to_owned).collect()),
@@ -98,10 +112,19 @@ impl Page {
         self.panels.as_ref().is_none_or(|ids| ids.iter().any(|wanted| wanted == id || wanted == "main"))
     }
 
+    /// Nothing, for a role that cannot change anything.
+    pub fn for_writers(&self, control: AnyView) -> AnyView {
+        self.may_write.then_some(control).into_any()
+    }
+
     /// The whole document. `assets` names the page's own CSS and JS files.
     pub fn render(&self, section: Section, title: &str, assets: &[&str], body: AnyView) -> Response {
-        Html(format!("<!DOCTYPE html>{}", layout::document(self, section, title, assets, body).to_html()))
-            .into_response()
+        let document = layout::document(self, section, title, assets, body).to_html();
+        let mut response = Html(format!("<!DOCTYPE html>{document}")).into_response();
+        if self.flash.is_some() {
+            response.headers_mut().append(header::SET_COOKIE, HeaderValue::from_static(flash::CLEARED));
+        }
+        response
     }
 }
 

@@ -43,6 +43,7 @@ pub(super) async fn inspector(
     )
     .await?;
 
+    let opened = content::opened_text(state, page).await?;
     let (head, body) = match selected.zip(records.first()) {
         None => (
             None,
@@ -53,13 +54,15 @@ pub(super) async fn inspector(
             let failure = is_failed.then(|| {
                 div("callout bad", [widgets::strong("Error"), span("exact", &record.status_message)])
             });
-            let text = |(name, text): &(&str, Passage)| {
-                div(
-                    "parts",
-                    [widgets::heading(*name), div("part", [content::data(page, text, Style::Formatted)])],
-                )
+            let style =
+                if page.parameter("style") == Some("formatted") { Style::Formatted } else { Style::Exact };
+            let text = |(position, (name, text)): (usize, &(&str, Passage))| {
+                let switch = (position == 0).then(|| content::style_switch(page, style, "inspector"));
+                let heading = div("row", [widgets::heading(*name)].into_iter().chain(switch));
+                div("parts", [heading, div("part", [content::data(page, text, style)])])
             };
-            let body = failure.into_iter().chain([facts(trace, record, step)]).chain(texts.iter().map(text));
+            let body = opened.into_iter().chain(failure).chain([facts(trace, record, step)]);
+            let body = body.chain(texts.iter().enumerate().map(text));
             let body = body
                 .chain([div("parts", [widgets::heading("Attributes"), content::records(page, &records)])]);
             (Some(head(page, trace, span_id, record, step.is_some())), div("stack", body))
@@ -109,7 +112,7 @@ fn facts(trace: &Session, record: &SpanRecord, step: Option<Step>) -> AnyView {
             ),
         ));
         facts.push(text("Cache hits", format::percent(usage.cache_hit_rate())));
-        facts.push(text("Cost", format::cost(call.cost)));
+        facts.push(text("Cost", format::call_cost(call)));
         let spans = call.span_ids.len();
         facts.extend((spans > 1).then(|| {
             ("Counted".to_owned(), widgets::badge(Tone::Neutral, format!("once, for {spans} spans")))

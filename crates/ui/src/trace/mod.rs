@@ -12,8 +12,8 @@ use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
 use spanledger_model::TraceId;
 use spanledger_query::replay::{Session, SpanTree, TreeQuery, span_tree};
 
-use crate::replay::figures;
 use crate::replay::findings::unread_calls;
+use crate::replay::{at_first_match, figures, seconds_between_refreshes, version};
 use crate::widgets::{self, Tone, div, span};
 use crate::{Page, Section, format};
 
@@ -30,12 +30,19 @@ async fn trace_page(
     QueryParams(query): QueryParams<TreeQuery>,
 ) -> ApiResult<Response> {
     let trace = Session::of_trace(&state.reader, &page.project, trace_id).await?;
+    let link_to = |step| page.here().with_some("span", trace.spans_of(step).first());
+    if let Some(target) = at_first_match(&state, &page, &trace, link_to).await? {
+        return Ok(target);
+    }
     let mut tree = None;
-    if page.wants("pane") || query.span.is_none() {
+    if page.wants("pane") || (page.wants("inspector") && query.span.is_none()) {
         tree = Some(span_tree(&state.reader, &trace, &trace.load_spans(&state.reader).await?, &query).await?);
     }
     let selected = query.span.or_else(|| Some(tree.as_ref()?.rows.first()?.span.span_id));
-    let inspector = inspector::inspector(&state, &page, &trace, selected).await?;
+    let mut inspector = None;
+    if page.wants("inspector") {
+        inspector = Some(inspector::inspector(&state, &page, &trace, selected).await?);
+    }
     let pane = tree.map(|tree| {
         let body = waterfall::waterfall(&page, &tree, &query, selected);
         view! { <section id="pane" class="card panel" aria-label="Spans">{toolbar(&page, &tree, &query)}{body}</section> }.into_any()
@@ -45,7 +52,7 @@ async fn trace_page(
         [
             Some(head(&page, &trace)),
             unread_calls(&page, &trace.traces[0]),
-            Some(div("split", pane.into_iter().chain([inspector]))),
+            Some(div("split", pane.into_iter().chain(inspector))),
         ]
         .into_iter()
         .flatten(),
@@ -82,7 +89,12 @@ fn head(page: &Page, session: &Session) -> AnyView {
         &page.session(&session.id).with("trace", trace.trace_id),
         "Replay the session",
     );
-    view! { <header class="workbench-head">{identity}{figures(&trace.totals)}{replay}</header> }.into_any()
+    view! {
+        <header id="trace-head" class="workbench-head" data-live=seconds_between_refreshes(session) data-version=version(session)>
+            {identity}{figures(session)}{replay}
+        </header>
+    }
+    .into_any()
 }
 
 fn toolbar(page: &Page, tree: &SpanTree, query: &TreeQuery) -> AnyView {

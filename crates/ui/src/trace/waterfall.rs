@@ -70,7 +70,7 @@ pub(super) fn waterfall(
 
 fn name(page: &Page, row: &TreeRow, query: &TreeQuery, indent: usize) -> AnyView {
     let id = row.span.span_id.to_string();
-    let target = page.here().without("page").with("span", &id);
+    let target = page.here().without_all(&["page", "text"]).with("span", &id);
     let label = if row.span.name.is_empty() { "unnamed".to_owned() } else { row.span.name.clone() };
     let model =
         row.model.as_ref().filter(|model| !label.contains(*model)).map(|model| span("muted clip", model));

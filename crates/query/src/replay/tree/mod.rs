@@ -72,7 +72,7 @@ pub async fn span_tree(
     spans: &[Span],
     query: &TreeQuery,
 ) -> Result<SpanTree> {
-    let matches = match query.find.as_deref().filter(|phrase| !phrase.is_empty()) {
+    let matches = match query.find.as_deref().map(str::trim).filter(|phrase| !phrase.is_empty()) {
         Some(phrase) => Some(matching_spans(reader, trace, spans, phrase).await?),
         None => None,
     };
@@ -87,7 +87,14 @@ async fn matching_spans(
 ) -> Result<HashSet<SpanId>> {
     let search = search_session(reader, trace, phrase).await?;
     let hashes: HashSet<ContentHash> = spans.iter().flat_map(Span::text_hashes).collect();
-    let texts = reader.store.contents.find(&trace.project, &Vec::from_iter(hashes), phrase).await?;
+    let texts = super::texts::find_in_texts(
+        reader,
+        &trace.project,
+        Vec::from_iter(hashes),
+        &super::texts::compile(phrase).await?,
+    )
+    .await?
+    .excerpts;
     let lower_phrase = phrase.to_lowercase();
     let is_match = |span: &&Span| {
         let (id, error) = (span.span_id.to_string(), span.failure.as_ref().map(|failure| &failure.message));

@@ -18,7 +18,8 @@ pub(super) async fn tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> 
     let text =
         if query.whole || query.segment.is_some() { Some(open_text(replay, call).await?) } else { None };
     let mut sections = vec![segment_table(replay, call)];
-    sections.extend(text);
+    let opened = format!("{:?} {:?} {:?}", query.segment, query.label, query.part_page);
+    sections.extend(text.map(|text| view! { <div data-reveal=opened>{text}</div> }.into_any()));
     sections.extend(cache::diagnosis(replay, call));
     sections.extend(findings_at(replay, replay.selection.step));
     sections.extend(call.notices.iter().map(|notice| findings::notice(*notice, call, None)));
@@ -48,7 +49,10 @@ impl Line {
             share.map_or_else(|| span("", ""), |share| widgets::meter(&self.color, share)),
             span("number", format::tokens(self.tokens)),
             span("number muted", cached.map(|share| format::percent(Some(share))).unwrap_or_default()),
-            span("number", format::cost(self.cost)),
+            span(
+                "number",
+                self.tokens.map_or_else(|| format::UNKNOWN.to_owned(), |_| format::cost(self.cost)),
+            ),
         ];
         let class = format!("segment-line {class}");
         match target {
@@ -63,9 +67,7 @@ impl Line {
 
 fn segment_table(replay: &Replay, call: &Call) -> AnyView {
     let (query, input) = (replay.query, call.usage.input_tokens);
-    let closed = ["segment", "label", "whole", "part_page"]
-        .iter()
-        .fold(replay.page.here(), |link, name| link.without(name));
+    let closed = replay.page.here().without_all(&["segment", "label", "whole", "part_page", "text"]);
     let toggle = |is_open: bool, open: Link| Some((if is_open { closed.clone() } else { open }, is_open));
     let cached = |tokens| call.usage.reports_cache().then_some(tokens);
     let headings = [

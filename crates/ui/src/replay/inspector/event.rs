@@ -6,10 +6,10 @@ use spanledger_model::EventKind;
 use spanledger_query::replay::{Passage, Step, fill_passages, span_records};
 
 use super::{PREVIEW_BYTES, findings_at, text_heading};
-use crate::content::{self, Style};
+use crate::content;
 use crate::format;
 use crate::replay::Replay;
-use crate::replay::transcript::describe_event;
+use crate::replay::transcript::{describe_event, event_cost};
 use crate::widgets::{self, Tone, div, span};
 
 /// The inspector's head and body.
@@ -35,7 +35,7 @@ pub(super) async fn inspect(replay: &Replay<'_>, index: usize) -> ApiResult<(Any
         ("Next model", event.next_model.clone()),
         ("Agent", event.agent.clone()),
         ("MCP server", event.mcp_server.clone()),
-        ("Billed", event.cost.map(format::money)),
+        ("Cost", event_cost(replay.session, event)),
         ("Result", event.output.map(|text| format!("about {} tokens", format::count(text.tokens.into())))),
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), span("", value?))));
@@ -46,7 +46,7 @@ pub(super) async fn inspect(replay: &Replay<'_>, index: usize) -> ApiResult<(Any
     );
     body.push(widgets::facts([("Began".to_owned(), widgets::time(event.start))].into_iter().chain(facts)));
     body.extend(findings_at(replay, Step::Event(index)));
-    let style = replay.query.style.unwrap_or(Style::Formatted);
+    let style = replay.query.style.unwrap_or_default();
     let names = if event.kind == EventKind::ToolCall { ["Arguments", "Result"] } else { ["Input", "Output"] };
     for (position, (name, text)) in
         names.into_iter().zip(&texts).filter_map(|(name, text)| Some((name, text.as_ref()?))).enumerate()

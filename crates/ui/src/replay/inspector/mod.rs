@@ -7,7 +7,7 @@ mod event;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::ApiResult;
-use spanledger_model::{Call, CostSource, FindingKind, Notice};
+use spanledger_model::{BlockKind, Call, CostSource, FindingKind, Notice};
 use spanledger_query::replay::{
     Step, fill_passages, load_call, prompt_changes, reply_parts, score_target, span_records,
 };
@@ -16,8 +16,8 @@ use super::selection::key;
 use super::{Figure, Replay, findings};
 use crate::content::{self, Style};
 use crate::evals::score_panel;
-use crate::format;
 use crate::widgets::{self, div, span};
+use crate::{format, playground};
 
 /// How much of each text comes with the page. A link loads the rest.
 const PREVIEW_BYTES: usize = 6_000;
@@ -46,11 +46,13 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
         Step::Event(index) => event::inspect(replay, index).await?,
         Step::Turn(index) => {
             let trace = replay.page.trace(replay.session.trace_of(step));
+            let as_case = replay.page.link("/evals/case").with("trace_id", replay.session.trace_of(step));
             let title = div(
                 "inspector-title",
                 [
                     widgets::title(format!("Turn {}", index + 1)),
                     widgets::link("button small push", &trace, "Trace"),
+                    replay.page.for_writers(widgets::link("button small", &as_case, "Add to a dataset")),
                 ],
             );
             let no_calls = findings::unread_calls(replay.page, replay.session.trace_of_turn(index))
@@ -63,21 +65,22 @@ pub(super) async fn inspector(replay: &Replay<'_>) -> ApiResult<Option<AnyView>>
             (title, div("stack", [no_calls, scores_at(replay, step)]))
         }
     };
-    let [previous, next] = neighbours(replay, step);
+    let opened = content::opened_text(replay.state, replay.page).await?;
+    let body = if opened.is_some() { div("stack", opened.into_iter().chain([body])) } else { body };
     let inspector = view! {
-        <section id="inspector" class="card panel" aria-label="Inspector" data-selected=key(step) data-swap="inspector">
+        <section id="inspector" class="card panel" aria-label="Inspector" data-selected=key(step) data-swap="inspector" data-base=replay.page.here().href()>
             {head}
             <div id=format!("inspected-{:?}", replay.query.tab) class="panel-body padded" tabindex="0" data-scrolls="" data-keep-scroll="">
                 {body}
             </div>
-            <div hidden=true>{previous}{next}</div>
+            {neighbours(replay, step)}
         </section>
     };
     Ok(Some(inspector.into_any()))
 }
 
 /// Links to the calls before and after a step, for the keys and the player.
-fn neighbours(replay: &Replay, step: Step) -> [Option<AnyView>; 2] {
+fn neighbours(replay: &Replay, step: Step) -> AnyView {
     let session = replay.session;
     let calls_before = |start| session.calls.partition_point(|call| call.start < start);
     let (before, after) = match step {
@@ -86,15 +89,20 @@ fn neighbours(replay: &Replay, step: Step) -> [Option<AnyView>; 2] {
         Step::Turn(index) => [calls_before(session.turns()[index].start); 2].into(),
     };
     let next = (after < session.calls.len()).then_some(after);
-    [(before.checked_sub(1), "previous"), (next, "next")]
-        .map(|(index, class)| Some(replay.selection.anchor(Step::Call(index?), class, class)))
+    let links = [(before.checked_sub(1), "previous"), (next, "next")]
+        .map(|(index, class)| Some(replay.selection.anchor(Step::Call(index?), class, class)));
+    // In a running session, the next call may come after this was drawn.
+    view! { <div hidden=true data-next=key(Step::Call(after))>{Vec::from(links)}</div> }.into_any()
 }
 
 fn call_head(replay: &Replay, index: usize) -> AnyView {
     let call = &replay.session.calls[index];
     let about = [&call.model, &call.context.agent].into_iter().flatten().map(|name| span("clip", name));
-    let title =
-        [widgets::title(format!("Call {}", index + 1)), div("dotted", about), call_actions(replay, call)];
+    let title = [
+        widgets::title(format!("Call {}", index + 1)),
+        div("dotted", about),
+        widgets::link("button small push", &replay.page.span(call.trace_id, call.id), "Trace"),
+    ];
     let tabs = [
         (Tab::Context, "Context", ""),
         (Tab::Changes, "Changes", "changes"),
@@ -102,13 +110,14 @@ fn call_head(replay: &Replay, index: usize) -> AnyView {
         (Tab::Attributes, "Attributes", "attributes"),
         (Tab::Scores, "Scores", "scores"),
     ];
-    let here = replay.page.here().without("part_page");
+    let here = replay.page.here().without_all(&["part_page", "text"]);
     let tabs = tabs.map(|(tab, label, value)| {
         (label.to_owned(), here.clone().with("tab", value), tab == replay.query.tab)
     });
+    let tabs = view! { <div data-sets="tab part_page text">{widgets::choices("tabs", "About the call", tabs)}</div> };
     div(
         "inspector-head",
-        [div("inspector-title", title), call_figures(call), widgets::choices("tabs", "About the call", tabs)],
+        [div("inspector-title", title), call_figures(call), call_actions(replay, call), tabs.into_any()],
     )
 }
 
@@ -124,13 +133,22 @@ fn call_actions(replay: &Replay, call: &Call) -> AnyView {
     let copy = |(label, format): (&'static str, &str)| {
         view! { <button type="button" class="button quiet" data-copy-url=request.clone().with("format", format).href()>{label}</button> }.into_any()
     };
-    let formats = div(
-        "menu-body",
-        [("For Anthropic Messages", "anthropic"), ("For OpenAI Chat Completions", "openai")].map(copy),
-    );
-    let copy_menu = view! { <details class="menu right"><summary class="button small">"Copy request"</summary>{formats}</details> };
-    let trace = widgets::link("button small", &replay.page.span(call.trace_id, call.id), "Trace");
-    div("row push", [copy_menu.into_any(), trace])
+    let formats = [
+        ("For Anthropic Messages", "anthropic"),
+        ("For OpenAI Chat Completions", "openai"),
+        ("For OpenAI Responses", "responses"),
+    ];
+    let formats = div("menu-body", formats.map(copy));
+    let copy_menu = view! { <details class="menu"><summary class="button small">"Copy request"</summary>{formats}</details> };
+    let page = replay.page;
+    let as_case = page.link("/evals/case").with("trace_id", call.trace_id).with("span_id", call.id);
+    let edits = [
+        ("Edit and run again", playground::link(page, call.trace_id, call.id)),
+        ("Add to a dataset", as_case),
+    ];
+    let edits = edits.into_iter().filter(|_| page.may_write && !call.is_embedding);
+    let edits = edits.map(|(label, target)| widgets::link("button small", &target, label));
+    div("row call-actions", edits.chain([copy_menu.into_any()]))
 }
 
 fn call_figures(call: &Call) -> AnyView {
@@ -145,7 +163,7 @@ fn call_figures(call: &Call) -> AnyView {
     let reasoning =
         usage.reasoning_tokens.map(|tokens| format!("{} of them reasoning", format::count(tokens)));
     let figures = [
-        Some(Figure("Cost", format::cost(call.cost), call.price_basis.clone())),
+        Some(Figure("Cost", format::call_cost(call), call.price_basis.clone())),
         other_cost,
         Some(Figure(
             "Input",
@@ -241,7 +259,11 @@ async fn output_tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> {
     let style = replay.query.style.unwrap_or(Style::Formatted);
     let mut reply: Vec<AnyView> = parts
         .iter()
-        .map(|part| content::part_card(part, None, content::part_body(replay.page, part, style)))
+        .map(|part| {
+            let style =
+                if part.kind == BlockKind::ToolCall { replay.query.style.unwrap_or_default() } else { style };
+            content::part_card(part, None, content::part_body(replay.page, part, style))
+        })
         .collect();
     if reply.is_empty() {
         reply.push(widgets::empty("No reply was recorded", "The span holds no output messages."));
@@ -265,11 +287,7 @@ async fn output_tab(replay: &Replay<'_>, call: &Call) -> ApiResult<AnyView> {
 
 /// A heading over texts, with the choice of their style.
 fn text_heading(replay: &Replay, title: &str, current: Style) -> AnyView {
-    let styles = [(Style::Exact, "As sent", "exact"), (Style::Formatted, "Formatted", "formatted")];
-    let styles = styles.map(|(style, label, value)| {
-        (label.to_owned(), replay.page.here().with("style", value), style == current)
-    });
-    div("row", [widgets::heading(title), widgets::choices("switch push", "Style of the text", styles)])
+    div("row", [widgets::heading(title), content::style_switch(replay.page, current, "pane inspector")])
 }
 
 /// The findings that have a step as evidence. The diagnosis tells of a cache miss, and unused tools are no one step's.

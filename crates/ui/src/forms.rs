@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use axum::extract::{Form, FromRequest, Request};
+use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use leptos::prelude::*;
 use serde::de::DeserializeOwned;
-use spanledger_api::{ApiError, ApiResult};
+use spanledger_api::{ApiError, ApiResult, FormBody};
 
-use crate::Link;
 use crate::widgets::{self, Tone};
+use crate::{Link, Page};
 
 /// The values of a form. An empty one is absent.
 #[derive(Default)]
@@ -21,9 +21,7 @@ impl<S: Send + Sync> FromRequest<S> for Fields {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
-        let form = Form::<HashMap<String, String>>::from_request(request, state).await;
-        let Form(values) =
-            form.map_err(|refusal| ApiError::new(refusal.status(), "bad_request", refusal.body_text()))?;
+        let FormBody::<HashMap<String, String>>(values) = FormBody::from_request(request, state).await?;
         // A browser sends every line break as CRLF.
         Ok(Self(values.into_iter().map(|(name, value)| (name, value.replace("\r\n", "\n"))).collect()))
     }
@@ -86,7 +84,7 @@ impl Fields {
         )
     }
 
-    pub fn area(&self, label: &'static str, name: &'static str, rows: u32) -> AnyView {
+    pub fn area(&self, label: impl Into<String>, name: &str, rows: u32) -> AnyView {
         field(label, widgets::text_area(name, rows, self.raw(name).unwrap_or_default()))
     }
 
@@ -141,19 +139,41 @@ pub fn button(class: &'static str, action: &'static str, label: &'static str) ->
         .into_any()
 }
 
-pub fn post(class: &'static str, target: &Link, children: Vec<AnyView>) -> AnyView {
-    view! { <form method="post" action=target.href() class=class>{children}</form> }.into_any()
+/// Nothing, for a role that cannot send it.
+pub fn post(page: &Page, class: &'static str, target: &Link, children: Vec<AnyView>) -> AnyView {
+    page.for_writers(
+        view! { <form method="post" action=target.href() class=class>{children}</form> }.into_any(),
+    )
+}
+
+/// A form that posts to its own page. A role that cannot send it can still read its fields.
+pub fn editor(page: &Page, class: &'static str, fields: Vec<AnyView>, buttons: AnyView) -> AnyView {
+    if !page.may_write {
+        return view! { <fieldset class=class disabled=true>{fields}</fieldset> }.into_any();
+    }
+    view! { <form method="post" action=page.here().href() class=class data-result="">{fields}{buttons}</form> }.into_any()
 }
 
 pub fn get(class: &'static str, target: &Link, children: Vec<AnyView>) -> AnyView {
     view! { <form action=target.href() class=class>{target.hidden_fields()} {children}</form> }.into_any()
 }
 
-/// A button that asks first, and then sends the action `delete`.
-pub fn delete(target: &Link, question: String, fields: Vec<AnyView>) -> AnyView {
-    let button = button("button small quiet danger", "delete", "Delete");
-    view! { <form method="post" action=target.href() data-confirm=question>{fields} {button}</form> }
-        .into_any()
+/// A button that asks first, and then sends its label in lower case as the action.
+pub fn destructive(
+    page: &Page,
+    label: &'static str,
+    target: &Link,
+    question: String,
+    fields: Vec<AnyView>,
+) -> AnyView {
+    let button = view! { <button class="button small quiet danger" name="action" value=label.to_lowercase()>{label}</button> };
+    let form = view! { <form method="post" action=target.href() data-confirm=question>{fields} {button.into_any()}</form> };
+    page.for_writers(form.into_any())
+}
+
+/// `forms.js` asks the question, and then sends the form again with `confirmed`.
+pub fn unconfirmed(question: String) -> ApiError {
+    ApiError::new(StatusCode::PRECONDITION_REQUIRED, "unconfirmed", question)
 }
 
 pub fn go_to(target: &Link) -> Response {
@@ -165,9 +185,13 @@ pub fn refused(error: ApiError, render: impl FnOnce(AnyView) -> Response) -> Api
     if ![StatusCode::BAD_REQUEST, StatusCode::BAD_GATEWAY].contains(&error.status) {
         return Err(error);
     }
-    let reason = widgets::callout(
+    Ok((error.status, render(reason(&error))).into_response())
+}
+
+/// `forms.js` moves its words into the form that was sent.
+pub fn reason(error: &ApiError) -> AnyView {
+    widgets::callout(
         Tone::Bad,
         view! { <p role="alert" class="refusal">{widgets::prose(&error.message)}</p> }.into_any(),
-    );
-    Ok((error.status, render(reason)).into_response())
+    )
 }

@@ -6,16 +6,20 @@ use std::borrow::Cow;
 const MIN_BASE64: usize = 400;
 
 /// Leaves out base64, and decodes the escapes of JSON text. Borrowed when there is nothing to change.
-pub(super) fn search_text(text: &str) -> Cow<'_, str> {
+pub fn search_text(text: &str) -> Cow<'_, str> {
     let without_base64 = without_base64(text);
     let is_json = without_base64.trim_start().starts_with(['{', '[', '"']);
-    if is_json && ["\\u", "\\n", "\\t", "\\/"].iter().any(|escape| without_base64.contains(escape)) {
+    if is_json
+        && ["\\u", "\\n", "\\t", "\\r", "\\b", "\\f", "\\/"]
+            .iter()
+            .any(|escape| without_base64.contains(escape))
+    {
         return unescaped(&without_base64).into();
     }
     without_base64
 }
 
-fn without_base64(text: &str) -> Cow<'_, str> {
+pub(crate) fn without_base64(text: &str) -> Cow<'_, str> {
     let is_base64 =
         |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=' | b'-' | b'_');
     let (mut kept, mut written, mut start) = (String::new(), 0, 0);
@@ -50,6 +54,8 @@ fn unescaped(text: &str) -> String {
             Some(b'n') => ('\n', 2),
             Some(b't') => ('\t', 2),
             Some(b'r') => ('\r', 2),
+            Some(b'b') => ('\x08', 2),
+            Some(b'f') => ('\x0c', 2),
             Some(plain @ (b'"' | b'/' | b'\\')) => (char::from(*plain), 2),
             _ => ('\\', 1),
         };

@@ -1,0 +1,129 @@
+//! The playground: a recorded call is edited, sent to a configured endpoint, and set beside the original.
+
+mod editor;
+mod result;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::{Redirect, Response};
+use axum::routing::get;
+use leptos::prelude::*;
+use spanledger_api::{ApiError, ApiResult, AppState, MAX_UPLOAD_BYTES, PathParams};
+use spanledger_evals::{EndpointSummary, ProviderApi};
+use spanledger_model::{Call, SpanId, TraceId};
+use spanledger_query::replay::{Draft, RequestFormat, load_draft};
+
+use self::result::Output;
+use crate::forms::{self, Fields};
+use crate::widgets::{self, Tone, div, paragraph};
+use crate::{Link, Page, Section};
+
+const EXAMPLE_ENDPOINT: &str = r#"[evals.endpoints.openai]
+api = "openai" # Chat Completions. Or "responses", or "anthropic".
+url = "https://api.openai.com/v1"
+model = "gpt-5-mini"
+api_key_env = "OPENAI_API_KEY""#;
+
+pub(crate) fn routes() -> Router<AppState> {
+    let earlier_address = |page: Page, PathParams((trace_id, id)): PathParams<(TraceId, SpanId)>| async move {
+        Redirect::permanent(&link(&page, trace_id, id).href())
+    };
+    Router::new()
+        .route("/playground/{trace_id}/{call_id}", get(show).post(run))
+        .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
+        .route("/evals/rerun/{trace_id}/{call_id}", get(earlier_address))
+}
+
+pub(crate) fn link(page: &Page, trace_id: TraceId, call_id: SpanId) -> Link {
+    page.link("/playground").segment(trace_id).segment(call_id)
+}
+
+fn format_of(api: ProviderApi) -> RequestFormat {
+    match api {
+        ProviderApi::OpenAi => RequestFormat::Openai,
+        ProviderApi::Responses => RequestFormat::Responses,
+        ProviderApi::Anthropic => RequestFormat::Anthropic,
+    }
+}
+
+struct Playground {
+    page: Page,
+    call: Call,
+    draft: Draft,
+    recorded: Output,
+    endpoints: Vec<EndpointSummary>,
+}
+
+async fn show(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(ids): PathParams<(TraceId, SpanId)>,
+) -> ApiResult<Response> {
+    let playground = Playground::load(&state, page, ids).await?;
+    let fields = editor::initial_fields(&playground.call, &playground.draft, &playground.endpoints);
+    Ok(playground.render(&fields, result::alone(&playground.recorded)))
+}
+
+async fn run(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(ids): PathParams<(TraceId, SpanId)>,
+    fields: Fields,
+) -> ApiResult<Response> {
+    let playground = Playground::load(&state, page, ids).await?;
+    let outcome = async {
+        let endpoint = state.evals.endpoint(fields.optional("endpoint").as_deref())?;
+        let request = editor::edited(&playground.draft, &fields, &endpoint)?.body(format_of(endpoint.api));
+        let completion = state.evals.rerun(&playground.page.project, &endpoint.name, &request).await?;
+        Ok(playground.render(&fields, result::compared(&playground.recorded, &completion.into())))
+    };
+    outcome.await.or_else(|error| forms::refused(error, |reason| playground.render(&fields, reason)))
+}
+
+impl Playground {
+    async fn load(state: &AppState, page: Page, ids: (TraceId, SpanId)) -> ApiResult<Self> {
+        let (call, draft) = load_draft(&state.reader, &page.project, ids).await?;
+        if draft.is_embedding {
+            return Err(ApiError::bad_request(
+                "An embedding has no reply to compare. Choose a call to a chat model.",
+            ));
+        }
+        let recorded = Output::recorded(state, &page, &call).await?;
+        Ok(Self { page, call, draft, recorded, endpoints: state.evals.endpoints() })
+    }
+
+    fn render(&self, fields: &Fields, result: AnyView) -> Response {
+        let page = &self.page;
+        let replay = page.session(self.call.trace_id).with("span", self.call.id);
+        let tools = [
+            widgets::link("button push", &page.here(), "Start over"),
+            widgets::link("button", &replay, "Back to the replay"),
+        ];
+        let head = div("row", [view! { <h1>"Edit and run again"</h1> }.into_any()].into_iter().chain(tools));
+        let result = view! { <div id="result" class="stack" aria-live="polite">{result}</div> }.into_any();
+        let beside =
+            div("stack beside", self.endpoints.is_empty().then(no_endpoint).into_iter().chain([result]));
+        let body = div(
+            "stack playground",
+            [head, div("pair", [editor::form(page, &self.draft, &self.endpoints, fields), beside])],
+        );
+        page.render(
+            Section::Sessions,
+            "Playground",
+            &["content.css", "playground.css", "playground.js"],
+            body,
+        )
+    }
+}
+
+fn no_endpoint() -> AnyView {
+    let advice = "To run it, add an endpoint like this one to the file that `spanledger serve --config` names, and restart.";
+    let snippet = view! { <pre class="code">{EXAMPLE_ENDPOINT}</pre> }.into_any();
+    let parts = [
+        widgets::strong("No model endpoint is set up"),
+        paragraph(advice),
+        snippet,
+        div("row", [widgets::copy_button("Copy", EXAMPLE_ENDPOINT)]),
+    ];
+    widgets::callout(Tone::Warn, Vec::from(parts).into_any())
+}
