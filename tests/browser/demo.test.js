@@ -19,6 +19,15 @@ async function demo() {
   return { project, dashboards };
 }
 
+/** Runs in the page. */
+function overlappingLabels(charts) {
+  return charts.flatMap((chart) => {
+    const shown = [...chart.querySelectorAll(".time-label")].filter((label) => label.checkVisibility({ visibilityProperty: true }));
+    const overlaps = (label, place) => place > 0 && label.getBoundingClientRect().left < shown[place - 1].getBoundingClientRect().right;
+    return shown.filter(overlaps).map((label) => label.textContent);
+  });
+}
+
 async function follow({ url, value }) {
   const html = await read(url);
   const isList = ["/sessions", "/traces", "/spans"].includes(url.pathname);
@@ -111,6 +120,7 @@ test("every page fits the window and is accessible, west of UTC", async (t) => {
     await page.goto(project.url(path));
     assert.ok(!dashboards.includes(path) || (await page.locator(".bar").count()) > 0, path);
     await assertFits(page);
+    assert.deepEqual(await page.locator(".chart-plot").evaluateAll(overlappingLabels), [], path);
     await assertAccessible(page);
   }
   await page.goto(project.url("/dashboards/overview?range=3d"));
