@@ -51,6 +51,11 @@ pub fn unmark(json: &str) -> Cow<'_, str> {
     MARKED.replace_all(json, "$1")
 }
 
+/// Its JSON text, with the marked numbers as numbers again.
+pub fn written(value: &Value) -> String {
+    unmark(&value.to_string()).into_owned()
+}
+
 /// The digits, if this is a marked number.
 pub fn digits(value: &Value) -> Option<&str> {
     value.as_str()?.strip_prefix(MARK)

@@ -15,7 +15,7 @@ function parse(html) {
  * @param {HTMLFormElement} form
  * @param {Array<Node | string>} words
  */
-export function showMistake(form, ...words) {
+function showMistake(form, ...words) {
   form.querySelector(".form-mistake")?.remove();
   if (words.length === 0) return;
   // A new key is shown only once, so it stays.

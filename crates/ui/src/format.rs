@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spanledger_model::{Money, SegmentKind};
+use spanledger_model::{Call, Money, SegmentKind, Usage};
 
 pub const UNKNOWN: &str = "unknown";
 
@@ -64,11 +64,14 @@ pub fn cost(cost: Option<Money>) -> String {
 }
 
 /// Says so where the token counts are missing, and not the price.
-pub fn call_cost(call: &spanledger_model::Call) -> String {
+pub fn cost_of_usage(amount: Option<Money>, usage: &Usage) -> String {
+    if amount.is_none() && !usage.is_known() { "no usage".to_owned() } else { cost(amount) }
+}
+
+pub fn call_cost(call: &Call) -> String {
     match call.cost {
-        None if !call.usage.is_known() => "no usage".to_owned(),
         Some(part) if call.is_priced_in_part() => format!("≥ {}", money(part)),
-        whole => cost(whole),
+        whole => cost_of_usage(whole, &call.usage),
     }
 }
 

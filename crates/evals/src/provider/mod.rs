@@ -212,7 +212,7 @@ impl Endpoint {
         let api = self.config.api;
         let request =
             http::post(&api.address(&self.config.url), Duration::from_secs(self.config.timeout_seconds))?;
-        let body = long_numbers::unmark(&body.to_string()).into_owned();
+        let body = long_numbers::written(body);
         let request =
             api.authorise(request, self.key.as_deref()).header(CONTENT_TYPE, "application/json").body(body);
         http::send(

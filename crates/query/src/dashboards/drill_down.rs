@@ -1,9 +1,10 @@
 //! A dashboard's figure by session. It adds up the same rows as the figure, so the two cannot disagree.
 
 use serde::{Deserialize, Serialize};
-use spanledger_store::{Dimension, KeySelection, Measure, MeasureQuery, MeasuredGroup, Selection, Source};
+use spanledger_store::{Dimension, KeySelection, Measure, MeasureQuery, Selection, Source};
 use utoipa::{IntoParams, ToSchema};
 
+use super::panels::unpriced_calls;
 use super::shapes::Column;
 use super::{events, terms};
 use crate::lists::SessionRow;
@@ -98,10 +99,13 @@ pub async fn drill_down(
     let paging = Paging::new(measured.groups.len() + usize::from(goes_on), PAGE_SIZE, Some(params.page()));
     let groups = &measured.groups[paging.range()];
     let ids: Vec<String> = groups.iter().filter_map(|group| group.key.clone()).collect();
-    let unpriced = |group: &MeasuredGroup| group.figures.get(Measure::UnpricedCalls).unwrap_or(0.0) as u64;
     let share = |session: SessionRow| {
         let group = groups.iter().find(|group| group.key.as_ref() == Some(&session.session_id))?;
-        Some(SessionShare { value: group.figures.get(measure), unpriced_calls: unpriced(group), session })
+        Some(SessionShare {
+            value: group.figures.get(measure),
+            unpriced_calls: unpriced_calls(group),
+            session,
+        })
     };
     let sessions = reader.store.lists.named_sessions(selection, &ids).await?;
     let q = match &query.part {
@@ -118,7 +122,7 @@ pub async fn drill_down(
             source: if source == Source::Events { Source::Calls } else { source },
         },
         value: measured.whole.figures.get(measure),
-        unpriced_calls: unpriced(&measured.whole),
+        unpriced_calls: unpriced_calls(&measured.whole),
         items: sessions.into_iter().map(SessionRow::from).filter_map(share).collect(),
         paging,
         q,

@@ -85,8 +85,7 @@ pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Resul
         bucket: period.bucket,
         bucket_starts: period.starts,
         marks,
-        unpriced_calls: scans.answer(unpriced).whole.figures.get(Measure::UnpricedCalls).unwrap_or_default()
-            as u64,
+        unpriced_calls: panels::unpriced_calls(&scans.answer(unpriced).whole),
         panels: definition.panels.into_iter().zip(filters).zip(contents).map(panel).collect(),
     })
 }

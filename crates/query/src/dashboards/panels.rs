@@ -264,7 +264,7 @@ pub fn hides_null_key(dimension: &Dimension) -> bool {
     matches!(dimension, Dimension::Tool | Dimension::McpServer | Dimension::Finding)
 }
 
-fn unpriced_calls(group: &MeasuredGroup) -> u64 {
+pub(super) fn unpriced_calls(group: &MeasuredGroup) -> u64 {
     group.figures.get(Measure::UnpricedCalls).unwrap_or_default() as u64
 }
 

@@ -4,7 +4,7 @@
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use spanledger_model::{Block, BlockKind, Call, ContentHash, Notice, Role, SpanId};
+use spanledger_model::{Block, BlockKind, Call, ContentHash, Notice, Phrase, Role, SpanId};
 use utoipa::ToSchema;
 
 use super::evidence::{Evidence, doubts, excerpt, runs_of, unattributed_tokens, weigh};
@@ -153,14 +153,21 @@ fn seen_blocks(call: &Call) -> Vec<bool> {
 }
 
 pub async fn search_session(reader: &Reader, session: &Session, phrase: &str) -> Result<SessionSearch> {
+    search_compiled(reader, session, &compile(phrase).await?).await
+}
+
+pub(super) async fn search_compiled(
+    reader: &Reader,
+    session: &Session,
+    phrase: &Phrase,
+) -> Result<SessionSearch> {
     let appearances = Appearances::of(reader, session).await?;
     let hashes = appearances.positions.keys().map(|(hash, _)| *hash).collect();
-    let phrase = compile(phrase).await?;
-    let found = find_in_texts(reader, &session.project, hashes, &phrase).await?;
-    let evidence = weigh(session, &appearances, &phrase, &found);
+    let found = find_in_texts(reader, &session.project, hashes, phrase).await?;
+    let evidence = weigh(session, &appearances, phrase, &found);
     let mut sightings = Vec::new();
     for (step, block, carried_by) in appearances.texts {
-        let Some([before, found, after]) = excerpt(&block, &phrase, &found) else { continue };
+        let Some([before, found, after]) = excerpt(&block, phrase, &found) else { continue };
         sightings.push(Sighting {
             step,
             span_id: session.spans_of(step).first().copied(),

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde_json::Value;
-use spanledger_model::long_numbers;
+use spanledger_model::long_numbers::{self, written};
 
 use crate::format;
 use crate::widgets::{div, span};
@@ -34,10 +34,6 @@ fn members(value: &Value) -> Vec<(Option<&str>, &Value)> {
 
 fn string_of(value: &Value) -> Option<&str> {
     value.as_str().filter(|_| long_numbers::digits(value).is_none())
-}
-
-fn written(value: &Value) -> String {
-    long_numbers::unmark(&value.to_string()).into_owned()
 }
 
 /// It has JSON's own punctuation, so that what is copied from it can be searched for.

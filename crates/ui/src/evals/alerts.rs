@@ -6,9 +6,9 @@ use spanledger_evals::{Alert, AlertMetric, AlertStatus, Delivery, Notification};
 use spanledger_model::FindingKind;
 use strum::VariantArray;
 
-use super::parts::{block, card, hint, listing, table, text};
+use super::parts::{block, card, editor_beside, hint, listing, table, text};
 use super::{Tab, render};
-use crate::forms::{self, Fields, button, go_to, hidden, refused, shown};
+use crate::forms::{self, Fields, go_to, hidden, refused, shown};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -213,17 +213,6 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
         block("row wrap", webhooks.chain([fields.checkbox("Enabled", "enabled")]).collect()),
     ];
     let title = page.parameter("name").map_or("New alert".into(), |name| format!("Alert {name}"));
-    let content = block(
-        "pair",
-        vec![
-            forms::editor(
-                page,
-                "card card-body stack",
-                controls,
-                block("row", vec![button("button primary", "", "Save")]),
-            ),
-            block("stack", vec![refusal]),
-        ],
-    );
+    let content = editor_beside(page, controls, vec![refusal]);
     render(page, Tab::Alerts, &title, Vec::new(), vec![content])
 }

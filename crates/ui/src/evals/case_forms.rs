@@ -9,7 +9,7 @@ use spanledger_evals::{DatasetChange, TargetRef, id_of_input, value_text};
 use spanledger_model::{Case, long_numbers};
 use spanledger_query::SelectionParams;
 
-use super::parts::{block, card, hint, padded, verbatim};
+use super::parts::{block, card, editor_beside, hint, padded, verbatim};
 use super::{Tab, datasets, render};
 use crate::Page;
 use crate::forms::{self, Fields, button, refused, shown};
@@ -159,18 +159,7 @@ fn form(page: &Page, case: &Case, fields: &Fields, names: Vec<String>, refusal: 
         card(crate::format::label(key), Vec::new(), padded(vec![verbatim(value_text(value))]))
     };
     let beside = [refusal].into_iter().chain(case.metadata.iter().map(detail)).collect();
-    let content = block(
-        "pair",
-        vec![
-            forms::editor(
-                page,
-                "card card-body stack",
-                controls,
-                block("row", vec![button("button primary", "", "Save")]),
-            ),
-            block("stack", beside),
-        ],
-    );
+    let content = editor_beside(page, controls, beside);
     let title = if case.id.is_empty() { "New case".into() } else { format!("Case {}", case.id) };
     render(page, Tab::Datasets, &title, Vec::new(), vec![content])
 }

@@ -5,7 +5,7 @@ use spanledger_evals::Estimate;
 use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
 
 use crate::widgets::{self, Tone, badge, span};
-use crate::{Link, Page, format};
+use crate::{Link, Page, format, forms};
 
 pub fn text(text: impl Into<String>) -> AnyView {
     text.into().into_any()
@@ -171,4 +171,10 @@ pub fn score_table(page: &Page, scores: &[Score]) -> AnyView {
         ]
     };
     table(&["Transcript", "Time", "Score", "Result", "~Reason", "Given by"], scores.iter().map(row))
+}
+
+/// A form with its Save button, and a column beside it.
+pub fn editor_beside(page: &Page, controls: Vec<AnyView>, beside: Vec<AnyView>) -> AnyView {
+    let save = block("row", vec![forms::button("button primary", "", "Save")]);
+    block("pair", vec![forms::editor(page, "card card-body stack", controls, save), block("stack", beside)])
 }

@@ -89,7 +89,7 @@ pub(super) fn edited(original: &Draft, fields: &Fields, endpoint: &EndpointSumma
             .parts
             .iter()
             .any(|(known, _)| is_tool(known) && known.name == block.name && known.cache_breakpoint);
-        parts.push((block, long_numbers::unmark(&Value::from(tool).to_string()).into_owned()));
+        parts.push((block, long_numbers::written(&tool.into())));
     }
     let tool_count = parts.len();
     for (position, (block, recorded)) in original.parts.iter().enumerate() {

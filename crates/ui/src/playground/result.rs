@@ -62,14 +62,7 @@ impl Output {
             self.is_truncated
                 .then(|| widgets::badge(widgets::Tone::Warn, "cut at the token limit"))
                 .into_any(),
-            span(
-                "push cost",
-                if self.usage.is_known() || self.cost.is_some() {
-                    format::cost(self.cost)
-                } else {
-                    "no usage".to_owned()
-                },
-            ),
+            span("push cost", format::cost_of_usage(self.cost, &self.usage)),
         ];
         let text = match self.text.as_deref() {
             None => span("muted", "The reply was not recorded."),

@@ -76,6 +76,7 @@ pub(super) async fn change_own_password(
         return Err(ApiError::bad_request("Only an account has a password. Sign in first."));
     };
     let change = async {
+        // A wrong password is no reason to sign in again.
         state.access.check_password(name, form.current, Some(peer.ip())).await.map_err(
             |error| match error.status {
                 axum::http::StatusCode::UNAUTHORIZED => {

@@ -9,7 +9,6 @@ mod sign_in;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use leptos::prelude::*;
@@ -76,11 +75,8 @@ async fn report(
     match outcome {
         Ok(flash) => Ok(flash.shown_at(&page.link("/settings"))),
         Err(error) => {
-            // A wrong password is no reason to sign in again.
-            let status =
-                if error.status == StatusCode::UNAUTHORIZED { StatusCode::FORBIDDEN } else { error.status };
-            Ok((status, render(state, page, caller, Some(crate::forms::reason(&error))).await?)
-                .into_response())
+            let shown = render(state, page, caller, Some(crate::forms::reason(&error))).await?;
+            Ok((error.status, shown).into_response())
         }
     }
 }

@@ -10,7 +10,9 @@ use spanledger_model::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Paging, Session, search_session};
+use super::search::search_compiled;
+use super::texts::{compile, find_in_texts};
+use super::{Paging, Session};
 use crate::{Reader, Result, wire};
 
 const ROWS_PER_PAGE: usize = 300;
@@ -85,16 +87,10 @@ async fn matching_spans(
     spans: &[Span],
     phrase: &str,
 ) -> Result<HashSet<SpanId>> {
-    let search = search_session(reader, trace, phrase).await?;
+    let compiled = compile(phrase).await?;
+    let search = search_compiled(reader, trace, &compiled).await?;
     let hashes: HashSet<ContentHash> = spans.iter().flat_map(Span::text_hashes).collect();
-    let texts = super::texts::find_in_texts(
-        reader,
-        &trace.project,
-        Vec::from_iter(hashes),
-        &super::texts::compile(phrase).await?,
-    )
-    .await?
-    .excerpts;
+    let texts = find_in_texts(reader, &trace.project, Vec::from_iter(hashes), &compiled).await?.excerpts;
     let lower_phrase = phrase.to_lowercase();
     let is_match = |span: &&Span| {
         let (id, error) = (span.span_id.to_string(), span.failure.as_ref().map(|failure| &failure.message));
