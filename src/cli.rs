@@ -23,6 +23,8 @@ pub enum Command {
     /// Test an app against a dataset
     #[command(subcommand)]
     Eval(crate::eval::EvalCommand),
+    /// Keep the prompts of the registry in files
+    Prompts(crate::prompt_files::PromptArguments),
     /// Save spans, calls or scores from a running server
     Export(ExportArguments),
     /// Manage API keys

@@ -1,6 +1,7 @@
 //! The `spanledger` binary: commands, configuration and wiring.
 
 mod allocator;
+mod api_client;
 mod cli;
 mod commands;
 mod config;
@@ -9,6 +10,7 @@ mod eval;
 mod housekeeping;
 mod import;
 mod logging;
+mod prompt_files;
 mod serve;
 mod storage;
 
@@ -32,6 +34,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(arguments) => block_on(serve::run(arguments))?,
         Command::Import(arguments) => block_on(import::run(arguments))?,
         Command::Eval(command) => return block_on(eval::run(command)),
+        Command::Prompts(arguments) => block_on(prompt_files::run(arguments))?,
         Command::Export(arguments) => block_on(commands::export::run(arguments))?,
         Command::Keys(arguments) => block_on(commands::access::keys(arguments))?,
         Command::Accounts(arguments) => block_on(commands::access::accounts(arguments))?,

@@ -9,6 +9,7 @@ mod calendar;
 mod conventions;
 mod evals;
 mod model_call;
+mod prompts;
 mod script;
 mod session;
 mod template;
@@ -18,7 +19,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use spanledger_collector::{Collector, Encoding, decode_traces, encode_traces};
-use spanledger_evals::Evals;
+use spanledger_evals::{Evals, Registry};
 use spanledger_model::{Project, RawSpan, Timestamp};
 use spanledger_store::Store;
 
@@ -38,7 +39,12 @@ struct Load {
     is_complete: bool,
 }
 
-pub async fn load(store: &Store, collector: &Collector, evals: &Evals) -> anyhow::Result<()> {
+pub async fn load(
+    store: &Store,
+    collector: &Collector,
+    evals: &Evals,
+    registry: &Registry,
+) -> anyhow::Result<()> {
     let project: Project = PROJECT.parse()?;
     let stored = store.documents.get(COLLECTION, Some(&project), DOCUMENT).await?;
     let load = stored.unwrap_or_else(|| Load { week_end: Timestamp::now(), is_complete: false });
@@ -54,6 +60,7 @@ pub async fn load(store: &Store, collector: &Collector, evals: &Evals) -> anyhow
         collector.ingest(project.clone(), decoded.spans).await.context("cannot store the demo")?;
         tracing::debug!(spans = spans.len(), "stored a part of the demo");
     }
+    prompts::register(registry, &project).await?;
     wait_for_settling(store).await?;
     evals::start_rules(evals, &project).await?;
     Ok(store.documents.put(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)

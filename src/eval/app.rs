@@ -56,7 +56,7 @@ impl App {
             Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
         };
         let headers = arguments.header.iter().map(read).collect::<Option<HeaderMap>>();
-        let client = super::server::http_client(&url)
+        let client = crate::api_client::http_client(&url)
             .default_headers(headers.context("write --header as 'Name: value'")?)
             .build()?;
         Ok(Self { way: Way::Endpoint { client, url }, timeout: arguments.timeout })

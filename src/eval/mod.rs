@@ -18,7 +18,7 @@ use spanledger_evals::{NewRun, NewTrial, Run, Thresholds, graders_from_toml, jun
 use spanledger_model::{Case, Project};
 
 use self::app::App;
-use self::server::Server;
+use crate::api_client::ApiClient;
 
 const REGRESSED: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -131,7 +131,10 @@ pub async fn run(EvalCommand::Run(arguments): EvalCommand) -> anyhow::Result<Exi
 }
 
 async fn run_dataset(arguments: &RunArguments) -> anyhow::Result<u8> {
-    let (server, app) = (Server::new(arguments)?, App::new(arguments)?);
+    let (server, app) = (
+        ApiClient::new(&arguments.url, arguments.project.clone(), arguments.key.clone())?,
+        App::new(arguments)?,
+    );
     let (run, baseline) = start(&server, arguments).await?;
     let cases = server.cases(&run).await?;
     let trials = run_trials(&app, &run, &cases, arguments.concurrency.get()).await?;
@@ -176,7 +179,7 @@ async fn run_dataset(arguments: &RunArguments) -> anyhow::Result<u8> {
 }
 
 /// Finds every mistake that it can before the app is run, since that costs money.
-async fn start(server: &Server, arguments: &RunArguments) -> anyhow::Result<(Run, Option<Run>)> {
+async fn start(server: &ApiClient, arguments: &RunArguments) -> anyhow::Result<(Run, Option<Run>)> {
     let read =
         |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let mut graders = Vec::new();

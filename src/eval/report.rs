@@ -2,18 +2,18 @@
 
 use spanledger_evals::{CaseChangeKind, CaseResult, Comparison, Estimate, RunReport, RunSummary};
 
-use super::server::Server;
+use crate::api_client::ApiClient;
 
 const CASES_SHOWN: usize = 20;
 const MAX_LINE_LENGTH: usize = 240;
 
 pub fn describe(
-    server: &Server,
+    server: &ApiClient,
     report: &RunReport,
     comparison: Option<&Comparison>,
     breaches: &[String],
 ) -> String {
-    let RunReport { run, summary, cases } = report;
+    let RunReport { run, summary, cases, .. } = report;
     let mut lines = vec![format!(
         "Run {} of {} version {}: {} cases, {} trials\n",
         run.id, run.dataset, run.dataset_version, summary.cases, summary.trials
@@ -78,7 +78,7 @@ fn one_line(text: &str) -> String {
     text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).take(MAX_LINE_LENGTH).collect()
 }
 
-fn case_lines(server: &Server, title: &str, cases: Vec<(&CaseResult, String)>) -> Vec<String> {
+fn case_lines(server: &ApiClient, title: &str, cases: Vec<(&CaseResult, String)>) -> Vec<String> {
     let mut lines = Vec::from_iter((!cases.is_empty()).then(|| format!("\n{title} ({}):", cases.len())));
     for (case, score) in cases.iter().take(CASES_SHOWN) {
         lines.push(format!("  - {}  {score}  {}", case.case.id, one_line(&case.fault().unwrap_or_default())));
@@ -88,7 +88,7 @@ fn case_lines(server: &Server, title: &str, cases: Vec<(&CaseResult, String)>) -
     lines
 }
 
-fn changes(server: &Server, comparison: &Comparison) -> Vec<String> {
+fn changes(server: &ApiClient, comparison: &Comparison) -> Vec<String> {
     use CaseChangeKind::{Improved, Missing, New, Regressed, Unchanged};
     let counts = [Regressed, Improved, Unchanged, New, Missing]
         .map(|change| format!("{} {change}", comparison.count(change)));

@@ -2,99 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
-use reqwest::{Client, ClientBuilder, Method, RequestBuilder, StatusCode};
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use anyhow::Context;
+use reqwest::Method;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use spanledger_evals::{Comparison, DatasetChange, NewRun, NewTrial, Run, RunReport};
-use spanledger_model::{Case, Project, TraceId};
-use url::Url;
+use spanledger_model::{Case, TraceId};
 
-use super::RunArguments;
+use crate::api_client::{ApiClient, Items};
 
-const ATTEMPTS: u32 = 6;
 const SETTLING_TIMEOUT: Duration = Duration::from_secs(600);
-/// A trial waits for its judges, with their retries.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(1800);
 
-pub struct Server {
-    client: Client,
-    url: Url,
-    project: Option<Project>,
-    key: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Items<T> {
-    items: Vec<T>,
-}
-
-/// Plain HTTP needs no root certificates, which a bare CI image may lack.
-pub fn http_client(url: &Url) -> ClientBuilder {
-    let builder = Client::builder().connect_timeout(Duration::from_secs(10));
-    if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
-}
-
-impl Server {
-    pub fn new(arguments: &RunArguments) -> anyhow::Result<Self> {
-        let RunArguments { url, project, key, .. } = arguments;
-        anyhow::ensure!(
-            matches!(url.scheme(), "http" | "https"),
-            "--url must begin with http:// or https://"
-        );
-        let client = http_client(url).timeout(REQUEST_TIMEOUT).build()?;
-        Ok(Self { client, url: url.clone(), project: project.clone(), key: key.clone() })
-    }
-
-    pub fn page(&self, path: &[&str]) -> Url {
-        let mut url = self.url.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
-        if let Some(project) = &self.project {
-            url.query_pairs_mut().append_pair("project", project.as_str());
-        }
-        url
-    }
-
+impl ApiClient {
     pub fn trace_page(&self, trace_id: TraceId) -> String {
         self.page(&["traces", &trace_id.to_string()]).into()
-    }
-
-    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let request = self.client.request(method, self.page(&[&["api", "v1"], path].concat()));
-        self.key.iter().fold(request, RequestBuilder::bearer_auth)
-    }
-
-    /// Tries again while the server is restarting or overloaded, so that paid trials are not lost.
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let mut attempt = 1;
-        let response = loop {
-            let outcome =
-                request.try_clone().context("the request cannot be made. Check the key")?.send().await;
-            let is_passing = outcome.as_ref().map_or_else(reqwest::Error::is_connect, |response| {
-                response.status() == StatusCode::SERVICE_UNAVAILABLE
-            });
-            if !is_passing || attempt == ATTEMPTS {
-                let advice = || format!("cannot reach Spanledger at {}. Start it, or set --url", self.url);
-                break outcome.map_err(reqwest::Error::without_url).with_context(advice)?;
-            }
-            tokio::time::sleep(Duration::from_millis(200 << attempt)).await;
-            attempt += 1;
-        };
-        let status = response.status();
-        if status.is_success() {
-            return response
-                .json()
-                .await
-                .with_context(|| format!("{} does not answer as Spanledger does", self.url));
-        }
-        let body: Value = response.json().await.unwrap_or_default();
-        bail!(
-            "{}",
-            body["error"]["message"]
-                .as_str()
-                .map_or_else(|| format!("the server answered {status}"), str::to_owned)
-        )
     }
 
     pub async fn import(&self, dataset: &str, file: Vec<u8>) -> anyhow::Result<DatasetChange> {

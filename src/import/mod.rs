@@ -6,6 +6,7 @@
 pub mod files;
 pub mod folders;
 mod json_documents;
+mod langfuse;
 pub mod parcel;
 mod reader;
 mod sender;
@@ -30,15 +31,18 @@ const REQUESTS_IN_FLIGHT: usize = 3;
 pub struct ImportArguments {
     /// Files or folders of OTLP, transcripts of Claude Code, Codex or Gemini CLI, or JSON from Langfuse, Jaeger or
     /// Tempo. They may be compressed with gzip or zstd; `-` is standard input
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "from_langfuse", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Copy the prompts, datasets and scores of the project whose keys are in LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY
+    #[arg(long, value_name = "URL", conflicts_with = "files")]
+    from_langfuse: Option<url::Url>,
     /// The server
     #[arg(long, env = "SPANLEDGER_URL", default_value = "http://127.0.0.1:4318")]
     url: url::Url,
     /// The project to import into, in place of the one that the files name. A key's project comes first
     #[arg(long)]
     project: Option<Project>,
-    /// An API key that may ingest
+    /// An API key that may ingest, or with --from-langfuse, write
     #[arg(long, env = "SPANLEDGER_API_KEY", hide_env_values = true)]
     key: Option<String>,
 }
@@ -65,6 +69,10 @@ impl Report {
 }
 
 pub async fn run(arguments: ImportArguments) -> anyhow::Result<()> {
+    if let Some(source) = &arguments.from_langfuse {
+        let target = crate::api_client::ApiClient::new(&arguments.url, arguments.project, arguments.key)?;
+        return langfuse::copy(source, target).await;
+    }
     let report = Arc::new(Report {
         progress: progress_bar()?,
         not_stored: AtomicU64::new(0),
@@ -128,6 +136,6 @@ pub fn progress_bar() -> anyhow::Result<ProgressBar> {
         .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left {msg}")?))
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

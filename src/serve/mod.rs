@@ -16,9 +16,8 @@ use anyhow::Context;
 use axum::middleware::{from_fn, from_fn_with_state};
 use spanledger_api::AppState;
 use spanledger_api::access::{refuse_other_sites, require_credentials};
-use spanledger_collector::{Collector, Encoding, encode_logs, encode_traces};
-use spanledger_evals::Evals;
-use spanledger_model::RawSpan;
+use spanledger_collector::Collector;
+use spanledger_evals::{Evals, Registry};
 use spanledger_query::Reader;
 use spanledger_settle::Settler;
 use tokio::signal::unix::{SignalKind, signal};
@@ -75,16 +74,20 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let evals = Evals::new(reading.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;
     tasks.spawn(evals.clone().run(leadership.clone(), stop.clone()));
+    let registry = Registry::open(&store).await?;
+    tasks.spawn(stop.clone().run_until_cancelled_owned(registry.clone().keep_fresh()));
     let mut first_page = String::from("/");
     if arguments.demo {
-        stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals)).await.transpose()?;
+        stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals, &registry))
+            .await
+            .transpose()?;
         println!("The project `{}` holds two weeks of synthetic traffic.", crate::demo::PROJECT);
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
     let (documents, changes) = (store.documents.clone(), store.changes.clone());
     let metrics = metrics::router(collector.clone(), store, leadership)?;
     let reader = Reader::new(reading.clone(), ledger, dashboards_dir);
-    let state = AppState::new(reading, reader, access.clone(), evals, encode_otlp);
+    let state = AppState::new(reading, reader, access.clone(), evals, registry, collector.clone());
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
         .merge(collector.http_router())
@@ -122,14 +125,6 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     }
     storage.close().await;
     Ok(())
-}
-
-/// A line for the spans and a line for the log records, as the OpenTelemetry Collector's file exporter writes them.
-fn encode_otlp(records: Vec<RawSpan>) -> Vec<u8> {
-    let (logs, spans): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.log_body.is_some());
-    let spans = (!spans.is_empty()).then(|| encode_traces(&spans, Encoding::Json));
-    let logs = (!logs.is_empty()).then(|| encode_logs(&logs, Encoding::Json));
-    spans.into_iter().chain(logs).flat_map(|line| [line, vec![b'\n']]).collect::<Vec<_>>().concat()
 }
 
 fn stop_on_signal(stop: &CancellationToken) -> anyhow::Result<()> {

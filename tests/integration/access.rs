@@ -9,11 +9,6 @@ use crate::support::{BINARY, Client, Server, chat, http_client, output, project,
 
 const PASSWORD: &str = "correct horse battery";
 
-fn with_key(server: &Server, project: &str, scope: &str) -> Client {
-    let key = output(&mut server.tool(&["keys", "add", "a test", "--project", project, "--scope", scope]));
-    Client { key: Some(key.trim().to_owned()), ..server.client(project) }
-}
-
 async fn status(request: RequestBuilder) -> u16 {
     request.send().await.unwrap().status().as_u16()
 }
@@ -51,7 +46,7 @@ fn it_does_not_serve_other_machines_without_access_control() {
 #[tokio::test]
 async fn a_key_does_what_its_scope_allows_until_it_is_revoked() {
     let server = Server::start();
-    let [ingest, read, write] = ["ingest", "read", "write"].map(|scope| with_key(&server, "p", scope));
+    let [ingest, read, write] = ["ingest", "read", "write"].map(|scope| server.with_key("p", scope));
     let statuses = async |client: &Client| {
         let erase = client.request(Method::DELETE, "/api/v1/users/nobody");
         let (list, keys) =
@@ -88,13 +83,19 @@ async fn a_key_does_what_its_scope_allows_until_it_is_revoked() {
 async fn no_route_shows_or_changes_a_project_with_another_projects_key() {
     const SECRET: &str = "zebrafinch";
     let server = Server::start();
-    let (owner, other) = (with_key(&server, "own-zebrafinch", "write"), with_key(&server, "other", "write"));
+    let (owner, other) = (server.with_key("own-zebrafinch", "write"), server.with_key("other", "write"));
     let messages =
         json!([{"role": "user", "parts": [{"type": "text", "content": format!("{SECRET} lark")}]}]);
     let call = chat(1, 1, SECRET, 100, 10).named(SECRET).with("session.id", "s").with("user.id", SECRET);
     // The key decides the project, whatever the header says.
     let in_other = Client { project: "other".into(), ..owner.clone() };
     in_other.send(&[call.with("gen_ai.input.messages", messages)]).await;
+    owner
+        .post(
+            "/api/v1/prompt-registry",
+            &json!({"name": "overview", "prompt": SECRET, "labels": ["production"]}),
+        )
+        .await;
     let before = owner.trace(1).await;
     let intruder = Client { project: owner.project.clone(), ..other };
 

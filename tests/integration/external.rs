@@ -4,15 +4,11 @@ use reqwest::Method;
 
 use crate::support::{ClickHouse, Server, chat, refusal, span};
 
-fn server_on(url: &str) -> Server {
-    Server::with("", &["--clickhouse-url", url], &[])
-}
-
 #[tokio::test]
 async fn two_servers_on_two_shards_keep_one_ledger() {
     let clickhouse = ClickHouse::start(2);
     let url = clickhouse.new_database();
-    let (mut first, second) = (server_on(&url), server_on(&url));
+    let (mut first, second) = (Server::on_database(&url), Server::on_database(&url));
     let messages =
         serde_json::json!([{"role": "user", "parts": [{"type": "text", "content": "about the quokka"}]}]);
     let call =
@@ -44,7 +40,7 @@ async fn two_servers_on_two_shards_keep_one_ledger() {
 fn a_database_that_cannot_be_used_is_refused_with_the_cause() {
     let clickhouse = ClickHouse::start(1);
     let url = clickhouse.new_database();
-    let mut server = server_on(&url);
+    let mut server = Server::on_database(&url);
     server.stop();
     let mut refused_with = |url: &str| {
         server.arguments[1] = url.to_owned();

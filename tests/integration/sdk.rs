@@ -12,10 +12,11 @@ use axum::http::StatusCode;
 use axum::{Json, Router, routing};
 use serde_json::{Value, json};
 use spanledger_sdk::{
-    AgentSpan, Api, Content, ContextBuilder, ModelSpan, Protocol, Scope, SegmentKind, Telemetry, ToolSpan,
+    AgentSpan, Api, Content, ContextBuilder, ModelSpan, Prompts, Protocol, Scope, SegmentKind, Telemetry,
+    ToolSpan,
 };
 
-use crate::support::{Client, project};
+use crate::support::{Client, eventually, project};
 use provider::Provider;
 
 /// Runs `work` with the SDK exporting to a new project.
@@ -31,6 +32,26 @@ async fn traced(protocol: Protocol, work: impl Future<Output = ()>) -> Client {
     let stats = telemetry.shutdown(Duration::from_secs(60));
     assert_eq!(stats.dropped, 0, "{stats:?}");
     client
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fetched_prompt_names_its_version_on_the_call() {
+    let registry = project();
+    registry
+        .post(
+            "/api/v1/prompt-registry",
+            &json!({"name": "answer", "prompt": "Why {{what}}?", "labels": ["production"]}),
+        )
+        .await;
+    let prompts = Prompts::new(&registry.url).project(&registry.project);
+    let prompt = eventually("the prompt", async || prompts.get("answer").await.ok()).await;
+    let work = async {
+        let request = json!({"model": "gpt-4o", "messages": prompt.messages(&json!({"what": "not"}))});
+        let call = ModelSpan::start(Api::OpenAiChat, &request).with_prompt(&prompt);
+        call.end_with(&json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 1}}));
+    };
+    let seen = traced(Protocol::Grpc, work).await.get("/api/v1/prompts").await;
+    assert_eq!(pick(&seen["items"][0], &["name", "version", "model_calls"]), json!(["answer", "1", 1]));
 }
 
 #[track_caller]

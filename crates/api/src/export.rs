@@ -7,6 +7,8 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
+use spanledger_collector::{Encoding, encode_logs, encode_traces};
+use spanledger_model::RawSpan;
 use spanledger_query::SelectionParams;
 use spanledger_store::{ExportTable, TableFormat};
 use utoipa::{IntoParams, ToSchema};
@@ -74,7 +76,7 @@ async fn export(
             ));
         }
         ExportFormat::Otlp => {
-            let encode = state.encode_otlp;
+            let encode = encode_otlp;
             let lines =
                 state.store.transfer.export_raw_spans(selection.clone()).and_then(move |spans| async move {
                     Ok(spanledger_cpu::compute(move || encode(spans)).await?.into())
@@ -89,4 +91,12 @@ async fn export(
     let disposition = format!("attachment; filename=\"{exported}.{extension}\"");
     Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)], body)
         .into_response())
+}
+
+/// A line for the spans and a line for the log records, as the OpenTelemetry Collector's file exporter writes them.
+fn encode_otlp(records: Vec<RawSpan>) -> Vec<u8> {
+    let (logs, spans): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.log_body.is_some());
+    let spans = (!spans.is_empty()).then(|| encode_traces(&spans, Encoding::Json));
+    let logs = (!logs.is_empty()).then(|| encode_logs(&logs, Encoding::Json));
+    spans.into_iter().chain(logs).flat_map(|line| [line, vec![b'\n']]).collect::<Vec<_>>().concat()
 }

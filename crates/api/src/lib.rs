@@ -1,4 +1,4 @@
-//! The JSON API, the MCP server, keys and accounts.
+//! The JSON API, the MCP server, the Langfuse API, keys and accounts.
 //!
 //! A handler takes a request apart and calls `spanledger-query` or `spanledger-evals`.
 
@@ -8,6 +8,7 @@ mod error;
 mod evals;
 mod export;
 mod extract;
+mod langfuse;
 mod mcp;
 mod reads;
 mod status;
@@ -18,16 +19,14 @@ pub use erasure::erase;
 pub use error::{ApiError, ApiResult};
 pub use evals::{MAX_UPLOAD_BYTES, Person};
 pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
-use spanledger_evals::Evals;
-use spanledger_model::RawSpan;
+pub use langfuse::template_of as langfuse_template;
+use spanledger_collector::Collector;
+use spanledger_evals::{Evals, Registry};
 use spanledger_query::Reader;
 pub use spanledger_store::ErasureTarget;
 use spanledger_store::Store;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
-
-/// Writes lines of OTLP/JSON. The wire format is the collector's to know.
-pub type EncodeOtlp = fn(Vec<RawSpan>) -> Vec<u8>;
 
 /// What every API handler and page is given.
 #[derive(Clone)]
@@ -35,9 +34,11 @@ pub struct AppState {
     pub reader: Reader,
     pub access: access::Access,
     pub evals: Evals,
-    /// For erasure, export and status. Private, so that no page can reach it.
+    pub registry: Registry,
+    /// The rest is private, so that no page can reach it.
     store: Store,
-    encode_otlp: EncodeOtlp,
+    collector: Collector,
+    langfuse: std::sync::Arc<langfuse::Shared>,
 }
 
 impl AppState {
@@ -46,9 +47,10 @@ impl AppState {
         reader: Reader,
         access: access::Access,
         evals: Evals,
-        encode_otlp: EncodeOtlp,
+        registry: Registry,
+        collector: Collector,
     ) -> Self {
-        Self { reader, access, evals, store, encode_otlp }
+        Self { reader, access, evals, registry, store, collector, langfuse: Default::default() }
     }
 }
 
@@ -69,6 +71,7 @@ pub fn router(state: AppState) -> Router {
         .merge(status::routes())
         .split_for_parts();
     routes
+        .merge(langfuse::routes())
         .route("/mcp", any(mcp::serve))
         .route("/api/v1/openapi.json", get(async move || axum::Json(description)))
         .route(
@@ -77,5 +80,6 @@ pub fn router(state: AppState) -> Router {
         )
         .method_not_allowed_fallback(async || ApiError::wrong_method())
         .layer(axum::middleware::from_fn_with_state(state.access.clone(), access::require_credentials))
+        .layer(axum::middleware::from_fn_with_state(state.clone(), langfuse::report_refusals))
         .with_state(state)
 }

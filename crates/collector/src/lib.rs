@@ -11,7 +11,10 @@ mod receive;
 
 pub use config::CollectorConfig;
 pub use dialects::{DIALECTS_REVISION, TokenCache, project_of};
-pub use formats::{Surroundings, Transcript, TranscriptSpan, looks_like, read_json};
+pub use formats::{
+    LangfuseUpdate, SpanTimes, Surroundings, Transcript, TranscriptSpan, looks_like, merge_langfuse_updates,
+    read_json,
+};
 pub use normalise::{normalise, reread};
 pub use otlp::{
     DecodeError, Decoded, Encoding, Signal, decode_logs, decode_saved, decode_traces, encode_logs,

@@ -9,6 +9,10 @@ pub enum EvalError {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Query(#[from] spanledger_query::QueryError),
     /// A model endpoint or a webhook failed.
     #[error("{0}")]
     Upstream(String),
@@ -30,11 +34,15 @@ pub(crate) use require;
 const MAX_NAME_LENGTH: usize = 200;
 
 /// Names of rules, datasets, alerts and scores stand in URLs and filters.
-pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+pub fn is_name(name: &str) -> bool {
     let is_printable = !name.contains(char::is_control) && name.trim() == name;
+    is_printable && !matches!(name, "" | "." | "..") && name.chars().count() <= MAX_NAME_LENGTH
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     require!(
-        is_printable && !matches!(name, "" | "." | "..") && name.chars().count() <= MAX_NAME_LENGTH,
-        "The name of {what} needs 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. It cannot be `.` or `..`."
+        is_name(name),
+        "The name of {what} needs 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end. It cannot be just one or two dots."
     );
     Ok(())
 }

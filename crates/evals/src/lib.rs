@@ -1,4 +1,4 @@
-//! Sampling, graders, datasets, experiments and alerts.
+//! Sampling, graders, datasets, experiments, the prompt registry and alerts.
 //!
 //! Nothing here runs on the path of ingest. A grader that cannot decide gives an error, which counts in no average.
 //! Requests go only to addresses in the server's configuration.
@@ -13,6 +13,7 @@ mod graders;
 mod host;
 mod http;
 mod provider;
+mod registry;
 mod review;
 mod rules;
 mod runs;
@@ -26,23 +27,28 @@ use std::time::Duration;
 pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Notification, WebhookConfig};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
-    Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, id_of_input, read_cases, write_cases,
+    Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord, FileFormat, ImportOptions,
+    dataset_id, id_of_input, read_cases, write_cases,
 };
 pub use definitions::InProject;
-pub use error::{EvalError, Result};
+pub use error::{EvalError, Result, is_name};
 pub use graders::{
     Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_toml,
     graders_to_toml,
 };
 pub use host::{Host, Recorded};
 pub use provider::{Completion, EndpointConfig, EndpointSummary, ProviderApi, RequestedTool, cost_project};
+pub use registry::{
+    LATEST, LabelMove, MAX_PROMPT_BYTES, NewVersion, PRODUCTION, PromptDetail, RegisteredPrompt,
+    RegisteredVersion, Registry, WantedVersion,
+};
 pub use review::{AnswerPair, Calibration, Disagreement, ReviewPool, ReviewQueue};
 pub use rules::{Backfill, Rule, RulePreview, RuleStatus};
 pub use runs::{
     CaseChangeKind, CaseComparison, CaseResult, Comparison, NewRun, NewTrial, PassRates, Run, RunReport,
-    RunSummary, Thresholds, junit,
+    RunSummary, ScoreMean, Thresholds, junit,
 };
-pub use scores::{NewScore, TargetRef};
+pub use scores::{NewScore, TargetRef, check_score};
 use spanledger_model::{Project, Timestamp};
 pub use spanledger_query::statistics::Estimate;
 pub use spanledger_store::DatasetVersion;
@@ -70,8 +76,6 @@ struct Shared {
     alert_interval: Duration,
     session_quiet: Duration,
     started_at: Timestamp,
-    /// A change to a dataset is worked out from its current cases, so changes take turns.
-    dataset_turn: tokio::sync::Mutex<()>,
 }
 
 impl Evals {
@@ -92,7 +96,6 @@ impl Evals {
             alert_interval: interval("alerts", alerts.interval_seconds)?,
             session_quiet: Duration::from_secs(evals.session_quiet_seconds.into()),
             started_at: Timestamp::now(),
-            dataset_turn: tokio::sync::Mutex::default(),
             host,
             endpoints,
             webhooks,

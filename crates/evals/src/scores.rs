@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use spanledger_model::{
-    Project, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, Timestamp, TraceId, TraceLedger,
+    Project, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, TargetKind, Timestamp, TraceId, TraceLedger,
 };
 use spanledger_store::{Prompts, ScoreQuery};
 use utoipa::ToSchema;
@@ -30,7 +30,7 @@ pub struct TargetRef {
 
 impl From<&ScoreTarget> for TargetRef {
     fn from(target: &ScoreTarget) -> Self {
-        if target.kind == spanledger_model::TargetKind::Session {
+        if target.kind == TargetKind::Session {
             return Self { session_id: target.session_id.clone(), ..Self::default() };
         }
         Self { trace_id: Some(target.trace_id), span_id: target.span_id, session_id: None }
@@ -62,25 +62,25 @@ fn number_or_flag<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<O
     value.map(|value| read(value).ok_or_else(refusal)).transpose()
 }
 
-impl NewScore {
-    fn check(&self) -> Result<()> {
-        check_name("a score", &self.name)?;
-        self.label.iter().try_for_each(|label| check_name("a label", label))?;
-        require!(
-            self.value.is_some() || self.label.is_some() || self.explanation.is_some(),
-            "A score needs a `value`, a `label` or an `explanation`."
-        );
-        require!(
-            self.value.is_none_or(|value| value.abs() <= Score::MAX_VALUE),
-            "`value` must be a number within ±{:e}.",
-            Score::MAX_VALUE
-        );
-        require!(
-            self.explanation.as_ref().is_none_or(|text| text.len() <= MAX_EXPLANATION_LENGTH),
-            "`explanation` may have up to {MAX_EXPLANATION_LENGTH} bytes."
-        );
-        Ok(())
-    }
+pub fn check_score(score: &Score) -> Result<()> {
+    check_name("a score", &score.name)?;
+    score.label.iter().try_for_each(|label| check_name("a label", label))?;
+    let texts = || score.explanation.iter().chain(&score.text);
+    require!(
+        score.value.is_some() || score.label.is_some() || texts().next().is_some(),
+        "A score needs a `value`, a `label` or an `explanation`."
+    );
+    require!(
+        score.value.is_none_or(|value| value.abs() <= Score::MAX_VALUE),
+        "`value` must be a number within ±{:e}.",
+        Score::MAX_VALUE
+    );
+    let metadata_bytes = score.metadata.as_ref().map_or(0, |metadata| metadata.to_string().len());
+    require!(
+        texts().map(String::len).chain([metadata_bytes]).all(|bytes| bytes <= MAX_EXPLANATION_LENGTH),
+        "A score's `explanation`, text and metadata may each have up to {MAX_EXPLANATION_LENGTH} bytes."
+    );
+    Ok(())
 }
 
 impl Evals {
@@ -108,7 +108,6 @@ impl Evals {
     }
 
     async fn score_of(&self, project: &Project, person: &str, new: NewScore) -> Result<Score> {
-        new.check()?;
         let created_at = Timestamp::now();
         let reference =
             TargetRef { trace_id: new.trace_id, span_id: new.span_id, session_id: new.session_id };
@@ -136,7 +135,7 @@ impl Evals {
             author.as_deref().unwrap_or(""),
             key.as_deref().unwrap_or(""),
         ];
-        Ok(Score {
+        let score = Score {
             id: ScoreId::of(project, &parts),
             name: new.name,
             target,
@@ -147,7 +146,51 @@ impl Evals {
             author,
             created_at,
             ..Score::default()
-        })
+        };
+        check_score(&score).map(|()| score)
+    }
+
+    /// Stores checked scores whose targets hold only their ids. One whose trace or session is not there waits for it.
+    pub async fn put_scores(&self, project: &Project, mut scores: Vec<Score>) -> Result<()> {
+        let ids: Vec<ScoreId> = scores.iter().map(|score| score.id).collect();
+        let mut earlier = self.store.scores.with_ids(project, &ids).await?;
+        self.place(project, &mut scores).await?;
+        self.store.scores.put(project, &scores).await?;
+        // A row takes the place of another only within its trace.
+        let traces: HashMap<ScoreId, TraceId> =
+            scores.iter().map(|score| (score.id, score.target.trace_id)).collect();
+        earlier.retain(|score| traces.get(&score.id) != Some(&score.target.trace_id));
+        self.store.scores.delete(project, &earlier).await?;
+        // A trace that was settled meanwhile did not find these scores.
+        self.place_again(project, scores).await
+    }
+
+    /// Gives scores the session, time and model of their targets, where those are complete.
+    async fn place(&self, project: &Project, scores: &mut [Score]) -> Result<()> {
+        let trace_ids: Vec<TraceId> = scores.iter().map(|score| score.target.trace_id).collect();
+        let mut ledgers = self.store.ledgers.traces(project, &trace_ids, Prompts::Skip).await?;
+        ledgers.retain(|ledger| ledger.trace.has_root || ledger.trace.complete_at() <= Timestamp::now());
+        let ledgers: HashMap<TraceId, TraceLedger> =
+            ledgers.into_iter().map(|ledger| (ledger.trace.trace_id, ledger)).collect();
+        let mut sessions: HashMap<String, Option<ScoreTarget>> = HashMap::new();
+        for Score { target, .. } in scores {
+            let placed = match target.session_id.as_ref().filter(|_| target.kind == TargetKind::Session) {
+                None => {
+                    ledgers.get(&target.trace_id).map(|ledger| ScoreTarget::within(ledger, target.span_id))
+                }
+                Some(id) if sessions.contains_key(id) => sessions[id].clone(),
+                Some(id) => {
+                    let found =
+                        ScoreTarget::session(&self.store.ledgers.session(project, id, Prompts::Skip).await?);
+                    sessions.insert(id.clone(), found.clone());
+                    found
+                }
+            };
+            if let Some(placed) = placed {
+                *target = placed;
+            }
+        }
+        Ok(())
     }
 
     pub async fn delete_score(&self, project: &Project, id: ScoreId) -> Result<()> {
@@ -187,7 +230,7 @@ impl Evals {
         ))
     }
 
-    /// Gives the scores that came before their traces the session, time and model of these.
+    /// Places the scores that came before their traces or sessions.
     pub(crate) async fn place_early_scores(&self) -> Result<()> {
         let mut waiting: HashMap<Project, Vec<Score>> = HashMap::new();
         for (project, score) in self.store.scores.unplaced(Timestamp::now() - MAX_GAP, PLACED_AT_ONCE).await?
@@ -195,18 +238,23 @@ impl Evals {
             waiting.entry(project).or_default().push(score);
         }
         for (project, scores) in waiting {
-            let trace_ids: Vec<TraceId> = scores.iter().map(|score| score.target.trace_id).collect();
-            let mut ledgers = self.store.ledgers.traces(&project, &trace_ids, Prompts::Skip).await?;
-            ledgers.retain(|ledger| ledger.trace.has_root || ledger.trace.complete_at() <= Timestamp::now());
-            let place = |score: Score| {
-                let ledger = ledgers.iter().find(|ledger| ledger.trace.trace_id == score.target.trace_id)?;
-                Some(Score { target: ScoreTarget::within(ledger, score.target.span_id), ..score })
-            };
-            self.store
-                .scores
-                .put(&project, &scores.into_iter().filter_map(place).collect::<Vec<_>>())
-                .await?;
+            self.place_again(&project, scores).await?;
         }
         Ok(())
+    }
+
+    /// Writes the stored scores whose targets have changed.
+    async fn place_again(&self, project: &Project, scores: Vec<Score>) -> Result<()> {
+        let mut placed = scores.clone();
+        self.place(project, &mut placed).await?;
+        let (mut changed, mut left_behind) = (Vec::new(), Vec::new());
+        for (before, after) in scores.into_iter().zip(placed).filter(|(before, after)| before != after) {
+            if before.target.trace_id != after.target.trace_id {
+                left_behind.push(before);
+            }
+            changed.push(after);
+        }
+        self.store.scores.put(project, &changed).await?;
+        Ok(self.store.scores.delete(project, &left_behind).await?)
     }
 }

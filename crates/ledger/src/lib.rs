@@ -10,6 +10,7 @@ mod models;
 mod notices;
 mod parts;
 mod prices;
+mod prompt_change;
 mod rules;
 #[cfg(test)]
 mod scenario;
@@ -30,6 +31,7 @@ pub use ledger::{LEDGER_RULES_VERSION, Ledger};
 pub use notices::{NoticeText, describe_notice, describe_notice_from};
 pub use parts::{Division, MAX_WHOLE_SPANS, MAX_WHOLE_WEIGHT, take_part};
 pub use prices::ModelNames;
+pub use prompt_change::{CacheWarning, PromptChange, RecordedCall, Spending, cache_warnings};
 pub use rules::{LedgerRules, RulesChange};
 pub use secrets::{Secret, find_secrets};
 pub use segments::{BlockCost, is_side_pass};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Money, Timestamp, TraceId};
+use crate::{Money, Score, Timestamp, TraceId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +37,17 @@ pub struct Grade {
     pub cost_usd: Option<Money>,
 }
 
+impl Grade {
+    /// The only grade of a trial whose run has numbers and categories, and no passes or fails.
+    pub fn no_verdict() -> Self {
+        Self {
+            name: "verdict".into(),
+            reason: "No score of this run is a pass or a fail.".into(),
+            ..Self::default()
+        }
+    }
+}
+
 /// One attempt at one case.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
@@ -53,6 +64,26 @@ pub struct Trial {
     /// The cost of the calls in the trial's trace. Null when no trace arrived, or a call has no price.
     pub cost_usd: Option<Money>,
     pub grades: Vec<Grade>,
+    /// In a run that the app made by itself, the scores of the trial's trace.
+    pub scores: Vec<RunScore>,
+}
+
+/// A score of a trial, or of a whole run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct RunScore {
+    pub name: String,
+    pub value: Option<f64>,
+    /// A category, or a text.
+    pub label: Option<String>,
+    pub explanation: Option<String>,
+}
+
+impl From<Score> for RunScore {
+    fn from(score: Score) -> Self {
+        let Score { name, value, label, text, explanation, .. } = score;
+        Self { name, value, label: label.or(text), explanation }
+    }
 }
 
 impl Trial {

@@ -69,6 +69,32 @@ pub(crate) use hex_id;
 hex_id!(TraceId, 16);
 hex_id!(SpanId, 8);
 
+/// Hexadecimal digits of the right length or a UUID stay as they are, and any other id is hashed. Stored spans rest on
+/// this, so it must never change.
+fn from_any_id<const N: usize>(id: &str) -> [u8; N] {
+    let is_uuid = id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let digits = if is_uuid { id.replace('-', "") } else { id.to_owned() };
+    let own = Some(digits).filter(|digits| digits.len() == 2 * N).and_then(|digits| parse_hex(&digits).ok());
+    own.filter(|bytes| *bytes != [0; N]).unwrap_or_else(|| {
+        let hash = crate::ContentHash::of(&Project::default(), id.as_bytes());
+        std::array::from_fn(|index| hash.0[index])
+    })
+}
+
+impl TraceId {
+    /// For the ids of Langfuse, which may be any text.
+    pub fn from_any(id: &str) -> Self {
+        Self(from_any_id(id))
+    }
+}
+
+impl SpanId {
+    /// See [`TraceId::from_any`].
+    pub fn from_any(id: &str) -> Self {
+        Self(from_any_id(id))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("a project name must have 1 to {} bytes and no control characters", Project::MAX_BYTES)]
 pub struct InvalidProject;
@@ -128,6 +154,15 @@ mod tests {
         let id: SpanId = "0A0B0C0D0E0F1011".parse().unwrap();
         assert_eq!(serde_json::to_string(&id).unwrap(), r#""0a0b0c0d0e0f1011""#);
         assert!("0a0b".parse::<SpanId>().is_err());
+    }
+
+    #[test]
+    fn any_text_names_a_trace_and_two_texts_never_name_the_same() {
+        let uuid = TraceId::from_any("0af76519-16cd-43dd-8448-eb211c80319c");
+        assert_eq!(uuid.to_string(), "0af7651916cd43dd8448eb211c80319c");
+        assert_eq!(TraceId::from_any(&uuid.to_string()), uuid);
+        let ids = ["1-23", "12-3", "123", "0123", "0", "order #7"].map(TraceId::from_any);
+        assert_eq!(std::collections::HashSet::from(ids).len(), ids.len());
     }
 
     #[test]

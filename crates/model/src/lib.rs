@@ -14,6 +14,7 @@ mod finding;
 mod ids;
 mod library;
 pub mod long_numbers;
+mod media;
 mod money;
 mod names;
 mod outline;
@@ -23,6 +24,7 @@ mod score;
 mod search_text;
 mod segment;
 mod span;
+mod template;
 mod time;
 mod trace;
 mod usage;
@@ -31,23 +33,25 @@ pub use batch::{Batch, Record, TextSet};
 pub use cache::{CacheDiagnosis, CacheOutcome, Culprit, PrefixChange};
 pub use call::{Call, CallRef, CostSource, Notice};
 pub use content::{Block, BlockKind, ContentHash, Excerpt, Role, TextRef, TextSource};
-pub use dataset::{Case, Grade, Trial};
+pub use dataset::{Case, Grade, RunScore, Trial};
 pub use event::{Event, EventKind};
 pub use filter::{Filter, FilterError};
 pub use finding::{AvoidableShare, Finding, FindingKind};
 pub use ids::{InvalidId, InvalidProject, Project, SpanId, TraceId};
 pub use library::{LibraryReport, Signal};
+pub use media::MediaReference;
 pub use money::Money;
 pub use outline::{Position, SpanOutline, TracePart, Traits};
 pub use phrase::{Occurrence, Phrase};
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
-pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, TargetKind};
+pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, TargetKind};
 pub use search_text::search_text;
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
-    Context, ContextEdit, Coverage, Document, Failure, GuardrailCheck, ModelFacts, Origin, ReportedScore,
-    Span, SpanKind, ToolFacts, Unread,
+    Context, ContextEdit, Coverage, Document, ExperimentItem, Failure, GuardrailCheck, ModelFacts, Origin,
+    ReportedScore, Span, SpanKind, ToolFacts, Unread,
 };
+pub use template::{Template, TemplateMessage, TemplatePiece};
 pub use time::Timestamp;
 pub use trace::{Trace, TraceLabels, TraceLedger, TurnStart};
 pub use usage::{BilledPass, Billing, Modality, ModalityUsage, Totals, Usage};

@@ -43,6 +43,19 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// What kind of value a score holds, as Langfuse tells them apart.
+    pub enum ScoreType {
+        #[default]
+        Numeric,
+        Boolean,
+        Categorical,
+        Text,
+        /// The answer as it should have been.
+        Correction,
+    }
+}
+
 /// The call, trace or session that a score applies to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
@@ -119,6 +132,13 @@ pub struct Score {
     /// The cost of the LLM judge's call.
     pub cost_usd: Option<Money>,
     pub created_at: Timestamp,
+    /// This field and the next three are set only on a score that came through the Langfuse API.
+    pub data_type: Option<ScoreType>,
+    /// The value of a `text` or `correction` score.
+    pub text: Option<String>,
+    /// The id that its sender gave it.
+    pub external_id: Option<String>,
+    pub metadata: Option<serde_json::Value>,
 }
 
 impl Score {

@@ -104,6 +104,8 @@ pub struct Span {
     #[serde(skip_serializing_if = "is_default")]
     pub starts_turn: bool,
     pub unread: Option<Box<Unread>>,
+    /// On the span that runs one item of an experiment.
+    pub experiment: Option<Box<ExperimentItem>>,
     #[serde(skip_serializing_if = "is_default")]
     pub dropped_attributes: u32,
     /// On a log record that holds one message of several: its place among those with the same time.
@@ -127,7 +129,8 @@ impl Span {
         let blocks = self.prompt.iter_mut().chain(&mut self.reply).map(|block| &mut block.text);
         let documents = self.documents.iter_mut().filter_map(|document| document.text.as_mut());
         let labels = self.segment_labels.iter_mut().filter_map(|label| label.text.as_mut());
-        blocks.chain(&mut self.input).chain(&mut self.output).chain(documents).chain(labels)
+        let expected = self.experiment.iter_mut().filter_map(|item| item.expected.as_mut());
+        blocks.chain(&mut self.input).chain(&mut self.output).chain(documents).chain(labels).chain(expected)
     }
 
     /// Every text that the span names. The store keeps each for as long as the span.
@@ -135,7 +138,9 @@ impl Span {
         let blocks = self.prompt.iter().chain(&self.reply).map(|block| block.text);
         let documents = self.documents.iter().filter_map(|document| document.text);
         let labels = self.segment_labels.iter().filter_map(|label| label.text);
-        blocks.chain(self.input).chain(self.output).chain(documents).chain(labels).map(|text| text.hash)
+        let expected = self.experiment.iter().filter_map(|item| item.expected);
+        let texts = blocks.chain(self.input).chain(self.output).chain(documents).chain(labels);
+        texts.chain(expected).map(|text| text.hash)
     }
 }
 
@@ -278,4 +283,18 @@ pub struct ReportedScore {
     pub target: Option<TargetKind>,
     /// The response that it judges, where it names one.
     pub response_id: Option<String>,
+}
+
+/// What an app says of an experiment that it runs by itself.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ExperimentItem {
+    pub run_id: String,
+    pub run_name: Option<String>,
+    /// `None` where the items come from the app's own code.
+    pub dataset_id: Option<String>,
+    pub dataset_as_of: Option<Timestamp>,
+    pub item_id: String,
+    pub expected: Option<TextRef>,
 }

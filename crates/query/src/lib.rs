@@ -26,7 +26,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use error::{QueryError, Result};
-pub use projects::{ProjectSummary, list_projects};
+pub use projects::{ProjectSummary, list_projects, project_of_trace};
 pub use selection::SelectionParams;
 pub use sessions::{SessionDetail, session_detail};
 use spanledger_ledger::Ledger;

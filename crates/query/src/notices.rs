@@ -1,6 +1,6 @@
 //! What keeps the ledger from being whole: models with no price, and gaps in the telemetry. Each comes with its fix.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use spanledger_ledger::describe_notice_from;
 use spanledger_model::{Filter, Notice, Signal, Timestamp};
 use spanledger_store::{NoticeCount, Selection};
@@ -16,6 +16,23 @@ pub struct Notices {
     pub instrumentation: Vec<InstrumentationNotice>,
     /// The libraries with spans that look like model calls and could not be read. Only those traces are counted.
     pub unread_libraries: Vec<Library>,
+    /// What Langfuse clients asked for and did not get, the latest first. The filter does not apply to these.
+    pub refused_requests: Vec<RefusedRequest>,
+}
+
+/// Clients only log such a refusal, where it is easily missed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RefusedRequest {
+    /// Such as `GET /api/public/traces`.
+    pub route: String,
+    /// The latest.
+    pub reason: String,
+    /// To within a minute.
+    pub last_seen: Timestamp,
+}
+
+impl RefusedRequest {
+    pub const COLLECTION: &str = "refused_requests";
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -55,7 +72,8 @@ pub struct InstrumentationNotice {
 }
 
 pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Notices> {
-    let mut notices = Notices::default();
+    let mut notices =
+        Notices { refused_requests: refused_requests(reader, selection).await?, ..Notices::default() };
     let measures = &reader.store.measures;
     let (counts, unread) = tokio::try_join!(
         measures.notice_counts(selection),
@@ -98,6 +116,16 @@ pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Noti
         }
     }
     Ok(notices)
+}
+
+pub async fn refused_requests(reader: &Reader, selection: &Selection) -> Result<Vec<RefusedRequest>> {
+    let documents = reader.store.documents.list(RefusedRequest::COLLECTION, Some(&selection.project)).await?;
+    let mut requests: Vec<RefusedRequest> = documents.into_iter().map(|document| document.value).collect();
+    requests.retain(|request| {
+        Some(request.last_seen) >= selection.from && selection.to.is_none_or(|to| request.last_seen < to)
+    });
+    requests.sort_by_key(|request| std::cmp::Reverse(request.last_seen));
+    Ok(requests)
 }
 
 fn unpriced(model: Option<String>, affected: Affected) -> UnpricedModel {

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use spanledger_model::{Project, Timestamp};
+use spanledger_model::{Project, Timestamp, TraceId};
 use utoipa::ToSchema;
 
 use crate::{Reader, Result};
@@ -18,4 +18,14 @@ pub async fn list_projects(reader: &Reader) -> Result<Vec<ProjectSummary>> {
         projects.insert(0, ProjectSummary { name: Project::default(), last_trace_time: None });
     }
     Ok(projects)
+}
+
+/// For an address that names a trace and no project.
+pub async fn project_of_trace(reader: &Reader, trace_id: TraceId) -> Result<Option<Project>> {
+    for project in list_projects(reader).await? {
+        if reader.store.bounds.of_traces(&project.name, &[trace_id]).await?.is_some() {
+            return Ok(Some(project.name));
+        }
+    }
+    Ok(None)
 }

@@ -5,6 +5,7 @@
 mod content;
 mod context_builder;
 mod export;
+mod prompts;
 mod providers;
 mod scope;
 mod score;
@@ -16,6 +17,7 @@ mod usage;
 pub use content::Content;
 pub use context_builder::{ContextBuilder, SegmentKind};
 pub use export::{InitError, Protocol, Stats, Telemetry, TelemetryBuilder, init};
+pub use prompts::{Prompt, PromptError, Prompts};
 pub use providers::Api;
 pub use scope::{Scope, spawn};
 pub use score::{ParseSpanRefError, Score, SpanRef};

@@ -66,9 +66,21 @@ impl Documents {
         self.find_documents(collection, Sql::default()).await
     }
 
-    /// Changes with every write to these collections.
-    pub async fn newest_version(&self, collections: &[&str]) -> Result<i64> {
-        let sql = Sql::new("SELECT max(version) FROM documents WHERE collection IN ?");
+    pub async fn get_many<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        project: &Project,
+        keys: &[String],
+    ) -> Result<Vec<StoredDocument<T>>> {
+        self.find_documents(collection, Sql::new("AND project = ? AND key IN ?").bind(project).bind_all(keys))
+            .await
+    }
+
+    /// Changes with every write to these collections, also one that commits after a later one.
+    pub async fn digest(&self, collections: &[&str]) -> Result<u64> {
+        let sql = Sql::new(
+            "SELECT sum(cityHash64(project, key, version)) FROM documents FINAL WHERE collection IN ?",
+        );
         self.database.fetch_one(sql.bind_all(collections.iter().copied())).await
     }
 

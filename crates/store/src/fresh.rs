@@ -59,6 +59,14 @@ impl FreshSpans {
         }
     }
 
+    /// For spans that were replaced. Whatever came with them is then read from the database.
+    pub fn forget(&self, trace_ids: &[TraceId]) {
+        let mut held = self.held();
+        held.changes
+            .retain(|_, (_, loaded)| !loaded.spans.iter().any(|span| trace_ids.contains(&span.trace_id)));
+        held.weight = held.changes.values().map(|(weight, _)| weight).sum();
+    }
+
     pub fn take(&self, id: ChangeId) -> Option<LoadedSpans> {
         let mut held = self.held();
         let (weight, spans) = held.changes.remove(&id)?;

@@ -22,7 +22,9 @@ mod ingest;
 mod leadership;
 mod ledger;
 mod lists;
+mod locks;
 mod measure;
+mod media;
 mod metrics;
 mod migrate;
 mod projects;
@@ -45,11 +47,12 @@ pub use engine::{
 };
 pub use error::{Result, StoreError};
 pub use evals::{
-    AlreadyGraded, CaseChange, DatasetVersion, Datasets, Moments, RuleUsage, ScoreCursor, ScoreGroup,
-    ScoreGrouping, ScoreOutcome, ScoreQuery, Scores, TargetSearch, Targets,
+    AlreadyGraded, CaseChange, CaseRecord, DatasetVersion, Datasets, Moments, PromptScore, RuleUsage,
+    RunItem, RunItems, RunState, ScoreCursor, ScoreGroup, ScoreGrouping, ScoreOutcome, ScoreQuery, Scores,
+    TargetSearch, Targets,
 };
 pub use filter::Selection;
-pub use ingest::Ingest;
+pub use ingest::{Ingest, Revisions, StoredTimes};
 pub use leadership::{Leadership, Lease, Leases, Share, Tenure};
 pub use ledger::{
     DividedTrace, History, Ledgers, Neighbours, PriceNames, Prompts, RelatedTrace, Resettling, Rework,
@@ -59,11 +62,13 @@ pub use lists::{
     Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, Lists, PageRequest, Sort,
     Summary, ValueSource,
 };
+pub use locks::{Lock, Locks};
 pub use measure::{
     AvoidableGroup, Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, KeySelection,
     LibraryCount, Measure, MeasureQuery, Measured, MeasuredGroup, Measures, NoticeCount, Source, Unit,
     UsageKey, UsageReport, Version,
 };
+pub use media::{Media, Medium, MediumFacts, MediumOwner};
 pub use removal::{ErasureTarget, Removal, Retention};
 pub use spans::{LoadedSpans, SpanCursor, Spans, StaleSpans, TraceSize};
 pub use transfer::{ExportTable, TableFormat, Transfer};
@@ -84,9 +89,13 @@ pub struct Store {
     pub leases: Leases,
     pub ledgers: Ledgers,
     pub lists: Lists,
+    pub locks: Locks,
     pub measures: Measures,
+    pub media: Media,
     pub neighbours: Neighbours,
     pub removal: Removal,
+    pub revisions: Revisions,
+    pub run_items: RunItems,
     pub scores: Scores,
     pub settling: Settling,
     pub spans: Spans,
@@ -103,6 +112,7 @@ struct Shared {
     live: ingest::Writer,
     backfill: ingest::Writer,
     settling: Arc<tokio::sync::RwLock<()>>,
+    locks: Arc<locks::LocalLocks>,
 }
 
 impl Store {
@@ -117,7 +127,14 @@ impl Store {
             generation: ingest::Generation::load(database.clone()).await?,
         };
         let writer = || ingest::Writer::start(database.clone(), sinks.clone());
-        let shared = Shared { live: writer(), backfill: writer(), settling: Arc::default(), database, sinks };
+        let shared = Shared {
+            live: writer(),
+            backfill: writer(),
+            settling: Arc::default(),
+            locks: Arc::default(),
+            database,
+            sinks,
+        };
         Ok(Self::assemble(&shared, &shared.database, &shared.database))
     }
 
@@ -140,7 +157,7 @@ impl Store {
 
     /// `scanning` serves the handles whose reads grow with the store.
     fn assemble(shared: &Shared, usual: &Database, scanning: &Database) -> Self {
-        let Shared { sinks, live, backfill, settling, .. } = shared.clone();
+        let Shared { sinks, live, backfill, settling, locks, .. } = shared.clone();
         let (database, scanning) = (|| usual.clone(), || scanning.clone());
         let bounds = Bounds { database: database() };
         let documents = Documents { database: shared.database.clone() };
@@ -151,6 +168,11 @@ impl Store {
             changed: sinks.changed.clone(),
         };
         let spans = Spans { database: database(), bounds: bounds.clone(), contents: contents.clone() };
+        let unqueued_spans = Spans {
+            database: shared.database.clone(),
+            bounds: Bounds { database: shared.database.clone() },
+            contents: Contents { database: shared.database.clone(), recent: sinks.recent.clone() },
+        };
         let ledgers = Ledgers { database: database(), bounds: bounds.clone(), contents: contents.clone() };
         let measures = Measures { database: scanning(), ledgers: ledgers.clone(), settling };
         Self {
@@ -174,6 +196,11 @@ impl Store {
                 documents: documents.clone(),
                 generation: sinks.generation.clone(),
             },
+            locks: Locks { database: shared.database.clone(), local: locks },
+            media: Media { database: database(), generation: sinks.generation.clone() },
+            // Ingest must not queue behind readers.
+            revisions: Revisions { spans: unqueued_spans, fresh: sinks.fresh.clone() },
+            run_items: RunItems { database: database() },
             scores: Scores { database: database() },
             settling: Settling {
                 database: database(),

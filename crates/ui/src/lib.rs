@@ -55,6 +55,7 @@ mod evals;
 pub mod filter_box;
 pub mod format;
 mod forms;
+mod langfuse_links;
 mod lists;
 mod playground;
 mod prompts;
@@ -75,6 +76,7 @@ use spanledger_api::access::require_credentials;
 pub fn router(state: AppState) -> Router {
     Router::new()
         .merge(evals::routes())
+        .merge(langfuse_links::routes())
         .merge(lists::routes())
         .merge(compare::routes())
         .merge(content::routes())

@@ -27,14 +27,12 @@ fn answer(trace: u128, question: &str, answer: &str) -> SpanBuilder {
 }
 
 async fn attempt(client: &Client, method: Method, path: &str, body: Value) -> (StatusCode, Value) {
-    let response = client.request(method, &format!("/api/v1{path}")).json(&body).send().await.unwrap();
-    (response.status(), response.json().await.unwrap_or_default())
+    let (status, answer) = client.attempt(method, &format!("/api/v1{path}"), &body).await;
+    (StatusCode::from_u16(status).unwrap(), answer)
 }
 
 async fn call(client: &Client, method: Method, path: &str, body: Value) -> Value {
-    let (status, answer) = attempt(client, method, path, body).await;
-    assert!(status.is_success(), "{path}: {status} {answer}");
-    answer
+    client.call(method, &format!("/api/v1{path}"), &body).await
 }
 
 /// The message of a 400.

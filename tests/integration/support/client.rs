@@ -1,5 +1,6 @@
 //! Talks to a server as one project.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
@@ -50,6 +51,35 @@ impl Client {
             .query(&[("project", &self.project)])
             .header("x-spanledger-project", self.project.as_bytes());
         self.key.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// Sends JSON, again after a 503.
+    pub async fn attempt(&self, method: Method, path: &str, body: &Value) -> (u16, Value) {
+        let response = eventually("the server to take a request", async || {
+            let response = self.request(method.clone(), path).json(body).send().await.unwrap();
+            Some(response).filter(|response| response.status() != StatusCode::SERVICE_UNAVAILABLE)
+        })
+        .await;
+        (response.status().as_u16(), response.json().await.unwrap_or_default())
+    }
+
+    /// Expects a success.
+    pub async fn call(&self, method: Method, path: &str, body: &Value) -> Value {
+        let (status, answer) = self.attempt(method, path, body).await;
+        assert!((200..300).contains(&status), "{path}: {status} {answer}");
+        answer
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Value {
+        self.call(Method::POST, path, body).await
+    }
+
+    /// A command of the binary that talks to this server.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(super::BINARY);
+        command.args(arguments).args(["--url", &self.url, "--project", &self.project]);
+        command.envs(self.key.iter().map(|key| ("SPANLEDGER_API_KEY", key)));
+        command
     }
 
     /// Sends an OTLP body as an exporter does: again after a 503.

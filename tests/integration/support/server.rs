@@ -80,6 +80,10 @@ impl Server {
         Self::embedded_after(|_| {})
     }
 
+    pub fn on_database(url: &str) -> Self {
+        Self::with("", &["--clickhouse-url", url], &[])
+    }
+
     pub fn embedded_after(prepare: impl FnOnce(&mut Start)) -> Self {
         Self::launched("", &[], &[], prepare)
     }
@@ -127,6 +131,12 @@ impl Server {
             project: project.to_owned(),
             key: None,
         }
+    }
+
+    /// A client with a new key.
+    pub fn with_key(&self, project: &str, scope: &str) -> Client {
+        let key = output(&mut self.tool(&["keys", "add", "a test", "--project", project, "--scope", scope]));
+        Client { key: Some(key.trim().to_owned()), ..self.client(project) }
     }
 
     pub fn data_dir(&self) -> PathBuf {

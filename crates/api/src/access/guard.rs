@@ -31,6 +31,7 @@ pub enum Permission {
     /// Any good credentials.
     Known,
     Ingest,
+    FetchPrompts,
     Read,
     Write,
     Erase,
@@ -39,14 +40,15 @@ pub enum Permission {
 
 impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
-        use Permission::{Erase, Ingest, Known, Manage, Read, Write};
+        use Permission::{Erase, FetchPrompts, Ingest, Known, Manage, Read, Write};
         match (self, permission) {
             (Self::Anyone, _) | (_, Known) => true,
             (Self::Key { scope, .. }, Ingest) => *scope != KeyScope::Read,
-            (Self::Key { scope, .. }, Read) => *scope != KeyScope::Ingest,
+            (Self::Key { scope, .. }, FetchPrompts) => *scope != KeyScope::Ingest,
+            (Self::Key { scope, .. }, Read) => matches!(scope, KeyScope::Read | KeyScope::Write),
             (Self::Key { scope, .. }, Write | Erase) => *scope == KeyScope::Write,
             (Self::Key { .. }, Manage) | (Self::Account { .. }, Ingest) => false,
-            (Self::Account { .. }, Read) => true,
+            (Self::Account { .. }, FetchPrompts | Read) => true,
             (Self::Account { role, .. }, Write) => *role >= Role::Member,
             (Self::Account { role, .. }, Erase | Manage) => *role == Role::Admin,
         }
@@ -78,7 +80,7 @@ impl Access {
         Some(Caller::Key { name: key.name, project: key.project, scope: key.scope })
     }
 
-    async fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
+    pub(crate) async fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
         let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         match self.caller_with_key(authorization).await {
             Some(caller) => Some(caller),
@@ -119,6 +121,17 @@ fn permission_for(method: &Method, path: &str) -> Option<Permission> {
         ["settings", "erase"] => Permission::Erase,
         ["api", "v1", "users" | "sessions" | "traces", _] if method == Method::DELETE => Permission::Erase,
         ["mcp"] => Permission::Read,
+        ["api", "v1", "prompt-registry", _, "fetch"] if method.is_safe() => Permission::FetchPrompts,
+        // The address of a medium's content is signed, since Langfuse's clients send no key there.
+        ["api", "public", "health"] | ["api", "public", "media", _, "content"] => return None,
+        ["api", "public", "projects"] if method.is_safe() => Permission::Known,
+        ["api", "public", "v2", "prompts", _, ..] if method.is_safe() => Permission::FetchPrompts,
+        ["api", "public", "ingestion" | "scores" | "media"] | ["api", "public", "media", _]
+            if !method.is_safe() =>
+        {
+            Permission::Ingest
+        }
+        ["api", "public", "traces", ..] if method == Method::DELETE => Permission::Erase,
         _ if method.is_safe() => Permission::Read,
         _ => Permission::Write,
     })
@@ -132,7 +145,8 @@ fn unauthenticated() -> ApiError {
 
 fn forbidden(permission: Permission) -> ApiError {
     let needed = match permission {
-        Permission::Known | Permission::Ingest => "an `ingest` or `write` key",
+        Permission::Known | Permission::Ingest => "an `ingest`, `app` or `write` key",
+        Permission::FetchPrompts => "an `app`, `read` or `write` key, or an account",
         Permission::Read => "a `read` or `write` key, or an account",
         Permission::Write => "a `write` key, or a member's or admin's account",
         Permission::Erase => "a `write` key or an admin's account",

@@ -26,11 +26,13 @@ pub(super) const KEYS: &str = "keys";
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum KeyScope {
-    /// Sends OTLP.
+    /// Sends OTLP, and through the Langfuse API also scores and media.
     Ingest,
+    /// The same, and fetches prompts.
+    App,
     /// Reads the API and uses MCP.
     Read,
-    /// Both, and changes or erases the project's data.
+    /// All of these, and changes or erases the project's data.
     Write,
 }
 

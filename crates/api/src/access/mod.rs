@@ -53,7 +53,9 @@ impl Access {
     pub async fn open(documents: Documents, config: AccessConfig, on_loopback: bool) -> ApiResult<Self> {
         let directory = directory::Cache::load(&documents).await?;
         let (throttle, hashing) = (throttle::Throttle::default(), tokio::sync::Semaphore::new(2));
-        Ok(Self(Arc::new(Shared { documents, config, on_loopback, directory, throttle, hashing })))
+        let shared = Arc::new(Shared { documents, config, on_loopback, directory, throttle, hashing });
+        tokio::spawn(directory::keep_fresh(Arc::downgrade(&shared)));
+        Ok(Self(shared))
     }
 
     /// Whether a key or an account was ever made.
@@ -66,7 +68,7 @@ impl Access {
     }
 }
 
-fn random_hex<const BYTES: usize>() -> ApiResult<String> {
+pub(crate) fn random_hex<const BYTES: usize>() -> ApiResult<String> {
     let mut bytes = [0; BYTES];
     getrandom::fill(&mut bytes).map_err(ApiError::internal)?;
     Ok(const_hex::encode(bytes))

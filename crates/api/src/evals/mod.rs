@@ -1,7 +1,8 @@
-//! The routes of scores, rules, reviews, datasets, runs and alerts.
+//! The routes of scores, rules, reviews, datasets, runs, the prompt registry and alerts.
 
 mod alerts;
 mod datasets;
+pub(crate) mod registry;
 mod review;
 mod rules;
 mod runs;
@@ -22,7 +23,7 @@ use crate::{ApiError, ApiResult, AppState};
 pub const MAX_UPLOAD_BYTES: usize = 128 << 20;
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
-    let large = datasets::routes().merge(runs::routes()).merge(review::routes());
+    let large = datasets::routes().merge(runs::routes()).merge(review::routes()).merge(registry::routes());
     large
         .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .merge(scores::routes())
@@ -61,6 +62,8 @@ impl From<EvalError> for ApiError {
             EvalError::Invalid(message) => Self::bad_request(message),
             EvalError::NotFound(message) => Self::not_found(message),
             EvalError::Upstream(message) => Self::new(StatusCode::BAD_GATEWAY, "endpoint_failed", message),
+            EvalError::Conflict(message) => Self::new(StatusCode::CONFLICT, "conflict", message),
+            EvalError::Query(error) => error.into(),
             EvalError::Store(error) => error.into(),
         }
     }

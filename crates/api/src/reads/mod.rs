@@ -5,7 +5,7 @@ mod filters;
 mod lists;
 mod prompts;
 mod sessions;
-mod texts;
+pub(crate) mod texts;
 mod traces;
 
 use utoipa_axum::router::OpenApiRouter;

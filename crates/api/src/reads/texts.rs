@@ -1,21 +1,24 @@
-//! Stored texts and images, by hash.
+//! Stored texts, images and other media.
 
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use spanledger_model::ContentHash;
-use spanledger_query::replay::{load_image, load_text};
+use spanledger_query::replay::{Medium, image_type, load_image, load_medium, load_text};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::{ApiResult, AppState, PathParams, ProjectScope};
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
-    OpenApiRouter::new().routes(routes!(stored_text)).routes(routes!(stored_image))
+    OpenApiRouter::new()
+        .routes(routes!(stored_text))
+        .routes(routes!(stored_image))
+        .routes(routes!(stored_medium))
 }
 
 /// Traced content, which a browser must never run.
-fn inert(content_type: &'static str, body: Vec<u8>) -> Response {
+fn inert(content_type: &str, body: Vec<u8>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, content_type),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -53,4 +56,25 @@ async fn stored_image(
 ) -> ApiResult<Response> {
     let (media_type, bytes) = load_image(&state.reader, &project, hash).await?;
     Ok(inert(media_type, bytes))
+}
+
+/// An image, a recording or a file that was uploaded through the Langfuse API.
+#[utoipa::path(
+    get, path = "/api/v1/media/{id}", params(("id" = String, Path)),
+    responses((status = OK, content_type = "application/octet-stream"))
+)]
+async fn stored_medium(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(id): PathParams<String>,
+) -> ApiResult<Response> {
+    Ok(medium_response(load_medium(&state.reader, &project, &id).await?))
+}
+
+/// Anything but a plain image is a download.
+pub(crate) fn medium_response(Medium { content_type, bytes }: Medium) -> Response {
+    match image_type(&content_type) {
+        Some(image_type) => inert(image_type, bytes),
+        None => ([(header::CONTENT_DISPOSITION, "attachment")], inert(&content_type, bytes)).into_response(),
+    }
 }

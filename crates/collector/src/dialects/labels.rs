@@ -127,6 +127,8 @@ const SKIPPED_PREFIXES: &[&str] = &[
     "ai.response.reasoning",
     "ai.embedding",
     "anthropic.usage.",
+    "langfuse.experiment.item.expected_output",
+    "langfuse.experiment.item.root_observation_id",
     "logfire.",
     "mlflow.span",
     "mlflow.chat.",

@@ -1,6 +1,6 @@
 //! The Langfuse SDKs for Python and JavaScript.
 
-use spanledger_model::{Role, SpanKind};
+use spanledger_model::{ExperimentItem, Role, SpanKind};
 
 use super::Dialect;
 use super::reading::{Reading, fill, message};
@@ -62,6 +62,26 @@ fn read(reading: &mut Reading) {
         reading.read_output(reading.attributes.text(&["langfuse.trace.output"]));
     }
     read_level(reading);
+    reading.span.experiment = read_experiment(reading).map(Box::new);
+}
+
+/// All spans of an item carry these attributes, and one of them is named as the item's own.
+fn read_experiment(reading: &mut Reading) -> Option<ExperimentItem> {
+    let label = |key: &str| reading.attributes.label(&[&format!("langfuse.experiment.{key}")]);
+    reading
+        .attributes
+        .str("langfuse.experiment.item.root_observation_id")
+        .filter(|id| id.parse().ok() == Some(reading.raw.span_id))?;
+    let item = ExperimentItem {
+        run_id: label("id")?,
+        run_name: label("name"),
+        dataset_id: label("dataset.id"),
+        dataset_as_of: label("item.version").and_then(|time| time.parse().ok()),
+        item_id: label("item.id")?,
+        expected: None,
+    };
+    let expected = reading.attributes.text(&["langfuse.experiment.item.expected_output"]);
+    Some(ExperimentItem { expected: expected.map(|text| reading.texts.add(&text)), ..item })
 }
 
 fn read_bill(reading: &mut Reading) {
@@ -96,7 +116,8 @@ fn buckets(usage: Json) -> Counts {
     for (name, count) in usage.members().take(100) {
         let has = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
         let is_cache_or_reasoning = has(&["cache", "cached", "reasoning"]);
-        let is_other_bucket = has(&["audio", "image", "video", "text", "prediction"]) || has(&TIER_WORDS);
+        let is_other_bucket =
+            has(&["audio", "image", "video", "text", "modality", "prediction"]) || has(&TIER_WORDS);
         let whole = if name.starts_with("input_") { &mut counts.input } else { &mut counts.output };
         if let Some(count) =
             count.number().and_then(Counts::valid).filter(|_| is_other_bucket && !is_cache_or_reasoning)
@@ -138,6 +159,7 @@ fn read_model(reading: &mut Reading) {
     );
     let reason = unquoted("langfuse.observation.metadata.finish_reason");
     fill(&mut reading.facts.finish_reason, reason.and_then(|reason| super::shared::finish_reason(&reason)));
+    reading.facts.is_untimed |= attributes.flag(&["langfuse.observation.unfinished"]) == Some(true);
     if let Some(parameters) =
         attributes.str("langfuse.observation.model.parameters").and_then(Json::container)
     {

@@ -42,13 +42,13 @@ pub(crate) use self::common::context_of_resource;
 pub use self::common::project_of;
 pub(crate) use self::labels::{add_labels, sort_labels};
 pub(crate) use self::logs::{LogPlacement, read_log};
-pub(crate) use self::reading::Reading;
+pub(crate) use self::reading::{Reading, message};
 pub use self::shared::TokenCache;
 pub(crate) use self::shared::{Json, Object, SEGMENT_KEY, TextReader, added_by_agent};
 pub(crate) use self::spanledger::{PROMPT_BASE_LINK, STARTS_TURN, prompt_base};
 
 /// Raise this when the same raw span would read differently. Stored spans are then read again in the background.
-pub const DIALECTS_REVISION: u16 = 3;
+pub const DIALECTS_REVISION: u16 = 4;
 
 struct Dialect {
     recognises: fn(&Reading) -> bool,

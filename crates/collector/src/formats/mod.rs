@@ -9,6 +9,8 @@ mod span_dump;
 mod transcripts;
 mod values;
 
+pub(crate) use self::langfuse::FIELD_ORDER_KEY;
+pub use self::langfuse::{LangfuseUpdate, SpanTimes, merge_langfuse_updates};
 pub use self::looks::looks_like;
 pub use self::transcripts::{Surroundings, Transcript, TranscriptSpan};
 use crate::dialects::Json;

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use spanledger_model::{Attributes, Batch, RawSource, RawSpan, Span, TextSet, Value};
 
+use crate::formats::FIELD_ORDER_KEY;
+
 const MAX_LABEL_BYTES: usize = 200;
 /// A key that ends in one of these holds a label, whatever else it says.
 const LABEL_WORDS: &[&str] =
@@ -110,7 +112,10 @@ fn keep_labels(attributes: &mut Attributes, texts: &TextSet) {
 
 fn holds_labels(key: &str, value: &Value, texts: &TextSet) -> bool {
     match value {
-        Value::String(text) => is_label(key, text, texts),
+        Value::String(text) => is_label(key, text, texts) || is_breakdown(key, text),
+        Value::Map(ranks) if key == FIELD_ORDER_KEY => {
+            ranks.iter().all(|(_, rank)| matches!(rank, Value::Int(_)))
+        }
         Value::Array(items) => {
             items.iter().all(|item| item.as_str().is_some_and(|text| is_label(key, text, texts)))
         }
@@ -118,6 +123,16 @@ fn holds_labels(key: &str, value: &Value, texts: &TextSet) -> bool {
         Value::Empty | Value::Bool(_) => true,
         Value::Bytes(_) | Value::Map(_) => false,
     }
+}
+
+/// Token counts or costs as JSON, which a later event about the same span may need.
+fn is_breakdown(key: &str, text: &str) -> bool {
+    fn holds_only_numbers(value: &serde_json::Value) -> bool {
+        let is_object_of_them = value.as_object().is_some_and(|parts| parts.values().all(holds_only_numbers));
+        value.is_number() || value.is_null() || value == "TOKENS" || is_object_of_them
+    }
+    (key.ends_with(".usage_details") || key.ends_with(".cost_details"))
+        && serde_json::from_str(text).is_ok_and(|value| holds_only_numbers(&value))
 }
 
 fn is_label(key: &str, text: &str, texts: &TextSet) -> bool {

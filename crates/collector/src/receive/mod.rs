@@ -102,6 +102,15 @@ impl Collector {
         self.0.tally.read(self.0.body_memory.held() + self.0.work_memory.held())
     }
 
+    pub fn keeps_content(&self, project: &Project) -> bool {
+        self.0.keeps_content(project)
+    }
+
+    /// For `spanledger_ingest_dropped_total`.
+    pub fn count_dropped(&self, reason: &'static str, items: u64) {
+        self.0.tally.count_dropped(reason, items);
+    }
+
     /// Redacts, normalises and stores spans or log records from within this process.
     pub async fn ingest(&self, project: Project, spans: Vec<RawSpan>) -> Result<(), Unavailable> {
         let core = self.0.cores.acquire().await;
@@ -203,8 +212,12 @@ impl CollectorState {
         Ok(decode(&payload, envelope.encoding, envelope.signal, &mut reserve)?)
     }
 
+    fn keeps_content(&self, project: &Project) -> bool {
+        !self.config.projects_without_content.contains(project)
+    }
+
     fn prepare(&self, project: Project, mut spans: Vec<RawSpan>) -> Batch {
-        let keeps_content = !self.config.projects_without_content.contains(&project);
+        let keeps_content = self.keeps_content(&project);
         let redactions = self.redactor.redact(&project, &mut spans);
         let received = spans.len();
         let mut batch = normalise(project, spans, &self.tokens);

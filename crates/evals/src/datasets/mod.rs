@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod records;
 mod stored;
 mod table;
 #[cfg(test)]
@@ -11,9 +12,10 @@ use std::collections::{HashMap, HashSet};
 
 pub use export::write_cases;
 pub use import::{FileFormat, ImportOptions, read_cases};
+pub use records::{DatasetProperties, DatasetRecord, dataset_id};
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, ContentHash, Project, ScoreTarget, TargetKind, Timestamp};
-use spanledger_store::{CaseChange, DatasetVersion, Selection};
+use spanledger_store::{CaseChange, DatasetVersion, MediumOwner, Selection};
 use utoipa::ToSchema;
 
 use self::stored::StoredDataset;
@@ -84,19 +86,16 @@ impl Evals {
     }
 
     pub async fn dataset(&self, project: &Project, name: &str) -> Result<DatasetDetail> {
-        let Some(dataset) = self
-            .store
-            .documents
-            .get::<StoredDataset>(DATASETS, Some(project), name)
-            .await?
-            .map(Dataset::from)
-        else {
-            let known = listed(&self.dataset_names(project).await?);
-            return Err(EvalError::NotFound(format!(
-                "Project `{project}` has no dataset `{name}`. It has: {known}."
-            )));
-        };
+        let dataset = self.stored_dataset(project, name).await?.into();
         Ok(DatasetDetail { dataset, versions: self.store.datasets.versions(project, name).await? })
+    }
+
+    async fn stored_dataset(&self, project: &Project, name: &str) -> Result<StoredDataset> {
+        if let Some(stored) = self.store.documents.get(DATASETS, Some(project), name).await? {
+            return Ok(stored);
+        }
+        let known = listed(&self.dataset_names(project).await?);
+        Err(EvalError::NotFound(format!("Project `{project}` has no dataset `{name}`. It has: {known}.")))
     }
 
     pub async fn put_dataset(&self, project: &Project, dataset: Dataset) -> Result<DatasetDetail> {
@@ -104,20 +103,21 @@ impl Evals {
         if !dataset.graders.is_empty() {
             Grader::prepare_all(&dataset.graders, Setting::Dataset, &self.shared.endpoints)?;
         }
-        self.store
-            .documents
-            .put(DATASETS, Some(project), &dataset.name, &StoredDataset::from(dataset.clone()))
-            .await?;
-        self.dataset(project, &dataset.name).await
+        let Dataset { name, description, graders } = dataset;
+        let earlier = self.store.documents.get(DATASETS, Some(project), &name).await?;
+        let stored =
+            StoredDataset { description, graders, ..earlier.unwrap_or_else(|| StoredDataset::new(&name)) };
+        self.store.documents.put(DATASETS, Some(project), &name, &stored).await?;
+        self.dataset(project, &name).await
     }
 
     /// With all its versions and runs.
     pub async fn delete_dataset(&self, project: &Project, name: &str) -> Result<()> {
-        let _turn = self.shared.dataset_turn.lock().await;
+        let _lock = self.lock_datasets(project).await?;
         self.dataset(project, name).await?;
-        let runs: Vec<String> = self.runs(project, Some(name)).await?.into_iter().map(|run| run.id).collect();
-        self.delete_runs(project, &runs).await?;
+        self.delete_runs(project, &self.runs(project, Some(name)).await?).await?;
         self.store.datasets.delete_cases(project, name).await?;
+        self.store.removal.release_media(project, &MediumOwner::Dataset(dataset_id(project, name))).await?;
         Ok(self.store.documents.delete(DATASETS, Some(project), name).await?)
     }
 
@@ -140,7 +140,7 @@ impl Evals {
         check_name("a dataset", name)?;
         cases.iter_mut().for_each(Case::keep_long_numbers_as_text);
         assign_ids(&mut cases)?;
-        let _turn = self.shared.dataset_turn.lock().await;
+        let _lock = self.lock_datasets(project).await?;
         let current = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
         let (changes, mut summary) = differences(&current, cases, remove);
         require!(summary.cases as usize <= MAX_CASES, "A dataset holds up to {MAX_CASES} cases. Split it.");

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CaseResult, Run, RunReport, RunSummary};
+use super::{CaseResult, Run, RunReport, RunSummary, ScoreMean};
 use crate::Estimate;
 
 /// Pass rates are quotients, so a drop of exactly the threshold can come out a little above it.
@@ -44,6 +44,9 @@ pub struct Comparison {
     /// 0.1 is a tenth more.
     pub cost_change: Option<f64>,
     pub latency_change: Option<f64>,
+    /// For each score of an experiment, the mean of the cases' changes.
+    #[serde(default)]
+    pub score_changes: Vec<ScoreMean>,
     /// The regressions come first.
     pub cases: Vec<CaseComparison>,
 }
@@ -73,7 +76,17 @@ impl Comparison {
         };
         let changes: Vec<f64> = pairs(CaseResult::pass_rate).map(|(now, before)| now - before).collect();
         let change = Estimate::of_values(&changes);
+        let score_change = |ScoreMean { name, .. }: &ScoreMean| {
+            let change = |case: &CaseComparison| {
+                Some(case.run.as_ref()?.mean_score(name)? - case.baseline.as_ref()?.mean_score(name)?)
+            };
+            ScoreMean {
+                name: name.clone(),
+                estimate: Estimate::of_values(&Vec::from_iter(cases.iter().filter_map(change))),
+            }
+        };
         Self {
+            score_changes: run.summary.scores.iter().map(score_change).collect(),
             run: run.run.clone(),
             baseline: baseline.run.clone(),
             pass_rate_change: Estimate {

@@ -2,19 +2,22 @@
 //! judges' keys are here.
 
 mod compare;
+mod experiments;
 mod junit;
+mod observed;
 mod report;
 mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use compare::{CaseChangeKind, CaseComparison, Comparison, Thresholds};
 use futures_util::future::try_join_all;
 pub use junit::junit;
-pub use report::{CaseResult, PassRates, RunReport, RunSummary};
+pub use report::{CaseResult, PassRates, RunReport, RunSummary, ScoreMean};
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, Project, RawSpan, SpanId, Timestamp, TraceId, Trial};
 use utoipa::ToSchema;
@@ -35,6 +38,7 @@ pub struct Run {
     pub id: String,
     /// Such as a branch. It need not be unique.
     pub name: String,
+    /// Empty for an experiment on data in the app's own code.
     pub dataset: String,
     pub dataset_version: u32,
     pub trials: u32,
@@ -42,6 +46,8 @@ pub struct Run {
     pub created_at: Timestamp,
     /// Made up for the demo.
     pub synthetic: bool,
+    /// The app ran and graded it by itself, as with Langfuse's `run_experiment`.
+    pub is_experiment: bool,
     /// Null until it is finished.
     pub summary: Option<RunSummary>,
 }
@@ -82,8 +88,11 @@ impl Evals {
     /// Newest first.
     pub async fn runs(&self, project: &Project, dataset: Option<&str>) -> Result<Vec<Run>> {
         let documents = self.store.documents.list::<StoredRun>(RUNS, Some(project)).await?.into_iter();
-        let mut runs: Vec<Run> = documents
-            .map(|document| Run::from(document.value))
+        let mut stored: HashMap<_, _> = documents.map(|document| (document.key, document.value)).collect();
+        self.refresh_experiments(project, &mut stored).await?;
+        let mut runs: Vec<Run> = stored
+            .into_values()
+            .map(Run::from)
             .filter(|run| dataset.is_none_or(|name| run.dataset == name))
             .collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
@@ -115,6 +124,7 @@ impl Evals {
             graders,
             created_at: Timestamp::now(),
             synthetic: new.synthetic,
+            is_experiment: false,
             summary: None,
         };
         check_name("a run", &run.name)?;
@@ -124,7 +134,7 @@ impl Evals {
 
     /// Grades and stores a trial. Its trace must have been settled by now, or graders find none.
     pub async fn add_trial(&self, project: &Project, run_id: &str, new: NewTrial) -> Result<Trial> {
-        let run = self.find_run(project, run_id).await?;
+        let run = self.stored_run(project, run_id).await?.ok_or_else(|| no_run(project, run_id))?;
         require!(run.summary.is_none(), "Run {run_id} is finished. Start another.");
         require!((1..=run.trials).contains(&new.number), "`number` must be from 1 to {}.", run.trials);
         let duration = Duration::try_from_secs_f64(new.duration_ms / 1000.0)
@@ -153,8 +163,18 @@ impl Evals {
         let grades = try_join_all(graders.map(|grader| grader.grade(project, &subject))).await?;
 
         let NewTrial { case_id, number, trace_id, start_time, duration_ms, output, error, .. } = new;
-        let trial =
-            Trial { case_id, number, trace_id, start_time, duration_ms, output, error, cost_usd, grades };
+        let trial = Trial {
+            case_id,
+            number,
+            trace_id,
+            start_time,
+            duration_ms,
+            output,
+            error,
+            cost_usd,
+            grades,
+            scores: Vec::new(),
+        };
         self.store.datasets.put_trials(project, run_id, std::slice::from_ref(&trial)).await?;
         if let Some(root) = root
             && let Err(cause) = self.shared.host.record(project.clone(), vec![root]).await
@@ -172,7 +192,18 @@ impl Evals {
     }
 
     pub async fn report(&self, project: &Project, run_id: &str) -> Result<RunReport> {
-        let run = self.find_run(project, run_id).await?;
+        let run = self.stored_run(project, run_id).await?;
+        if run.as_ref().is_none_or(|run| run.is_experiment)
+            && let Some(report) = self.experiment_report(project, run_id).await?
+        {
+            return Ok(report);
+        }
+        let run = run.ok_or_else(|| no_run(project, run_id))?;
+        if run.is_experiment {
+            // Its traces have expired or were erased.
+            let summary = run.summary.clone().unwrap_or_default();
+            return Ok(RunReport { run, summary, cases: Vec::new(), scores: Vec::new(), cases_left_out: 0 });
+        }
         let cases = self.cases(project, &run.dataset, Some(run.dataset_version)).await?;
         let trials = self.store.datasets.trials(project, run_id).await?;
         Ok(spanledger_cpu::compute(move || RunReport::new(run, cases, trials)).await?)
@@ -190,22 +221,30 @@ impl Evals {
     }
 
     pub async fn delete_run(&self, project: &Project, run_id: &str) -> Result<()> {
-        self.delete_runs(project, &[self.find_run(project, run_id).await?.id]).await
+        let run = match self.stored_run(project, run_id).await? {
+            Some(run) => run,
+            None => self.report(project, run_id).await?.run,
+        };
+        self.delete_runs(project, &[run]).await
     }
 
-    pub(crate) async fn delete_runs(&self, project: &Project, run_ids: &[String]) -> Result<()> {
-        if !run_ids.is_empty() {
-            self.store.datasets.delete_trials(project, run_ids).await?;
+    pub(crate) async fn delete_runs(&self, project: &Project, runs: &[Run]) -> Result<()> {
+        let with_trials: Vec<String> =
+            runs.iter().filter(|run| !run.is_experiment).map(|run| run.id.clone()).collect();
+        if !with_trials.is_empty() {
+            self.store.datasets.delete_trials(project, &with_trials).await?;
         }
-        for run_id in run_ids {
-            self.store.documents.delete(RUNS, Some(project), run_id).await?;
+        for run in runs {
+            if run.is_experiment {
+                self.delete_experiment(project, &run.id).await?;
+            }
+            self.store.documents.delete(RUNS, Some(project), &run.id).await?;
         }
         Ok(())
     }
 
-    async fn find_run(&self, project: &Project, run_id: &str) -> Result<Run> {
-        let run = self.store.documents.get::<StoredRun>(RUNS, Some(project), run_id).await?.map(Run::from);
-        run.ok_or_else(|| EvalError::NotFound(format!("Project `{project}` has no run `{run_id}`.")))
+    async fn stored_run(&self, project: &Project, run_id: &str) -> Result<Option<Run>> {
+        Ok(self.store.documents.get::<StoredRun>(RUNS, Some(project), run_id).await?.map(Run::from))
     }
 
     async fn case_of_run(&self, project: &Project, run: &Run, case_id: &str) -> Result<Case> {
@@ -220,6 +259,10 @@ impl Evals {
             ))
         })
     }
+}
+
+fn no_run(project: &Project, run_id: &str) -> EvalError {
+    EvalError::NotFound(format!("Project `{project}` has no run `{run_id}`."))
 }
 
 fn root_span(run: &Run, trial: &NewTrial, transcript: &Transcript, duration: Duration) -> Option<RawSpan> {

@@ -1,9 +1,9 @@
 //! What a run's trials add up to. A trial that could not be graded is left out of every rate, and counted apart.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Case, Money, Trial};
+use spanledger_model::{Case, Money, RunScore, Trial};
 use spanledger_query::statistics::{mean, pass_all_k, pass_at_k, percentile};
 use utoipa::ToSchema;
 
@@ -15,6 +15,19 @@ pub struct RunReport {
     pub run: Run,
     pub summary: RunSummary,
     pub cases: Vec<CaseResult>,
+    /// What an experiment's run evaluators gave to the run as a whole.
+    #[serde(default)]
+    pub scores: Vec<RunScore>,
+    /// The cases of an experiment's dataset that it has no trace for. They are in no figure.
+    #[serde(default)]
+    pub cases_left_out: u64,
+}
+
+/// A mean over cases, each of which counts with the mean of its trials.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ScoreMean {
+    pub name: String,
+    pub estimate: Estimate,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -54,6 +67,8 @@ pub struct RunSummary {
     pub judge_cost_usd: Money,
     pub latency_p50_ms: Option<f64>,
     pub latency_p95_ms: Option<f64>,
+    /// Of an experiment's scores that have numbers, in order of name.
+    pub scores: Vec<ScoreMean>,
 }
 
 impl CaseResult {
@@ -64,6 +79,11 @@ impl CaseResult {
     /// Of a trial.
     pub fn mean_cost_usd(&self) -> Option<f64> {
         mean(self.trials.iter().filter_map(|trial| Some(trial.cost_usd?.usd())))
+    }
+
+    pub fn mean_score(&self, name: &str) -> Option<f64> {
+        let scores = self.trials.iter().flat_map(|trial| &trial.scores);
+        mean(scores.filter(|score| score.name == name).filter_map(|score| score.value))
     }
 
     pub fn mean_latency_ms(&self) -> Option<f64> {
@@ -102,7 +122,7 @@ impl RunReport {
             }
         };
         let cases: Vec<CaseResult> = cases.into_iter().map(result).collect();
-        Self { summary: summarise(&cases, run.trials), run, cases }
+        Self { summary: summarise(&cases, run.trials), run, cases, scores: Vec::new(), cases_left_out: 0 }
     }
 }
 
@@ -124,7 +144,25 @@ fn summarise(cases: &[CaseResult], trials_per_case: u32) -> RunSummary {
         judge_cost_usd: trials().flat_map(|trial| &trial.grades).filter_map(|grade| grade.cost_usd).sum(),
         latency_p50_ms: percentile(&latencies, 0.5),
         latency_p95_ms: percentile(&latencies, 0.95),
+        scores: score_means(cases),
     }
+}
+
+fn score_means(cases: &[CaseResult]) -> Vec<ScoreMean> {
+    let scores = cases.iter().flat_map(|case| &case.trials).flat_map(|trial| &trial.scores);
+    let names: BTreeSet<&String> =
+        scores.clone().filter(|score| score.value.is_some()).map(|score| &score.name).collect();
+    let mean_of = |name: &String| {
+        let values: Vec<f64> = cases.iter().filter_map(|case| case.mean_score(name)).collect();
+        let is_binary =
+            scores.clone().all(|score| score.name != *name || matches!(score.value, None | Some(0.0 | 1.0)));
+        let estimate = match mean(values.iter().copied()) {
+            Some(share) if is_binary => Estimate::of_share(share, values.len() as u64),
+            _ => Estimate::of_values(&values),
+        };
+        ScoreMean { name: name.clone(), estimate }
+    };
+    names.into_iter().map(mean_of).collect()
 }
 
 fn pass_rates(cases: &[CaseResult], k: u32) -> Option<PassRates> {

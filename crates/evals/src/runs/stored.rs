@@ -1,9 +1,9 @@
 //! Runs as stored, apart from the types that the API sends. A field may be added as an `Option`, but never renamed.
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Money, Timestamp};
+use spanledger_model::{Money, RunScore, ScoreId, Timestamp};
 
-use super::{PassRates, Run, RunSummary};
+use super::{PassRates, Run, RunSummary, ScoreMean};
 use crate::{Estimate, GraderSpec};
 
 #[derive(Serialize, Deserialize)]
@@ -18,6 +18,15 @@ pub(super) struct StoredRun {
     created_at: Timestamp,
     synthetic: bool,
     summary: Option<StoredRunSummary>,
+    is_experiment: Option<bool>,
+    /// Of the items and scores that an experiment's summary was made from.
+    pub digest: Option<u64>,
+}
+
+impl StoredRun {
+    pub fn is_experiment(&self) -> bool {
+        self.is_experiment == Some(true)
+    }
 }
 
 impl From<Run> for StoredRun {
@@ -32,6 +41,8 @@ impl From<Run> for StoredRun {
             created_at: run.created_at,
             synthetic: run.synthetic,
             summary: run.summary.map(Into::into),
+            is_experiment: Some(run.is_experiment),
+            digest: None,
         }
     }
 }
@@ -39,6 +50,7 @@ impl From<Run> for StoredRun {
 impl From<StoredRun> for Run {
     fn from(stored: StoredRun) -> Self {
         Self {
+            is_experiment: stored.is_experiment(),
             id: stored.id,
             name: stored.name,
             dataset: stored.dataset,
@@ -66,6 +78,7 @@ pub(super) struct StoredRunSummary {
     judge_cost_usd: Money,
     latency_p50_ms: Option<f64>,
     latency_p95_ms: Option<f64>,
+    scores: Option<Vec<(String, StoredEstimate)>>,
 }
 
 impl From<RunSummary> for StoredRunSummary {
@@ -82,6 +95,9 @@ impl From<RunSummary> for StoredRunSummary {
             judge_cost_usd: summary.judge_cost_usd,
             latency_p50_ms: summary.latency_p50_ms,
             latency_p95_ms: summary.latency_p95_ms,
+            scores: Some(
+                summary.scores.into_iter().map(|score| (score.name, score.estimate.into())).collect(),
+            ),
         }
     }
 }
@@ -100,6 +116,12 @@ impl From<StoredRunSummary> for RunSummary {
             judge_cost_usd: stored.judge_cost_usd,
             latency_p50_ms: stored.latency_p50_ms,
             latency_p95_ms: stored.latency_p95_ms,
+            scores: stored
+                .scores
+                .into_iter()
+                .flatten()
+                .map(|(name, mean)| ScoreMean { name, estimate: mean.into() })
+                .collect(),
         }
     }
 }
@@ -143,5 +165,27 @@ impl From<Estimate> for StoredEstimate {
 impl From<StoredEstimate> for Estimate {
     fn from(stored: StoredEstimate) -> Self {
         Self { samples: stored.samples, mean: stored.mean, low: stored.low, high: stored.high }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StoredRunScore {
+    pub id: ScoreId,
+    name: String,
+    value: Option<f64>,
+    label: Option<String>,
+    explanation: Option<String>,
+}
+
+impl StoredRunScore {
+    pub fn of(id: ScoreId, score: RunScore) -> Self {
+        Self { id, name: score.name, value: score.value, label: score.label, explanation: score.explanation }
+    }
+}
+
+impl From<StoredRunScore> for RunScore {
+    fn from(stored: StoredRunScore) -> Self {
+        Self { name: stored.name, value: stored.value, label: stored.label, explanation: stored.explanation }
     }
 }

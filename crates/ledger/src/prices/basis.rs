@@ -10,6 +10,7 @@ use super::{Charge, tiers};
 pub(super) struct Doubts {
     pub unlisted_tier: bool,
     pub unpriced_output: bool,
+    pub unpriced_audio: bool,
     pub unpriced_pass: bool,
     pub modalities_unknown: bool,
 }
@@ -68,6 +69,11 @@ pub(super) fn doubts(call: &Call, model: &Model, charge: &Charge) -> Vec<String>
     }
     if charge.doubts.unpriced_output {
         doubts.push("The list has no price for this model's output, so only the input is priced.".to_owned());
+    }
+    if charge.doubts.unpriced_audio {
+        doubts.push(
+            "The list has no price for this model's audio tokens, so they are priced as text.".to_owned(),
+        );
     }
     if charge.doubts.unpriced_pass {
         doubts.push(

@@ -30,6 +30,7 @@ pub(super) struct Units {
     pub is_free: bool,
     pub tokens: bool,
     pub output_tokens: bool,
+    pub audio_tokens: bool,
     pub seconds: bool,
 }
 
@@ -50,6 +51,7 @@ impl ListedModel<'_> {
             is_free: !has(|_| true),
             tokens: has(|unit| unit.ends_with("_mtok") || unit == "requests_kcount"),
             output_tokens: has(|unit| unit.starts_with("output_") || unit == "requests_kcount"),
+            audio_tokens: has(|unit| unit.ends_with("audio_mtok")),
             seconds: has(|unit| unit.ends_with("audio_hours")),
         }
     }

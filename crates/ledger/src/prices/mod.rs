@@ -25,7 +25,9 @@ pub use catalog::ModelNames;
 pub(crate) use catalog::{BUILT_IN_LIST, Catalog, Model};
 use foldhash::HashMap;
 use reported::reported_cost;
-use spanledger_model::{Call, CostSource, EventKind, Money, Notice, TraceLedger, Usage};
+use spanledger_model::{
+    Call, CostSource, EventKind, Modality, ModalityUsage, Money, Notice, TraceLedger, Usage,
+};
 
 use crate::notices::set_notice;
 use crate::stable_hash::StableHash;
@@ -141,7 +143,7 @@ impl<'a> Pricer<'a> {
     }
 
     /// `long_writes` are those of the answer and of a compaction.
-    fn charge_by_rates(&mut self, call: &Call, long_writes: u64) -> Option<Charge> {
+    pub(crate) fn charge_by_rates(&mut self, call: &Call, long_writes: u64) -> Option<Charge> {
         let (billing, model, usage) = (&call.facts.billing, self.model(call), answer_usage(call));
         let (rates, source, mut doubts) = rates(&model, call, usage)?;
         let bill = Bill::new(rates, usage, long_writes, &billing.modalities);
@@ -200,6 +202,13 @@ fn rates(model: &Model, call: &Call, usage: Usage) -> Option<(Rates, CostSource,
                 return None;
             }
             doubts.unpriced_output = units.tokens && !units.output_tokens && usage.output_tokens > Some(0);
+            let is_audio = |part: &ModalityUsage| {
+                part.modality == Modality::Audio && part.input_tokens + part.output_tokens > 0
+            };
+            doubts.unpriced_audio = is_by_tokens
+                && units.tokens
+                && !units.audio_tokens
+                && billing.modalities.iter().any(is_audio);
             let mut rates = listed.rates(model.family, at, input);
             // Where an entry has both, the price by the hour is the provider's estimate of the other.
             if is_by_tokens {

@@ -16,7 +16,13 @@ pub enum Jump {
 }
 
 pub async fn jump(reader: &Reader, project: &Project, id: &str) -> Result<Option<Jump>> {
-    Ok(reader.store.lists.destination(project, id.trim()).await?.map(|destination| match destination {
+    let (lists, id) = (&reader.store.lists, id.trim());
+    let mut destination = lists.destination(project, id).await?;
+    if destination.is_none() {
+        // A Langfuse client may give a trace any id.
+        destination = lists.destination(project, &TraceId::from_any(id).to_string()).await?;
+    }
+    Ok(destination.map(|destination| match destination {
         Destination::Trace(trace_id) => Jump::Trace { trace_id },
         Destination::Session(session_id) => Jump::Session { session_id },
         Destination::Call { session_key, trace_id, call_id } => {

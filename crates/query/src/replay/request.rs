@@ -27,7 +27,11 @@ pub enum RequestFormat {
 
 impl RequestFormat {
     pub fn of(call: &Call) -> Self {
-        let is_claude = call.model.as_deref().is_some_and(|model| model.contains("claude"));
+        Self::for_model(call.model.as_deref())
+    }
+
+    pub fn for_model(model: Option<&str>) -> Self {
+        let is_claude = model.is_some_and(|model| model.contains("claude"));
         if is_claude { Self::Anthropic } else { Self::Openai }
     }
 }
@@ -226,7 +230,8 @@ pub async fn load_draft(reader: &Reader, project: &Project, ids: (TraceId, SpanI
     let call = load_call(reader, project, reference).await?;
     let hashes: Vec<_> = call.prompt.iter().map(|block| block.text.hash).collect();
     let texts = reader.store.contents.texts(project, hashes).await?;
-    let draft = Draft::of(&call, &texts)?;
+    let mut draft = Draft::of(&call, &texts)?;
+    super::media::inline_media(reader, project, &mut draft).await?;
     Ok((call, draft))
 }
 

@@ -95,7 +95,13 @@ pub fn is_image(address: &str) -> bool {
 
 fn split_image(address: &str) -> Option<(&'static str, &str)> {
     let (stated, data) = address.strip_prefix("data:")?.split_once(";base64,")?;
-    Some((IMAGE_TYPES.into_iter().find(|known| stated.eq_ignore_ascii_case(known))?, data))
+    Some((image_type(stated)?, data))
+}
+
+/// `None` unless a browser can safely show content of this type.
+pub fn image_type(stated: &str) -> Option<&'static str> {
+    let stated = if stated == "image/jpg" { "image/jpeg" } else { stated };
+    IMAGE_TYPES.into_iter().find(|known| stated.eq_ignore_ascii_case(known))
 }
 
 fn decode_image(address: &str) -> Option<(&'static str, Vec<u8>)> {

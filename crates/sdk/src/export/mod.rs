@@ -17,6 +17,8 @@ use std::time::Duration;
 pub use builder::{Protocol, TelemetryBuilder};
 use queue::Queue;
 pub use queue::Stats;
+#[cfg(feature = "tls-ring")]
+pub(crate) use transport::https_client;
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 

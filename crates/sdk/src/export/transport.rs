@@ -95,7 +95,9 @@ fn retry_until_timeout() -> RetryPolicy {
 
 /// Follows the app's choice of cryptography, and installs none for it.
 #[cfg(feature = "tls-ring")]
-fn https_client(timeout: Duration) -> Result<impl opentelemetry_http::HttpClient + 'static, InitError> {
+pub(crate) fn https_client(
+    timeout: Duration,
+) -> Result<impl opentelemetry_http::HttpClient + 'static, InitError> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
     let ring = || rustls::crypto::ring::default_provider().into();
     let provider = rustls::crypto::CryptoProvider::get_default().cloned().unwrap_or_else(ring);

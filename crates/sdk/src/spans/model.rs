@@ -98,6 +98,14 @@ impl ModelSpan {
         self
     }
 
+    /// Links the call to the version of the registry that it was made from. A fallback has the version `fallback`.
+    pub fn with_prompt(self, prompt: &crate::Prompt) -> Self {
+        self.prompt(
+            prompt.name(),
+            prompt.version().map_or("fallback".to_owned(), |number| number.to_string()),
+        )
+    }
+
     /// Labels the parts of the prompt.
     pub fn context(mut self, context: &ContextBuilder) -> Self {
         self.label(self.span.segments(context));

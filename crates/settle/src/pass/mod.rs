@@ -4,6 +4,7 @@
 
 mod divisions;
 mod earlier;
+mod experiments;
 mod expired;
 mod group;
 mod load;
@@ -183,7 +184,7 @@ impl<'a> Pass<'a> {
 }
 
 async fn write(groups: Groups, fence: &Fence<'_>) -> Result<()> {
-    let mut settlements = Vec::new();
+    let (mut settlements, mut run_items) = (Vec::new(), Vec::new());
     for (project, group) in groups {
         let first_calls = earlier::first_calls(&group);
         let Group { stored, spans, ledgers, large, .. } = group;
@@ -193,9 +194,21 @@ async fn write(groups: Groups, fence: &Fence<'_>) -> Result<()> {
             scores::store_reported_scores(&fence.store()?, &project, &ledgers, &spans.spans, is_large)
                 .await?;
         }
+        run_items.push((project.clone(), experiments::run_items(&spans.spans)));
         let divided =
             large.into_iter().filter_map(|(trace_id, large)| large.into_divided(trace_id)).collect();
         settlements.push(Settlement { project, stored, spans, ledgers, divided, first_calls });
     }
-    Ok(fence.store()?.settling.write(settlements).await?)
+    let (mut projects, mut trace_ids) = (Vec::new(), Vec::new());
+    for settlement in &settlements {
+        projects.push(settlement.project.clone());
+        trace_ids.extend(settlement.ledgers.iter().map(|ledger| ledger.trace.trace_id));
+    }
+    fence.store()?.settling.write(settlements).await?;
+    scores::retarget_langfuse_scores(&fence.store()?, &projects, &trace_ids).await?;
+    // After the ledger, so that whoever sees an item finds its cost.
+    for (project, items) in run_items.iter().filter(|(_, items)| !items.is_empty()) {
+        fence.store()?.run_items.put(project, items).await?;
+    }
+    Ok(())
 }

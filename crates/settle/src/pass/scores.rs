@@ -1,10 +1,12 @@
-//! The scores that came with the telemetry.
+//! The scores that came with the telemetry, or beside it.
+
+use std::collections::HashMap;
 
 use spanledger_model::{
     Origin, Project, ReportedScore, Score, ScoreId, ScoreSource, ScoreTarget, Span, SpanKind, TargetKind,
-    TraceLedger,
+    TraceId, TraceLedger,
 };
-use spanledger_store::{Store, StoreError};
+use spanledger_store::{Prompts, Store, StoreError};
 
 /// Stores the scores that these spans carry. Doing so again changes nothing but what is known of their targets.
 pub(super) async fn store_reported_scores(
@@ -12,7 +14,7 @@ pub(super) async fn store_reported_scores(
     project: &Project,
     ledgers: &[TraceLedger],
     spans: &[Span],
-    is_large: impl Fn(spanledger_model::TraceId) -> bool,
+    is_large: impl Fn(TraceId) -> bool,
 ) -> Result<(), StoreError> {
     let mut scores = Vec::new();
     for span in spans.iter().filter(|span| !span.scores.is_empty()) {
@@ -90,4 +92,33 @@ async fn reported_target(
         _ => Some(ScoreTarget::within(ledger, Some(judged))),
     });
     Ok(target.unwrap_or(unplaced))
+}
+
+/// Langfuse's clients send a score while its trace still grows, so its call, model and session may only be known now.
+pub(super) async fn retarget_langfuse_scores(
+    store: &Store,
+    projects: &[Project],
+    trace_ids: &[TraceId],
+) -> Result<(), StoreError> {
+    let mut by_project: HashMap<Project, Vec<Score>> = HashMap::new();
+    for (project, score) in store.scores.of_traces(projects, trace_ids).await? {
+        if score.external_id.is_some() && score.target.kind != TargetKind::Session {
+            by_project.entry(project).or_default().push(score);
+        }
+    }
+    for (project, scores) in by_project {
+        let scored: Vec<TraceId> = scores.iter().map(|score| score.target.trace_id).collect();
+        let ledgers = store.ledgers.traces(&project, &scored, Prompts::Skip).await?;
+        let ledgers: HashMap<_, _> = ledgers.iter().map(|ledger| (ledger.trace.trace_id, ledger)).collect();
+        let mut changed = Vec::new();
+        for score in scores {
+            let Some(ledger) = ledgers.get(&score.target.trace_id) else { continue };
+            let target = ScoreTarget::within(ledger, score.target.span_id);
+            if target != score.target {
+                changed.push(Score { target, ..score });
+            }
+        }
+        store.scores.put(&project, &changed).await?;
+    }
+    Ok(())
 }

@@ -20,6 +20,8 @@ type ReadLength = unsafe extern "C" fn(*mut c_void) -> usize;
 
 /// Serves until standard input closes.
 pub fn run_engine_child(library: &Path, data: &Path, config: &Path) -> Result<(), EngineError> {
+    // The engine's threads inherit it.
+    spanledger_cpu::lower_priority();
     let arguments: [&[u8]; 17] = [
         b"clickhouse",
         b"--path",

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use spanledger_model::{Case, Project, Timestamp, Trial};
 
 use super::stored::{StoredCase, StoredTrial};
-use super::{fetch_json, to_json};
+use super::{fetch_json, from_json, to_json};
 use crate::Result;
 use crate::columns::Columns;
 use crate::connection::Database;
@@ -36,6 +36,26 @@ struct VersionRow {
     added: u64,
     changed: u64,
     removed: u64,
+}
+
+/// A case with its history.
+#[derive(Clone, Debug)]
+pub struct CaseRecord {
+    pub dataset: String,
+    /// As it last was.
+    pub case: Case,
+    pub is_removed: bool,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct RecordRow {
+    dataset: String,
+    detail: String,
+    removed: u8,
+    created_at: i64,
+    updated_at: i64,
 }
 
 fn of_dataset(project: &Project, dataset: &str) -> Sql {
@@ -89,6 +109,55 @@ impl Datasets {
         fetch_json::<StoredCase, _>(&self.database, sql).await
     }
 
+    /// The cases with these ids, in any dataset.
+    pub async fn records_with_ids(&self, project: &Project, ids: &[String]) -> Result<Vec<CaseRecord>> {
+        let rows =
+            Sql::new("FROM dataset_cases WHERE project = ? AND case_id IN ?").bind(project).bind_all(ids);
+        self.records(rows.then("GROUP BY dataset, case_id")).await
+    }
+
+    /// A page of [`Self::cases`].
+    pub async fn record_page(
+        &self,
+        project: &Project,
+        dataset: &str,
+        as_of: Timestamp,
+        rows: std::ops::Range<usize>,
+    ) -> Result<Vec<CaseRecord>> {
+        let until = || of_dataset(project, dataset).then("AND changed_at <= ?").bind(as_of);
+        // The ids first, so that only the bodies of this page are read.
+        let ids = Sql::new("SELECT case_id").append(until()).then(
+            "GROUP BY case_id HAVING argMax(growth, changed_at) != -1 ORDER BY min((changed_at, position)) LIMIT ? OFFSET ?",
+        );
+        let ids: Vec<String> = self.database.fetch_all(ids.bind(rows.len()).bind(rows.start)).await?;
+        let page =
+            until().then("AND case_id IN ? GROUP BY dataset, case_id ORDER BY min((changed_at, position))");
+        self.records(page.bind_all(ids)).await
+    }
+
+    async fn records(&self, clauses: Sql) -> Result<Vec<CaseRecord>> {
+        let sql = Sql::new(
+            "SELECT dataset, argMaxIf(body, changed_at, growth != -1) AS detail, argMax(growth, changed_at) = -1 AS removed,
+                 min(changed_at) AS created_at, max(changed_at) AS updated_at",
+        );
+        let read = |row: RecordRow| {
+            Ok(CaseRecord {
+                dataset: row.dataset,
+                case: from_json::<StoredCase, _>(&row.detail)?,
+                is_removed: row.removed != 0,
+                created_at: Timestamp(row.created_at),
+                updated_at: Timestamp(row.updated_at),
+            })
+        };
+        self.database.fetch_all(sql.append(clauses)).await?.into_iter().map(read).collect()
+    }
+
+    pub async fn count_cases(&self, project: &Project, dataset: &str, as_of: Timestamp) -> Result<usize> {
+        let sql = Sql::new("SELECT sum(growth)").append(of_dataset(project, dataset));
+        let count: i64 = self.database.fetch_one(sql.then("AND changed_at <= ?").bind(as_of)).await?;
+        Ok(usize::try_from(count).unwrap_or_default())
+    }
+
     /// Makes one new version.
     pub async fn change(
         &self,
@@ -98,7 +167,10 @@ impl Datasets {
         changes: &[CaseChange],
     ) -> Result<()> {
         // After the last version, so that a clock that is behind cannot change an old one.
-        let next = Sql::new("SELECT greatest(max(changed_at) + 1, toUnixTimestamp64Nano(now64(9)))");
+        // In whole milliseconds, so that any client can name the version by its time.
+        let next = Sql::new(
+            "SELECT greatest(intDiv(max(changed_at), 1000000) + 1, toUnixTimestamp64Milli(now64(3))) * 1000000",
+        );
         let changed_at: i64 = self.database.fetch_one(next.append(of_dataset(project, dataset))).await?;
         let mut rows: Vec<(u64, &str, i64, String)> = Vec::new();
         for (position, change) in (0..).zip(changes) {

@@ -1,16 +1,18 @@
 //! Scores, the search for what to grade, datasets and trials.
 
 mod datasets;
+mod run_items;
 mod scores;
 mod statistics;
 mod stored;
 mod targets;
 
-pub use datasets::{CaseChange, DatasetVersion, Datasets};
+pub use datasets::{CaseChange, CaseRecord, DatasetVersion, Datasets};
+pub use run_items::{RunItem, RunItems, RunState};
 pub use scores::{ScoreCursor, ScoreOutcome, ScoreQuery, Scores};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use statistics::{Moments, RuleUsage, ScoreGroup, ScoreGrouping};
+pub use statistics::{Moments, PromptScore, RuleUsage, ScoreGroup, ScoreGrouping};
 pub use targets::{AlreadyGraded, TargetSearch, Targets};
 
 use crate::codec::blob;

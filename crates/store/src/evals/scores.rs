@@ -37,6 +37,10 @@ pub struct ScoreQuery {
     pub rule: Option<String>,
     pub trace_ids: Option<Vec<TraceId>>,
     pub session_id: Option<String>,
+    /// See `ScoreTarget::key`.
+    pub target_key: Option<String>,
+    /// Those lie in the first trace of their session.
+    pub without_session_scores: bool,
     pub model: Option<String>,
     pub prompt_version: Option<String>,
     pub release: Option<String>,
@@ -61,6 +65,7 @@ impl ScoreQuery {
             ("name", &self.name),
             ("rule", &self.rule),
             ("session_key", &self.session_id),
+            ("target_key", &self.target_key),
             ("model", &self.model),
             ("prompt_version", &self.prompt_version),
             ("release", &self.release),
@@ -78,6 +83,9 @@ impl ScoreQuery {
         conditions.extend(self.outcome.map(|outcome| Sql::new(outcome.condition())));
         if !self.sources.is_empty() {
             conditions.push(Sql::new("source IN ?").bind_all(self.sources.iter().map(<&str>::from)));
+        }
+        if self.without_session_scores {
+            conditions.push(Sql::new("NOT startsWith(target_key, 'session:')"));
         }
         if self.unreviewed {
             let unreviewed = "errored = 0 AND (target_key, name) NOT IN
@@ -104,7 +112,7 @@ impl ScoreOutcome {
 }
 
 #[derive(clickhouse::Row, Deserialize)]
-struct UnplacedRow {
+struct ProjectRow {
     project: String,
     detail: String,
 }
@@ -144,6 +152,23 @@ impl Scores {
         .await
     }
 
+    /// A stretch of [`Self::list`].
+    pub async fn page(&self, query: &ScoreQuery, rows: std::ops::Range<usize>) -> Result<Vec<Score>> {
+        let sql = Sql::new("SELECT detail")
+            .append(query.rows())
+            .then("ORDER BY start DESC, id DESC LIMIT ? OFFSET ?");
+        fetch_json::<StoredScore, _>(&self.database, sql.bind(rows.len()).bind(rows.start)).await
+    }
+
+    pub async fn count(&self, query: &ScoreQuery) -> Result<u64> {
+        self.database.fetch_one(Sql::new("SELECT count()").append(query.rows())).await
+    }
+
+    pub async fn with_ids(&self, project: &Project, ids: &[ScoreId]) -> Result<Vec<Score>> {
+        let sql = Sql::new("SELECT detail FROM scores FINAL WHERE project = ? AND").bind(project);
+        fetch_json::<StoredScore, _>(&self.database, sql.append(Sql::hex_set("id", ids))).await
+    }
+
     /// One score for each target, in an order that is fixed but has nothing to do with time or verdict.
     pub async fn shuffled(&self, query: &ScoreQuery, skip: usize, limit: usize) -> Result<Vec<Score>> {
         let sql = Sql::new("SELECT detail").append(query.rows());
@@ -158,14 +183,34 @@ impl Scores {
         self.database.fetch_one(Sql::new("SELECT uniqExact(target_key)").append(query.rows())).await
     }
 
-    /// The scores of all projects that came before their trace did.
+    /// The scores of all projects that came before their trace or session did.
     pub async fn unplaced(&self, created_since: Timestamp, limit: usize) -> Result<Vec<(Project, Score)>> {
         let sql = Sql::new(
-            "SELECT project, detail FROM scores FINAL WHERE session_key = '' AND created_at >= ?
+            "SELECT project, detail FROM scores FINAL WHERE (session_key = '' OR empty(trace_id)) AND created_at >= ?
              ORDER BY created_at DESC LIMIT ?",
         );
-        let rows: Vec<UnplacedRow> = self.database.fetch_all(sql.bind(created_since).bind(limit)).await?;
-        let read = |row: UnplacedRow| {
+        self.with_projects(sql.bind(created_since).bind(limit)).await
+    }
+
+    /// Those of any of these traces, in any of these projects.
+    pub async fn of_traces(
+        &self,
+        projects: &[Project],
+        trace_ids: &[TraceId],
+    ) -> Result<Vec<(Project, Score)>> {
+        if trace_ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = Sql::new("SELECT project, detail FROM scores FINAL WHERE project IN ? AND");
+        self.with_projects(
+            sql.bind_all(projects.iter().map(Project::as_str)).append(Sql::trace_in(trace_ids)),
+        )
+        .await
+    }
+
+    async fn with_projects(&self, sql: Sql) -> Result<Vec<(Project, Score)>> {
+        let rows: Vec<ProjectRow> = self.database.fetch_all(sql).await?;
+        let read = |row: ProjectRow| {
             Some((row.project.parse().ok()?, from_json::<StoredScore, _>(&row.detail).ok()?))
         };
         Ok(rows.into_iter().filter_map(read).collect())

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use spanledger_model::{Money, Project, ScoreSource, Timestamp};
 
 use super::ScoreQuery;
+use crate::filter::Table;
 use crate::sql::Sql;
-use crate::{Result, Scores};
+use crate::{Result, Scores, Selection};
 
 const MAX_GROUPS: usize = 5000;
 
@@ -57,6 +58,16 @@ struct GroupRow {
     variance: f64,
     fractions: u64,
     made_up: u64,
+}
+
+/// The scores of one name on the traces and calls of one prompt version.
+#[derive(Clone, Debug, clickhouse::Row, Deserialize)]
+pub struct PromptScore {
+    pub prompt: String,
+    pub revision: String,
+    pub name: String,
+    pub scores: u64,
+    pub mean: f64,
 }
 
 /// What a rule has done since some time.
@@ -113,6 +124,29 @@ impl Scores {
             },
         };
         Ok(self.database.fetch_all(sql).await?.into_iter().map(read).collect())
+    }
+
+    /// A trace's score counts for each prompt in it, and a call's for that call's prompt alone. In order of name.
+    pub async fn by_prompt_version(&self, selection: &Selection) -> Result<Vec<PromptScore>> {
+        let scored = Sql::new("FROM scores FINAL WHERE project = ? AND isNotNull(value) AND NOT startsWith(target_key, 'session:')")
+            .bind(&selection.project);
+        let sql = Sql::new(
+            "SELECT prompt, revision, name, count() AS scores, avg(amount) AS mean FROM (
+                 SELECT DISTINCT prompt, revision, id, name, amount FROM (
+                     SELECT trace_id, row_id, CAST(prompt_name, 'String') AS prompt, CAST(prompt_version, 'String') AS revision
+                     FROM calls FINAL WHERE",
+        )
+        .append(selection.condition(Table::Calls))
+        .then("AND model_calls > 0 AND prompt_version != '' AND trace_id IN (SELECT trace_id")
+        .append(scored.clone())
+        .then(")) AS called JOIN (SELECT trace_id, id, CAST(name, 'String') AS name, assumeNotNull(value) AS amount, target_key")
+        .append(scored)
+        .then(
+            ") AS scored USING trace_id
+                 WHERE NOT startsWith(target_key, 'call:') OR endsWith(target_key, leftPad(lower(hex(row_id)), 16, '0')))
+             GROUP BY prompt, revision, name ORDER BY name LIMIT ?",
+        );
+        self.database.fetch_all(sql.bind(MAX_GROUPS)).await
     }
 
     /// It counts scores that were since deleted or replaced, for as long as their rows last: they were paid for.

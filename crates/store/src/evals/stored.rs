@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use spanledger_model::{
-    Case, Grade, Money, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, TargetKind, Timestamp, TraceId,
-    Trial,
+    Case, Grade, Money, Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, SpanId, TargetKind, Timestamp,
+    TraceId, Trial,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +24,14 @@ pub(super) struct StoredScore {
     rule: Option<String>,
     cost_usd: Option<Money>,
     created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_type: Option<ScoreType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    external_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Value>,
 }
 
 impl From<Score> for StoredScore {
@@ -42,6 +50,10 @@ impl From<Score> for StoredScore {
             rule: score.rule,
             cost_usd: score.cost_usd,
             created_at: score.created_at,
+            data_type: score.data_type,
+            text: score.text,
+            external_id: score.external_id,
+            metadata: score.metadata,
         }
     }
 }
@@ -62,6 +74,10 @@ impl From<StoredScore> for Score {
             rule: stored.rule,
             cost_usd: stored.cost_usd,
             created_at: stored.created_at,
+            data_type: stored.data_type,
+            text: stored.text,
+            external_id: stored.external_id,
+            metadata: stored.metadata,
         }
     }
 }
@@ -185,6 +201,7 @@ impl From<StoredTrial> for Trial {
             error: stored.error,
             cost_usd: stored.cost_usd,
             grades: stored.grades.into_iter().map(Into::into).collect(),
+            scores: Vec::new(),
         }
     }
 }

@@ -2,9 +2,11 @@
 
 mod generation;
 mod prepare;
+mod revise;
 mod writer;
 
 pub(crate) use generation::Generation;
+pub use revise::{Revisions, StoredTimes};
 use spanledger_model::{Batch, Timestamp};
 
 pub(crate) use writer::{Sinks, TRUST_IN_STORED, Writer};

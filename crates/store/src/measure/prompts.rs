@@ -83,9 +83,20 @@ impl Measures {
 
     /// The first call of the selection that shows a system prompt, with its prompt. Keep the selection short.
     pub async fn call_with_instructions(&self, selection: &Selection) -> Result<Option<Call>> {
+        let order = Sql::new("ORDER BY has(segment_kinds, 'system') DESC, start LIMIT 1");
+        Ok(self.calls_in_order(selection, order).await?.pop())
+    }
+
+    /// The last calls of the selection, with their prompts, in order of start.
+    pub async fn latest_calls(&self, selection: &Selection, limit: usize) -> Result<Vec<Call>> {
+        self.calls_in_order(selection, Sql::new("ORDER BY start DESC LIMIT ?").bind(limit)).await
+    }
+
+    async fn calls_in_order(&self, selection: &Selection, order: Sql) -> Result<Vec<Call>> {
         let sql = Sql::new("SELECT start, trace_id, row_id FROM calls FINAL WHERE")
             .append(selection.condition(Table::Calls))
-            .then("AND model_calls = 1 ORDER BY has(segment_kinds, 'system') DESC, start LIMIT 1");
+            .then("AND model_calls = 1")
+            .append(order);
         let rows: Vec<ReferenceRow> = self.database.fetch_all(sql).await?;
         let reference = |row: &ReferenceRow| CallRef {
             start: Timestamp(row.start),
@@ -93,6 +104,6 @@ impl Measures {
             id: span_id_of(row.row_id),
         };
         let references: Vec<CallRef> = rows.iter().map(reference).collect();
-        Ok(self.ledgers.calls(&selection.project, &references).await?.pop())
+        self.ledgers.calls(&selection.project, &references).await
     }
 }

@@ -29,4 +29,4 @@ pub struct Removal {
 /// Derived from spans, and keyed by `project`, `start` and `trace_id`.
 const LEDGER_TABLES: [&str; 6] = ["trace_parts", "traces", "calls", "events", "findings", "family_calls"];
 /// The other tables with those three columns, whose rows go with their trace.
-const FACT_TABLES: [&str; 3] = ["spans", "scores", "trials"];
+const FACT_TABLES: [&str; 4] = ["spans", "scores", "trials", "run_items"];

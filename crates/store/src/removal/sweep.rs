@@ -17,7 +17,7 @@ struct HashRow {
 
 impl Removal {
     /// Each batch only marks its rows as deleted. The table's files are rewritten once, at the end.
-    pub(super) async fn sweep(&self, projects: &[&Project]) -> Result<()> {
+    pub(crate) async fn sweep(&self, projects: &[&Project]) -> Result<()> {
         let generation = self.generation.begin_next().await?;
         for project in projects {
             self.mark_unnamed(project, generation).await?;

@@ -96,6 +96,16 @@ impl Spans {
         condition: Sql,
     ) -> Result<Vec<RawSpan>> {
         let Some(starts) = self.bounds.of_traces(project, trace_ids).await? else { return Ok(Vec::new()) };
+        self.raw_within(project, trace_ids, starts, condition).await
+    }
+
+    pub(crate) async fn raw_within(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+        starts: TimeRange,
+        condition: Sql,
+    ) -> Result<Vec<RawSpan>> {
         let sql = Sql::new("SELECT raw FROM (SELECT trace_id, span_id, start, raw FROM spans PREWHERE")
             .append(starts.of_project(project))
             .then("AND")

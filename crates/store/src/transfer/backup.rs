@@ -23,7 +23,7 @@ const READ_LAST: [&str; 5] = ["bounds", "spans", "content_links", "contents", "g
 /// They say what is yet to be settled, so they are read before the ledger.
 const READ_FIRST: [&str; 2] = ["documents", "changes"];
 /// They are made again.
-const LEFT_OUT: [&str; 2] = ["migrations", "trace_parts"];
+const LEFT_OUT: [&str; 3] = ["migrations", "trace_parts", "locks"];
 /// Longer than any span takes from being received to being queued.
 const RECEIVING_TIME: Duration = Duration::from_secs(120);
 

@@ -3,6 +3,7 @@
 mod changes;
 mod json;
 mod markdown;
+mod media;
 mod opened;
 mod record;
 
@@ -14,6 +15,7 @@ use axum::routing::get;
 pub(crate) use changes::{changes, difference};
 use leptos::prelude::*;
 pub(crate) use markdown::plain_words;
+pub(crate) use media::named_in as media_named_in;
 pub(crate) use opened::opened_text;
 pub(crate) use record::records;
 use serde::Deserialize;
@@ -101,7 +103,7 @@ fn exact_run(page: &Page, passage: &Passage) -> AnyView {
         view! { <span class="more"><a href=target.with("append", true).href() data-more=".more">{label}</a>{whole}</span> }
             .into_any()
     });
-    view! { <span class="run" inner_html=escaped(text)></span>{rest} }.into_any()
+    view! { <span class="run" inner_html=escaped(text)></span>{media::named_in(page, text)}{rest} }.into_any()
 }
 
 pub(crate) fn passage(page: &Page, passage: &Passage, style: Style) -> AnyView {
@@ -123,7 +125,8 @@ fn formatted(page: &Page, passage: &Passage, body: Option<AnyView>) -> AnyView {
         view! { <span class="more"><a href=target.with("style", "formatted").href() data-more=".passage">{label}</a></span> }
             .into_any()
     });
-    div("passage", [body].into_iter().chain(rest))
+    let media = media::named_in(page, passage.text.as_deref().unwrap_or_default());
+    div("passage", [body].into_iter().chain(media).chain(rest))
 }
 
 /// A tool's data or a user's words, in which Markdown would be an accident.
@@ -140,25 +143,9 @@ pub(crate) fn summary(content: Option<&Passage>) -> String {
     format::excerpt(&json::one_line(text).unwrap_or_else(|| text.to_owned()), 200)
 }
 
-fn media(page: &Page, content: &Passage) -> AnyView {
-    let Some(address) = content.text.as_deref().filter(|text| text.starts_with("data:")) else {
-        return div("passage", [span("muted", "Not fetched:"), passage(page, content, Style::Exact)]);
-    };
-    let whole = plain_text_link(page, content.hash);
-    let label = format!(
-        "{}, {} as text",
-        format::excerpt(address[5..].split([';', ',']).next().unwrap_or_default(), 60),
-        format::bytes(content.end as u64)
-    );
-    let image = spanledger_query::replay::is_image(address).then(|| {
-        view! { <img src=whole.clone().segment("image").href() alt="An image in the message" loading="lazy"/> }.into_any()
-    });
-    div("passage media", image.into_iter().chain([widgets::link("", &whole, label)]))
-}
-
 pub(crate) fn part_body(page: &Page, part: &PromptPart, style: Style) -> AnyView {
     match part.kind {
-        BlockKind::Media => media(page, &part.content),
+        BlockKind::Media => media::block(page, &part.content),
         BlockKind::ToolDefinition | BlockKind::ToolCall | BlockKind::ToolResult => {
             data(page, &part.content, style)
         }

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use spanledger_query::replay::{RecordAttribute, SpanRecord};
 
-use super::json;
+use super::{json, media};
 use crate::widgets::{self, Tone, div, heading, span};
 use crate::{Link, Page, format};
 
@@ -31,6 +31,8 @@ fn record(page: &Page, record: &SpanRecord) -> AnyView {
         ],
     );
     let mut sections = vec![title, attributes(&record.attributes, &whole)];
+    let texts = record.attributes.iter().filter_map(|attribute| attribute.value.as_str());
+    sections.extend(media::named_in(page, &Vec::from_iter(texts).join("\n")));
     if record.dropped_attributes > 0 {
         let text = format!(
             "The exporter dropped {} attributes. Raise `OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT`.",

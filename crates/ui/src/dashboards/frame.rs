@@ -15,7 +15,7 @@ use crate::{Link, Page, Section, charts, widgets};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const OTHER_TABS: [(&str, &str); 1] = [("Libraries", "/libraries")];
-const OWN_ASSETS: [&str; 1] = ["dashboards.css"];
+const OWN_ASSETS: [&str; 2] = ["dashboards.css", "prompts.css"];
 
 pub(crate) struct Frame<'a> {
     page: &'a Page,

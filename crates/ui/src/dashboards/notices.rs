@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use spanledger_query::libraries::Library;
-use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, UnpricedModel};
+use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, RefusedRequest, UnpricedModel};
 
 use super::panels::{Painter, note};
 use crate::charts::Figure;
@@ -14,6 +14,7 @@ pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
         .unread_libraries
         .iter()
         .map(|library| unread(painter, library))
+        .chain(notices.refused_requests.iter().map(refused))
         .chain(unpriced)
         .chain(notices.instrumentation.iter().map(|notice| trouble(painter, notice)))
         .collect();
@@ -51,6 +52,17 @@ fn unread(painter: &Painter, library: &Library) -> AnyView {
         </div>
     };
     view! { <li>{words.into_any()}<div class="stack">{advice.and_then(|advice| advice.setting).map(snippet)}</div></li> }.into_any()
+}
+
+fn refused(request: &RefusedRequest) -> AnyView {
+    let words = view! {
+        <div>
+            <h3>{format!("A Langfuse client was refused at {}", request.route)}</h3>
+            <p class="muted">"Last " {widgets::time_ago(request.last_seen)}</p>
+            {widgets::paragraph(&request.reason)}
+        </div>
+    };
+    view! { <li>{words.into_any()}</li> }.into_any()
 }
 
 fn unpriced(painter: &Painter, found: &UnpricedModel) -> AnyView {

@@ -15,6 +15,9 @@ use crate::shell::Flash;
 use crate::widgets::{self, span};
 use crate::{Link, Page, format};
 
+/// An app that adds one case at a time makes thousands.
+const SHOWN_VERSIONS: usize = 200;
+
 pub fn link(page: &Page, name: &str) -> Link {
     page.link("/evals/datasets").segment(name)
 }
@@ -139,7 +142,10 @@ fn case_row(page: &Page, dataset: &str, case: &Case, is_latest: bool) -> Vec<Any
     let question = format!("Remove the case {}? Earlier versions of the dataset keep it.", case.id);
     let remove =
         forms::destructive(page, "Remove", &link(page, dataset), question, vec![hidden("id", &case.id)]);
-    let excerpt = |value| text(format::excerpt(&value_text(value), 300));
+    let excerpt = |value| {
+        let whole = value_text(value);
+        (text(format::excerpt(&whole, 300)), crate::content::media_named_in(page, &whole)).into_any()
+    };
     vec![
         if is_latest { widgets::link("mono", &edit, case.id.clone()) } else { span("mono", case.id.clone()) },
         excerpt(&case.input),
@@ -167,7 +173,7 @@ fn versions(page: &Page, name: &str, versions: &[DatasetVersion]) -> AnyView {
             widgets::time_ago(version.created_at),
         ]
     };
-    table(&["Version", "Change", "By", "#When"], versions.iter().rev().map(row))
+    table(&["Version", "Change", "By", "#When"], versions.iter().rev().take(SHOWN_VERSIONS).map(row))
 }
 
 fn settings(page: &Page, fields: &Fields) -> AnyView {

@@ -140,7 +140,8 @@ pub fn verdict(score: &Score) -> AnyView {
 }
 
 pub fn reason(score: &Score) -> String {
-    score.error.clone().or(score.explanation.clone()).unwrap_or_default()
+    let words = score.text.iter().chain(score.error.as_ref().or(score.explanation.as_ref()));
+    Vec::from_iter(words.map(String::as_str)).join("\n")
 }
 
 /// The replay, at the place that was judged.

@@ -4,12 +4,12 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, PathParams};
-use spanledger_evals::{CaseChangeKind, Comparison, PassRates, Run, RunSummary};
+use spanledger_evals::{CaseChangeKind, Comparison, PassRates, Run, RunReport, RunSummary};
 use spanledger_model::Money;
 
 use super::parts::{block, card, hint, interval, interval_bar, listing, paged, table, text};
 use super::trials::{case_list, compared_case, single_case};
-use super::{Tab, datasets, render};
+use super::{Tab, datasets, experiments, render};
 use crate::forms::{self, go_to};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Link, Page, format};
@@ -29,8 +29,19 @@ fn latency(milliseconds: Option<f64>) -> String {
 fn marks(run: &Run) -> AnyView {
     (
         run.synthetic.then(|| badge(Tone::Neutral, "Synthetic")),
+        run.is_experiment.then(|| badge(Tone::Neutral, "Experiment")),
         run.summary.is_none().then(|| badge(Tone::Warn, "Unfinished")),
     )
+        .into_any()
+}
+
+fn dataset(page: &Page, run: &Run) -> AnyView {
+    if run.dataset.is_empty() {
+        return span("muted", "In the app's code");
+    }
+    let target = datasets::link(page, &run.dataset)
+        .with_some("version", Some(run.dataset_version).filter(|number| *number > 0));
+    (widgets::link("", &target, run.dataset.clone()), span("muted", format!(" v{}", run.dataset_version)))
         .into_any()
 }
 
@@ -39,19 +50,14 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
     let row = |run: &Run| {
         let summary = run.summary.clone().unwrap_or_default();
         let before = runs.iter().find(|other| {
-            other.dataset == run.dataset && other.created_at < run.created_at && other.summary.is_some()
+            !run.dataset.is_empty()
+                && other.dataset == run.dataset
+                && other.created_at < run.created_at
+                && other.summary.is_some()
         });
         vec![
             block("row", vec![widgets::link("", &link(&page, run), run.name.clone()), marks(run)]),
-            (
-                widgets::link(
-                    "",
-                    &datasets::link(&page, &run.dataset).with("version", run.dataset_version),
-                    run.dataset.clone(),
-                ),
-                span("muted", format!(" v{}", run.dataset_version)),
-            )
-                .into_any(),
+            dataset(&page, run),
             text(format!("{} × {}", format::count(summary.cases), run.trials)),
             text(format::percent(summary.pass_rate.mean)),
             interval_bar(&summary.pass_rate),
@@ -103,11 +109,13 @@ pub async fn detail(
         Vec::new(),
     );
     let tools = vec![marks(&report.run), delete, baseline_picker(&page, &report.run, &others)];
-    let title = format!("{} on {} v{}", report.run.name, report.run.dataset, report.run.dataset_version);
-    let content = match page.parameter("baseline") {
+    let Run { name, dataset, dataset_version, .. } = &report.run;
+    let title =
+        if dataset.is_empty() { name.clone() } else { format!("{name} on {dataset} v{dataset_version}") };
+    let mut content = match page.parameter("baseline") {
         Some(baseline) => {
             let baseline = evals.report(project, baseline).await?;
-            side_by_side(&page, &Comparison::new(&report, &baseline), [&baseline.summary, &report.summary])
+            side_by_side(&page, &Comparison::new(&report, &baseline), [&baseline, &report])
         }
         None => {
             let mut cases: Vec<_> = report.cases.iter().collect();
@@ -119,10 +127,12 @@ pub async fn detail(
             );
             vec![
                 stats(&report.summary),
-                block("review", vec![card("Cases", paging, cases), by_k(&[&report.summary])]),
+                experiments::scores(&report),
+                cases_and_rates(card("Cases", paging, cases), &[&report.summary]),
             ]
         }
     };
+    content.insert(1, experiments::caveats(&report));
     Ok(render(&page, Tab::Runs, &title, tools, content))
 }
 
@@ -147,7 +157,10 @@ fn stats(summary: &RunSummary) -> AnyView {
             widgets::stat(
                 "Pass rate",
                 format::percent(summary.pass_rate.mean),
-                note(format!("95% interval {}", interval(&summary.pass_rate, true))),
+                note(match summary.pass_rate.mean {
+                    Some(_) => format!("95% interval {}", interval(&summary.pass_rate, true)),
+                    None => "No score is a pass or a fail".to_owned(),
+                }),
             ),
             widgets::stat(
                 "Trials",
@@ -162,6 +175,13 @@ fn stats(summary: &RunSummary) -> AnyView {
             ),
         ],
     )
+}
+
+fn cases_and_rates(cases: AnyView, summaries: &[&RunSummary]) -> AnyView {
+    if summaries.iter().all(|summary| summary.by_k.is_empty()) {
+        return cases;
+    }
+    block("review", vec![cases, by_k(summaries)])
 }
 
 /// With two summaries, a cell goes from the first to the second.
@@ -187,7 +207,8 @@ fn by_k(summaries: &[&RunSummary]) -> AnyView {
     card("Over k trials", Vec::new(), (rows, meaning).into_any())
 }
 
-fn side_by_side(page: &Page, comparison: &Comparison, [before, now]: [&RunSummary; 2]) -> Vec<AnyView> {
+fn side_by_side(page: &Page, comparison: &Comparison, reports: [&RunReport; 2]) -> Vec<AnyView> {
+    let [before, now] = reports.map(|report| &report.summary);
     let points =
         |change: Option<f64>| change.map_or("–".into(), |change| format!("{:+.1}", change * 100.0));
     let growth = |change: Option<f64>| {
@@ -225,7 +246,11 @@ fn side_by_side(page: &Page, comparison: &Comparison, [before, now]: [&RunSummar
     let (shown, paging) = paged(page, &comparison.cases);
     let headings = ["Case", &format!("Baseline: {}", comparison.baseline.name), &comparison.run.name];
     let cases = case_list(&headings, shown.iter().map(|case| compared_case(page, case)).collect());
-    vec![block("stats", stats), block("review", vec![card("Cases", paging, cases), by_k(&[before, now])])]
+    vec![
+        block("stats", stats),
+        experiments::compared_scores(comparison, reports),
+        cases_and_rates(card("Cases", paging, cases), &[before, now]),
+    ]
 }
 
 pub async fn delete(

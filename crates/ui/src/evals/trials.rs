@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use spanledger_evals::{CaseChangeKind, CaseComparison, CaseResult, value_text};
-use spanledger_model::{Case, Grade, Trial};
+use spanledger_model::{Case, Grade, RunScore, Trial};
 
 use super::parts::{block, outcome, verbatim};
 use crate::widgets::{self, Tone, badge, span};
@@ -39,11 +39,15 @@ pub fn compared_case(page: &Page, compared: &CaseComparison) -> AnyView {
         CaseChangeKind::Improved => Tone::Good,
         _ => Tone::Neutral,
     };
+    // Where neither run has a pass or a fail for a case, it is not missing from this one.
+    let has_only_scores = [run, baseline].iter().all(|result| result.as_ref().is_some_and(has_only_scores));
     let name = block(
         "row",
         vec![
             span("mono clip", case_id.clone()),
-            (*change != CaseChangeKind::Unchanged).then(|| badge(tone, change.to_string())).into_any(),
+            (*change != CaseChangeKind::Unchanged && !has_only_scores)
+                .then(|| badge(tone, change.to_string()))
+                .into_any(),
         ],
     );
     let case = run.as_ref().or(baseline.as_ref()).map(|result| question(&result.case)).into_any();
@@ -53,6 +57,21 @@ pub fn compared_case(page: &Page, compared: &CaseComparison) -> AnyView {
         vec![name, tally(before), tally(now)],
         vec![case, trials(page, before), trials(page, now)],
     )
+}
+
+fn lacks_verdict(trial: &Trial) -> bool {
+    trial.grades.contains(&Grade::no_verdict())
+}
+
+fn has_only_scores(result: &CaseResult) -> bool {
+    result.graded == 0 && result.trials.iter().any(lacks_verdict)
+}
+
+fn score_line(trial: &Trial) -> String {
+    Vec::from_iter(
+        trial.scores.iter().map(|score| format!("{} {}", score.name, super::experiments::shown(score))),
+    )
+    .join(" · ")
 }
 
 fn tally(result: Option<&CaseResult>) -> AnyView {
@@ -69,7 +88,10 @@ fn tally(result: Option<&CaseResult>) -> AnyView {
     block(
         "row",
         vec![
-            badge(tone, format!("{} of {}", result.passes, result.graded)),
+            match result.telling_trial().filter(|_| has_only_scores(result)) {
+                Some(trial) => span("clip", score_line(trial)),
+                None => badge(tone, format!("{} of {}", result.passes, result.graded)),
+            },
             span("clip muted", answer.unwrap_or_default()),
         ],
     )
@@ -98,7 +120,7 @@ fn trials(page: &Page, result: Option<&CaseResult>) -> AnyView {
 fn trial(page: &Page, trial: &Trial) -> AnyView {
     let cost = trial.cost_usd.map(|cost| format!(" · {}", format::money(cost))).unwrap_or_default();
     let head = vec![
-        outcome(trial.passed()),
+        (!lacks_verdict(trial)).then(|| outcome(trial.passed())).into_any(),
         widgets::link("", &page.trace(trial.trace_id), format!("Trial {}", trial.number)),
         span("muted", format!("{}{cost}", format::milliseconds(trial.duration_ms))),
     ];
@@ -109,8 +131,19 @@ fn trial(page: &Page, trial: &Trial) -> AnyView {
             format!("{}{by}: {}", grade.name, grade.reason),
         )
     };
-    let grades =
-        trial.grades.iter().filter(|grade| grade.passed != Some(true) || grade.judge.is_some()).map(line);
+    let is_told_by_a_score =
+        |grade: &Grade| lacks_verdict(trial) || trial.scores.iter().any(|score| score.name == grade.name);
+    let is_telling =
+        |grade: &&Grade| (grade.passed != Some(true) || grade.judge.is_some()) && !is_told_by_a_score(grade);
+    let score = |score: &RunScore| {
+        let has_failed =
+            trial.grades.iter().any(|grade| grade.name == score.name && grade.passed == Some(false));
+        let reason = score.explanation.as_ref().map(|reason| format!(": {}", format::excerpt(reason, 600)));
+        let words =
+            format!("{} {}{}", score.name, super::experiments::shown(score), reason.unwrap_or_default());
+        span(if has_failed { "bad toned" } else { "muted" }, words)
+    };
+    let grades = trial.grades.iter().filter(is_telling).map(line).chain(trial.scores.iter().map(score));
     let error = trial.error.iter().map(|error| span("bad toned", error.clone()));
     block(
         "side",

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use serde_json::{Map, Value};
 use spanledger_api::{ApiError, ApiResult};
 use spanledger_evals::{EndpointSummary, ProviderApi};
-use spanledger_model::{Block, BlockKind, Call, Role, long_numbers};
+use spanledger_model::{Block, BlockKind, Role, long_numbers};
 use spanledger_query::replay::{Draft, RequestFormat};
 
 use crate::content::part_name;
@@ -28,9 +28,9 @@ fn is_tool(block: &Block) -> bool {
     block.kind == BlockKind::ToolDefinition
 }
 
-/// Whether the endpoint is likely to serve the call's own model and settings.
-fn suits(endpoint: &EndpointSummary, call: &Call) -> bool {
-    (endpoint.api == ProviderApi::Anthropic) == (RequestFormat::of(call) == RequestFormat::Anthropic)
+/// Whether the endpoint is likely to serve the model and settings of a request in this format.
+fn suits(endpoint: &EndpointSummary, format: RequestFormat) -> bool {
+    (endpoint.api == ProviderApi::Anthropic) == (format == RequestFormat::Anthropic)
 }
 
 fn pretty(value: &Value) -> String {
@@ -45,10 +45,10 @@ fn tools_text(draft: &Draft) -> String {
     pretty(&parsed.collect())
 }
 
-pub(super) fn initial_fields(call: &Call, draft: &Draft, endpoints: &[EndpointSummary]) -> Fields {
-    let endpoint = endpoints.iter().find(|endpoint| suits(endpoint, call)).or(endpoints.first());
+pub(super) fn initial_fields(format: RequestFormat, draft: &Draft, endpoints: &[EndpointSummary]) -> Fields {
+    let endpoint = endpoints.iter().find(|endpoint| suits(endpoint, format)).or(endpoints.first());
     let mut draft = draft.clone();
-    if let Some(foreign) = endpoint.filter(|endpoint| !suits(endpoint, call)) {
+    if let Some(foreign) = endpoint.filter(|endpoint| !suits(endpoint, format)) {
         draft.model = Some(foreign.model.clone());
         draft.keep_common_settings();
     }
@@ -146,7 +146,14 @@ fn check_pairs(original: &Draft, kept: &[(Block, String)]) -> ApiResult<()> {
     Ok(())
 }
 
-pub(super) fn form(page: &Page, draft: &Draft, endpoints: &[EndpointSummary], fields: &Fields) -> AnyView {
+/// `more` stands below the messages.
+pub(super) fn form(
+    page: &Page,
+    draft: &Draft,
+    endpoints: &[EndpointSummary],
+    fields: &Fields,
+    more: Vec<AnyView>,
+) -> AnyView {
     let tools = draft.parts.iter().filter(|(block, _)| is_tool(block)).count() as u64;
     let request = [
         endpoint_choice(endpoints, fields),
@@ -176,6 +183,7 @@ pub(super) fn form(page: &Page, draft: &Draft, endpoints: &[EndpointSummary], fi
     let added =
         vec![fields.select("Role", "added_role", roles), fields.area("Text of the new message", "added", 3)];
     controls.push(fold("Add a message", "", fields.optional("added").is_some(), added));
+    controls.extend(more);
     let run = [
         button("button primary", "", "Run"),
         span("muted", "This calls the provider, and costs money. No tool is run."),
@@ -218,7 +226,7 @@ fn part(fields: &Fields, position: usize, block: &Block, is_open: bool) -> AnyVi
     fold(&title, text, is_open, vec![area.into_any(), omission])
 }
 
-fn fold(title: &str, preview: &str, is_open: bool, body: Vec<AnyView>) -> AnyView {
+pub(super) fn fold(title: &str, preview: &str, is_open: bool, body: Vec<AnyView>) -> AnyView {
     let summary = vec![
         span("part-name nowrap", format::excerpt(title, 50)),
         span("muted clip", format::excerpt(preview, 120)),

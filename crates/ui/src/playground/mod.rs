@@ -1,6 +1,7 @@
-//! The playground: a recorded call is edited, sent to a configured endpoint, and set beside the original.
+//! The playground: a recorded call or a prompt of the registry is edited, and sent to a configured endpoint.
 
 mod editor;
+mod registered;
 mod result;
 
 use axum::Router;
@@ -30,12 +31,17 @@ pub(crate) fn routes() -> Router<AppState> {
     };
     Router::new()
         .route("/playground/{trace_id}/{call_id}", get(show).post(run))
+        .route("/playground/prompt/{name}", get(registered::show).post(registered::run))
         .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .route("/evals/rerun/{trace_id}/{call_id}", get(earlier_address))
 }
 
 pub(crate) fn link(page: &Page, trace_id: TraceId, call_id: SpanId) -> Link {
     page.link("/playground").segment(trace_id).segment(call_id)
+}
+
+pub(crate) fn prompt_link(page: &Page, name: &str, version: u32) -> Link {
+    page.link("/playground/prompt").segment(name).with("version", version)
 }
 
 fn format_of(api: ProviderApi) -> RequestFormat {
@@ -60,7 +66,8 @@ async fn show(
     PathParams(ids): PathParams<(TraceId, SpanId)>,
 ) -> ApiResult<Response> {
     let playground = Playground::load(&state, page, ids).await?;
-    let fields = editor::initial_fields(&playground.call, &playground.draft, &playground.endpoints);
+    let fields =
+        editor::initial_fields(RequestFormat::of(&playground.call), &playground.draft, &playground.endpoints);
     Ok(playground.render(&fields, result::alone(&playground.recorded)))
 }
 
@@ -95,25 +102,26 @@ impl Playground {
     fn render(&self, fields: &Fields, result: AnyView) -> Response {
         let page = &self.page;
         let replay = page.session(self.call.trace_id).with("span", self.call.id);
-        let tools = [
-            widgets::link("button push", &page.here(), "Start over"),
-            widgets::link("button", &replay, "Back to the replay"),
-        ];
-        let head = div("row", [view! { <h1>"Edit and run again"</h1> }.into_any()].into_iter().chain(tools));
-        let result = view! { <div id="result" class="stack" aria-live="polite">{result}</div> }.into_any();
-        let beside =
-            div("stack beside", self.endpoints.is_empty().then(no_endpoint).into_iter().chain([result]));
-        let body = div(
-            "stack playground",
-            [head, div("pair", [editor::form(page, &self.draft, &self.endpoints, fields), beside])],
-        );
-        page.render(
-            Section::Sessions,
-            "Playground",
-            &["content.css", "playground.css", "playground.js"],
-            body,
-        )
+        let form = editor::form(page, &self.draft, &self.endpoints, fields, Vec::new());
+        let back = widgets::link("button", &replay, "Back to the replay");
+        frame(page, Section::Sessions, "Edit and run again", back, &self.endpoints, [form, result])
     }
+}
+
+fn frame(
+    page: &Page,
+    section: Section,
+    title: &str,
+    back: AnyView,
+    endpoints: &[EndpointSummary],
+    [form, result]: [AnyView; 2],
+) -> Response {
+    let title = view! { <h1 class="clip">{title.to_owned()}</h1> }.into_any();
+    let head = div("row", [title, widgets::link("button push", &page.here(), "Start over"), back]);
+    let result = view! { <div id="result" class="stack" aria-live="polite">{result}</div> }.into_any();
+    let beside = div("stack beside", endpoints.is_empty().then(no_endpoint).into_iter().chain([result]));
+    let body = div("stack playground", [head, div("pair", [form, beside])]);
+    page.render(section, "Playground", &["content.css", "playground.css", "playground.js"], body)
 }
 
 fn no_endpoint() -> AnyView {

@@ -49,7 +49,7 @@ impl Output {
         })
     }
 
-    fn card(&self, id: &'static str, title: &'static str) -> AnyView {
+    pub fn card(&self, id: &'static str, title: &'static str) -> AnyView {
         let facts = [
             format!("{} in", format::tokens(self.usage.input_tokens)),
             format!("{} out", format::tokens(self.usage.output_tokens)),

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
@@ -44,11 +46,12 @@ pub(super) async fn show(
             Err(error) => return frame.refuse(TITLE, error.into()),
         };
     let (a, b) = (&comparison.a.summary, &comparison.b.summary);
-    let figures = FIGURES.map(|(label, unit, rise, of)| row(label.into_any(), unit, rise, of(a), of(b)));
+    let figures =
+        FIGURES.map(|(label, unit, rise, of)| change_row(label.into_any(), unit, rise, of(a), of(b)));
     let body = view! {
         <div class="panels">
             {side(&page, "A", &comparison.a)} {side(&page, "B", &comparison.b)}
-            {table("Figure", figures.into())} {table("Cost per call, by segment", segments(&comparison))}
+            {table("Figure", figures.into_iter().chain(scores(a, b)).collect())} {table("Cost per call, by segment", segments(&comparison))}
             <section class="card panel width-12">
                 <header class="card-head"><h2>"System prompt and tools"</h2><p class="muted">"Taken from a recent call of each version."</p></header>
                 {diff::side_by_side(&comparison.diff)}
@@ -81,13 +84,28 @@ fn table(heading: &str, rows: Vec<AnyView>) -> AnyView {
         .into_any()
 }
 
-fn row(label: AnyView, unit: Unit, rise: Tone, a: Option<f64>, b: Option<f64>) -> AnyView {
+pub(super) fn change_row(label: AnyView, unit: Unit, rise: Tone, a: Option<f64>, b: Option<f64>) -> AnyView {
     let cells = [
         charts::value(unit, a).into_any(),
         charts::value(unit, b).into_any(),
         charts::change(unit, a, b, rise).into_any(),
     ];
     view! { <tr><td>{label}</td>{Vec::from(cells.map(number))}</tr> }.into_any()
+}
+
+fn scores(a: &PromptVersion, b: &PromptVersion) -> Vec<AnyView> {
+    let names: BTreeSet<&String> = a.scores.iter().chain(&b.scores).map(|score| &score.name).collect();
+    let row = |name: &String| {
+        let mean = |version: &PromptVersion| {
+            let score = version.scores.iter().find(|score| score.name == *name);
+            score.map_or("–".to_owned(), |score| {
+                format!("{:.2} (n = {})", score.mean, format::count(score.scores))
+            })
+        };
+        let cells = [mean(a), mean(b), String::new()].map(|words| number(words.into_any()));
+        view! { <tr><td class="clip">{format!("Mean {name}")}</td>{Vec::from(cells)}</tr> }.into_any()
+    };
+    names.into_iter().map(row).collect()
 }
 
 fn segments(comparison: &PromptComparison) -> Vec<AnyView> {
@@ -101,7 +119,7 @@ fn segments(comparison: &PromptComparison) -> Vec<AnyView> {
         None => Some(0.0),
     };
     let row = |SegmentPerCall { kind, .. }: &SegmentPerCall| {
-        row(
+        change_row(
             widgets::span(format!("swatch segment-{kind}"), format::label(kind)),
             Unit::Usd,
             Tone::Bad,

@@ -1,74 +1,60 @@
-//! `/prompts` lists prompt versions, and `/prompts/compare` sets two side by side.
+//! The prompt registry, joined with the versions seen in traffic.
 
 mod compare;
+mod detail;
 mod diff;
+mod editor;
+mod list;
+mod promotion;
 
 use axum::Router;
-use axum::extract::State;
-use axum::response::Response;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::Redirect;
 use axum::routing::get;
 use leptos::prelude::*;
-use spanledger_api::{ApiResult, AppState, QueryParams};
-use spanledger_model::Money;
-use spanledger_query::prompts::{self, PromptVersion};
-use spanledger_query::{Measure, SelectionParams, Source, Unit};
+use spanledger_api::{ApiResult, AppState, MAX_UPLOAD_BYTES, QueryParams};
+use spanledger_evals::{LATEST, PRODUCTION};
+use spanledger_query::prompts::{PromptVersion, SeenVersion, example_call};
+use spanledger_query::{Measure, Source};
 
-use crate::dashboards::frame::{Frame, same_selection};
-use crate::dashboards::table::number;
+use crate::dashboards::frame::same_selection;
 use crate::lists::drill_down;
-use crate::{Link, Page, charts, format, widgets};
+use crate::widgets::{self, Tone};
+use crate::{Link, Page, format};
 
-const TITLE: &str = "Prompt versions";
-const DESCRIPTION: &str = "Named by the app, or detected from the system prompt.";
 const MAX_VERSIONS: usize = 1000;
-const HEADINGS: [&str; 11] = [
-    "Prompt",
-    "Version",
-    "#First seen",
-    "#Last seen",
-    "#Calls",
-    "#Cost",
-    "#Cost per call",
-    "#Input per call",
-    "#Cache hit rate",
-    "#Latency p50",
-    "#Compare",
-];
+const SHOWN_SCORES: usize = 2;
 
 pub(crate) fn routes() -> Router<AppState> {
-    Router::new().route("/prompts", get(list)).route("/prompts/compare", get(compare::show))
+    Router::new()
+        .route("/prompts/edit", get(editor::show).post(editor::save))
+        .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
+        .route("/prompts", get(list::show))
+        .route("/prompts/compare", get(compare::show))
+        .route("/prompts/try", get(open_playground))
+        .route("/prompts/registry/{name}", get(detail::show).post(promotion::act))
 }
 
-async fn list(
+/// A prompt of the registry.
+pub(crate) fn link(page: &Page, name: &str) -> Link {
+    page.link("/prompts/registry").segment(name)
+}
+
+#[derive(serde::Deserialize)]
+struct SeenParams {
+    seen: String,
+    seen_name: Option<String>,
+}
+
+/// A version in traffic is tried on one of its calls.
+async fn open_playground(
     State(state): State<AppState>,
     page: Page,
-    QueryParams(mut wanted): QueryParams<SelectionParams>,
-) -> ApiResult<Response> {
-    let frame = Frame::new(&state, &page, None, &mut wanted).await?;
-    let versions =
-        async { prompts::list(&state.reader, &wanted.selection(&page.project)?, Some(MAX_VERSIONS)).await };
-    let mut versions = match versions.await {
-        Ok(versions) => versions,
-        Err(error) => return frame.refuse(TITLE, error.into()),
-    };
-    if versions.items.is_empty() {
-        let advice = "A version is detected from each system prompt. Turn on content capture, or widen the filter and the time.";
-        return Ok(frame.render(TITLE, Some(DESCRIPTION), widgets::empty("No prompt versions here", advice)));
-    }
-    // The sort is stable, so each prompt's newest version stays first.
-    versions.items.sort_by(|left, right| family(left).cmp(family(right)));
-    let row = |(position, version): (usize, &PromptVersion)| {
-        row(
-            &page,
-            version,
-            versions.items.get(position + 1).filter(|earlier| family(earlier) == family(version)),
-        )
-    };
-    let table = widgets::table(&HEADINGS, versions.items.iter().enumerate().map(row).collect());
-    let more =
-        versions.has_more.then(|| format!("The newest {MAX_VERSIONS} are shown. Filter to see others."));
-    let body = view! { <div class="card panel versions">{table}</div> <p class="muted">{more}</p> };
-    Ok(frame.render(TITLE, Some(DESCRIPTION), body.into_any()))
+    QueryParams(params): QueryParams<SeenParams>,
+) -> ApiResult<Redirect> {
+    let seen = SeenVersion { name: params.seen_name, version: params.seen };
+    let call = example_call(&state.reader, &page.project, &seen).await?;
+    Ok(Redirect::to(&crate::playground::link(&page, call.trace_id, call.id).href()))
 }
 
 /// What the versions of one prompt have in common.
@@ -81,49 +67,38 @@ fn sessions(page: &Page, version: &PromptVersion) -> Link {
         .with("q", &version.q)
 }
 
-/// `side` is `a` or `b`.
+/// Names a version in traffic by the parameters `side` and `side_name`.
 fn with_side(link: Link, side: &str, version: &PromptVersion) -> Link {
     link.with(side, &version.version).with_some(&format!("{side}_name"), version.name.as_ref())
 }
 
-/// Any two can be compared: the first choice is kept in the URL until the second is made.
-fn actions(page: &Page, version: &PromptVersion, earlier: Option<&PromptVersion>) -> AnyView {
-    let comparison = with_side(same_selection(page, page.link("/prompts/compare")), "b", version);
-    let button = |target: &Link, words: &str| widgets::link("button small", target, words);
-    match (page.parameter("a"), page.parameter("a_name")) {
-        (Some(chosen), name) if chosen == version.version && name == version.name.as_deref() => {
-            button(&page.here().without("a").without("a_name"), "Cancel")
-        }
-        (Some(chosen), name) => {
-            button(&comparison.with("a", chosen).with_some("a_name", name), &format!("With {chosen}"))
-        }
-        (None, _) => {
-            let with_earlier =
-                earlier.map(|earlier| button(&with_side(comparison, "a", earlier), "With previous"));
-            (with_earlier, " ", button(&with_side(page.here(), "a", version), "With…")).into_any()
-        }
-    }
+fn label_badge(label: &str, words: String) -> AnyView {
+    let tone = match label {
+        PRODUCTION => Tone::Good,
+        LATEST => Tone::Neutral,
+        _ => Tone::Accent,
+    };
+    widgets::badge(tone, format::excerpt(&words, 40))
 }
 
-fn row(page: &Page, version: &PromptVersion, earlier: Option<&PromptVersion>) -> AnyView {
-    let figure = |unit, value| charts::value(unit, value).into_any();
-    let cells = [
-        widgets::time_ago(version.first_seen),
-        widgets::time_ago(version.last_seen),
-        format::count(version.model_calls).into_any(),
-        widgets::total_cost(version.cost_usd, version.unpriced_calls),
-        figure(Unit::Usd, version.cost_per_call_usd.map(Money::usd)),
-        figure(Unit::Tokens, version.input_tokens_per_call),
-        figure(Unit::Ratio, version.cache_hit_rate),
-        figure(Unit::Milliseconds, version.latency_p50_ms),
-        actions(page, version, earlier),
-    ];
-    view! {
-        <tr data-row="">
-            <td class="clip">{family(version).to_owned()}</td>
-            <td class="clip">{widgets::link("mono", &sessions(page, version), version.version.clone())}</td>
-            {Vec::from(cells.map(number))}
-        </tr>
-    }
-    .into_any()
+/// The first few means, and all of them in a tooltip.
+fn score_means(version: &PromptVersion) -> AnyView {
+    let short =
+        version.scores.iter().take(SHOWN_SCORES).map(|score| format!("{:.2} {}", score.mean, score.name));
+    let long = version.scores.iter().map(|score| {
+        format!(
+            "{}: {:.2}, the mean of {}",
+            score.name,
+            score.mean,
+            format::plural(score.scores, "score", "scores")
+        )
+    });
+    let tip = (!version.scores.is_empty()).then(|| Vec::from_iter(long).join("\n"));
+    let more = version
+        .scores
+        .len()
+        .checked_sub(SHOWN_SCORES)
+        .filter(|more| *more > 0)
+        .map(|more| format!("+{more}"));
+    view! { <span data-tip=tip>{Vec::from_iter(short.chain(more)).join(", ")}</span> }.into_any()
 }

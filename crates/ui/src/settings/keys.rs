@@ -49,10 +49,10 @@ pub(super) fn card(page: &Page, keys: &[KeyInfo]) -> AnyView {
     let fields = vec![
         forms::text("Key name", "name", ""),
         forms::text("Project", "project", page.project.as_str()),
-        forms::choice("Scope", "scope", &["ingest", "read", "write"]),
+        forms::choice("Scope", "scope", &["ingest", "app", "read", "write"]),
     ];
-    let explanation = "A key belongs to one project. `ingest` sends spans, `read` uses the API and MCP, and `write` does \
-                       both and can change or erase data. Send it as `Authorization: Bearer KEY`.";
+    let explanation = "A key belongs to one project. `ingest` sends spans and scores, and `app` also fetches prompts. \
+                       `read` uses the API and MCP. `write` does all that, and can change or erase data. Send it as `Authorization: Bearer KEY`.";
     forms::card(
         "API keys",
         explanation,

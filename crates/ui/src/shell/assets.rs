@@ -34,6 +34,7 @@ const ASSETS: &[(&str, &str)] = embed![
     "place.js",
     "playground.css",
     "playground.js",
+    "prompts.css",
     "replay.css",
     "replay.js",
     "select.js",

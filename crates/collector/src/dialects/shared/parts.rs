@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use spanledger_model::{Block, BlockKind, Role};
+use spanledger_model::{Block, BlockKind, MediaReference, Role};
 
 use super::json::Object;
 use super::{BlockList, Json, TextReader, added_by_agent, is_placeholder, label};
@@ -103,6 +103,7 @@ impl<'w, 't> MessageWriter<'w, 't> {
 
     pub fn medium(&mut self, address: &str, mime_type: Option<&str>) {
         let stated = address.strip_prefix("data:").and_then(|rest| rest.split([';', ',']).next());
+        let stated = stated.or(MediaReference::parse(address).map(|reference| reference.content_type));
         self.push(
             Block { name: stated.or(mime_type).and_then(label), ..self.block(BlockKind::Media) },
             address,
@@ -298,6 +299,7 @@ impl<'w, 't> MessageWriter<'w, 't> {
         } else if let Some(data) = part.string(DATA_KEYS) {
             match ["data:", "http://", "https://"].iter().any(|scheme| data.starts_with(scheme))
                 || is_placeholder(&data)
+                || MediaReference::parse(&data).is_some()
             {
                 true => self.medium(&data, mime_type.as_deref()),
                 false => {

@@ -1,51 +1,20 @@
 //! Langfuse's exports: a trace downloaded from its UI or API, and the rows of a batch export in either spelling.
-//!
-//! An observation becomes the span that Langfuse's SDK would have sent for it.
 
 use std::sync::Arc;
 
-use spanledger_model::{Attributes, RawEvent, RawSource, RawSpan, SpanId, Timestamp};
+use spanledger_model::{Attributes, RawEvent, RawSource, RawSpan, Timestamp};
 
-use super::values::{self, attributes, derived_id, span_id, text, time, trace_id};
+use super::{
+    Mapping, OF_EITHER, OF_OBSERVATION, OF_TRACE, USAGE_KEY, mapped, root_id, span_id, trace_id, usage,
+};
 use crate::Decoded;
 use crate::dialects::{Json, Object};
+use crate::formats::values::{self, attributes, text, time};
 
 const SCOPE: &str = "langfuse export";
 const TRACE_ID: &[&str] = &["traceId", "trace_id"];
 const START: &[&str] = &["startTime", "start_time"];
-const USAGE: &[&str] = &["usageDetails", "usage_details", "usage"];
 
-/// Our attribute, and the keys that may hold its value.
-type Mapping = [(&'static str, &'static [&'static str])];
-
-const OF_OBSERVATION: &Mapping = &[
-    ("langfuse.observation.type", &["type"]),
-    ("langfuse.observation.input", &["input"]),
-    ("langfuse.observation.output", &["output"]),
-    ("langfuse.observation.metadata", &["metadata"]),
-    ("langfuse.observation.level", &["level"]),
-    ("langfuse.observation.status_message", &["statusMessage", "status_message"]),
-    ("langfuse.observation.model.name", &["model", "providedModelName", "provided_model_name"]),
-    ("langfuse.observation.model.parameters", &["modelParameters", "model_parameters"]),
-    ("langfuse.observation.cost_details", &["costDetails", "cost_details"]),
-    ("langfuse.observation.completion_start_time", &["completionStartTime", "completion_start_time"]),
-    ("langfuse.observation.prompt.name", &["promptName", "prompt_name"]),
-    ("langfuse.observation.prompt.version", &["promptVersion", "prompt_version"]),
-    ("langfuse.trace.name", &["traceName", "trace_name"]),
-];
-const OF_TRACE: &Mapping = &[
-    ("langfuse.trace.name", &["name"]),
-    ("langfuse.trace.input", &["input"]),
-    ("langfuse.trace.output", &["output"]),
-    ("langfuse.trace.metadata", &["metadata"]),
-];
-const OF_EITHER: &Mapping = &[
-    ("langfuse.session.id", &["sessionId", "session_id"]),
-    ("langfuse.user.id", &["userId", "user_id"]),
-    ("langfuse.environment", &["environment"]),
-    ("langfuse.release", &["release"]),
-    ("langfuse.trace.tags", &["tags", "traceTags"]),
-];
 const OF_SCORE: &Mapping = &[
     ("gen_ai.evaluation.name", &["name"]),
     ("gen_ai.evaluation.score.value", &["value"]),
@@ -53,7 +22,7 @@ const OF_SCORE: &Mapping = &[
     ("gen_ai.evaluation.explanation", &["comment"]),
 ];
 
-pub(super) fn read(export: &Object) -> Option<Decoded> {
+pub(crate) fn read(export: &Object) -> Option<Decoded> {
     if is_observation(export) {
         return Some(values::decoded([read_observation(export)]));
     }
@@ -93,9 +62,7 @@ fn read_observation(observation: &Object) -> Option<RawSpan> {
     let start = time(observation.any(START))?;
     let mut own: Attributes =
         mapped(observation, OF_OBSERVATION).chain(mapped(observation, OF_EITHER)).collect();
-    own.extend(
-        usage(observation).map(|usage| ("langfuse.observation.usage_details".to_owned(), text(usage))),
-    );
+    own.extend(usage(observation).map(|usage| (USAGE_KEY.to_owned(), text(usage))));
     // Of a span that came by OTLP, Langfuse keeps the resource among the metadata.
     let metadata = observation.get("metadata").map(Json::text).unwrap_or_default();
     let resource =
@@ -113,23 +80,13 @@ fn read_observation(observation: &Object) -> Option<RawSpan> {
     })
 }
 
-/// Langfuse writes zeros where it has no counts, and older versions may count characters or seconds.
-fn usage(observation: &Object) -> Option<String> {
-    let has_tokens = |usage: &String| {
-        let usage = Json::container(usage).map(Json::object).unwrap_or_default();
-        usage.string(&["unit"]).is_none_or(|unit| unit == "TOKENS")
-            && usage.members().iter().any(|(_, count)| count.number() > Some(0.0))
-    };
-    USAGE.iter().filter_map(|key| Some(observation.get(key)?.text().into_owned())).find(has_tokens)
-}
-
 /// A batch export has traces and observations in separate files, and only the trace names the session.
 fn span_of_trace(trace: &Object) -> Option<RawSpan> {
     let (trace_id, start) = (trace_id(trace.get("id"))?, time(trace.get("timestamp"))?);
     Some(RawSpan {
         source: Arc::new(RawSource { scope_name: SCOPE.to_owned(), ..RawSource::default() }),
         trace_id,
-        span_id: SpanId(derived_id(&trace_id.to_string())),
+        span_id: root_id(trace_id),
         name: trace.string(&["name"]).unwrap_or("trace".into()).into(),
         start,
         end: start,
@@ -149,13 +106,4 @@ fn add_score(score: &Object, spans: &mut [RawSpan]) {
             attributes,
         }));
     }
-}
-
-fn mapped<'a>(
-    row: &'a Object,
-    mapping: &'a Mapping,
-) -> impl Iterator<Item = (String, spanledger_model::Value)> + 'a {
-    let found = mapping.iter().filter_map(|(attribute, keys)| Some((attribute, row.any(keys)?.text())));
-    let filled = found.filter(|(_, value)| !matches!(&**value, "" | "{}" | "[]"));
-    filled.map(|(attribute, value)| ((*attribute).to_owned(), text(value)))
 }

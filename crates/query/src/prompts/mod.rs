@@ -1,12 +1,17 @@
 //! Prompt versions, listed and compared.
 
+mod forecast;
+
 use std::time::Duration;
 
+pub use forecast::{
+    CacheWarning, Forecast, KnownVersion, Replayed, SeenVersion, cache_warnings, forecast, traffic_filter,
+};
 use serde::{Deserialize, Serialize};
 use similar::{ChangeTag, TextDiff};
 use spanledger_cpu::compute;
-use spanledger_model::{BlockKind, Call, Filter, Money, Role, Timestamp};
-use spanledger_store::{Bucket, Dimension, Measure, MeasureQuery, Selection, Source};
+use spanledger_model::{BlockKind, Call, Filter, Money, Project, Role, Timestamp};
+use spanledger_store::{Bucket, Dimension, Measure, MeasureQuery, PromptScore, Selection, Source};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::usage::row_limit;
@@ -60,8 +65,18 @@ pub struct PromptVersion {
     pub latency_p95_ms: Option<f64>,
     pub time_to_first_token_p50_ms: Option<f64>,
     pub error_rate: Option<f64>,
+    /// In order of name.
+    pub scores: Vec<VersionScore>,
     /// The filter that finds its calls.
     pub q: String,
+}
+
+/// The scores of one name on a version's calls, and on the traces that hold them.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct VersionScore {
+    pub name: String,
+    pub scores: u64,
+    pub mean: f64,
 }
 
 #[derive(Clone, Debug, Deserialize, IntoParams)]
@@ -118,9 +133,9 @@ pub struct PromptDiffLine {
 
 pub async fn list(reader: &Reader, selection: &Selection, limit: Option<usize>) -> Result<PromptVersions> {
     let limit = row_limit(limit, DEFAULT_VERSIONS, MAX_VERSIONS)?;
-    let found = reader.store.measures.prompt_versions(selection, &MEASURES, limit + 1).await?;
-    let has_more = found.len() > limit;
-    let items = found.into_iter().take(limit).map(|version| summary(version, &selection.filter)).collect();
+    let mut items = summaries(reader, selection, &selection.filter, limit + 1).await?;
+    let has_more = items.len() > limit;
+    items.truncate(limit);
     Ok(PromptVersions { items, has_more })
 }
 
@@ -150,7 +165,29 @@ pub(crate) fn terms(name: Option<&str>, version: &str) -> String {
     name.map_or_else(|| version.clone(), |name| format!("{} {version}", Filter::term("prompt", name)))
 }
 
-fn summary(found: spanledger_store::Version, filter: &Filter) -> PromptVersion {
+/// The versions of `selection`, with links that keep `filter`.
+async fn summaries(
+    reader: &Reader,
+    selection: &Selection,
+    filter: &Filter,
+    limit: usize,
+) -> Result<Vec<PromptVersion>> {
+    let (found, scores) = tokio::try_join!(
+        reader.store.measures.prompt_versions(selection, &MEASURES, limit),
+        reader.store.scores.by_prompt_version(selection)
+    )?;
+    Ok(found.into_iter().map(|version| summary(version, &scores, filter)).collect())
+}
+
+fn summary(found: spanledger_store::Version, scores: &[PromptScore], filter: &Filter) -> PromptVersion {
+    let is_own = |score: &&PromptScore| {
+        score.prompt == found.name.as_deref().unwrap_or_default() && score.revision == found.version
+    };
+    let mean = |score: &PromptScore| VersionScore {
+        name: score.name.clone(),
+        scores: score.scores,
+        mean: score.mean,
+    };
     let figure = |measure| found.figures.get(measure);
     let count = |measure| figure(measure).unwrap_or_default() as u64;
     PromptVersion {
@@ -168,13 +205,14 @@ fn summary(found: spanledger_store::Version, filter: &Filter) -> PromptVersion {
         latency_p95_ms: figure(Measure::LatencyP95),
         time_to_first_token_p50_ms: figure(Measure::TimeToFirstTokenP50),
         error_rate: figure(Measure::ErrorRate),
+        scores: scores.iter().filter(is_own).map(mean).collect(),
         name: found.name,
         version: found.version,
         used_by: found.owner,
     }
 }
 
-fn narrowed(selection: &Selection, terms: &str) -> Result<Selection> {
+pub fn narrowed(selection: &Selection, terms: &str) -> Result<Selection> {
     let filter = selection.filter.and(terms).parse();
     let filter = filter.map_err(|error| {
         QueryError::invalid(format!("Combined with the prompt version, the filter has a mistake {error}"))
@@ -189,11 +227,9 @@ async fn find(
     version: &str,
 ) -> Result<PromptVersion> {
     let name = name.filter(|name| !name.is_empty());
-    let mut found = reader
-        .store
-        .measures
-        .prompt_versions(&narrowed(selection, &terms(name, version))?, &MEASURES, MAX_VERSIONS)
-        .await?;
+    let mut found =
+        summaries(reader, &narrowed(selection, &terms(name, version))?, &selection.filter, MAX_VERSIONS)
+            .await?;
     found.retain(|found| found.version == version);
     if let Some(exact) = found.iter().position(|found| found.name.as_deref() == name) {
         found = vec![found.swap_remove(exact)];
@@ -205,7 +241,7 @@ async fn find(
             names.join(", ")
         )));
     }
-    found.pop().map(|found| summary(found, &selection.filter)).ok_or_else(|| {
+    found.pop().ok_or_else(|| {
         QueryError::not_found(format!(
             "No call here has the prompt version `{version}`. Check it, the time and `project`."
         ))
@@ -220,17 +256,10 @@ async fn side(
 ) -> Result<ComparedVersion> {
     let summary = find(reader, selection, name, version).await?;
     let calls = narrowed(selection, &terms(Some(summary.name.as_deref().unwrap_or_default()), version))?;
-    let last_hour = Selection {
-        from: Some(summary.last_seen - Bucket::Hour.length()).max(calls.from),
-        to: Some(Bucket::Minute.end_of(summary.last_seen)),
-        ..calls.clone()
-    };
     let by_segment = MeasureQuery::new(Source::Calls, [Measure::Cost, Measure::Tokens])
         .by(Dimension::Segment, usize::from(u8::MAX));
-    let (segments, example) = tokio::try_join!(
-        reader.store.measures.measure(&calls, &by_segment),
-        reader.store.measures.call_with_instructions(&last_hour)
-    )?;
+    let segments = reader.store.measures.measure(&calls, &by_segment).await?;
+    let example = recent_call(reader, calls, summary.last_seen).await?;
     let priced_calls = summary.model_calls.saturating_sub(summary.unpriced_calls);
     let per_call = |group: spanledger_store::MeasuredGroup| SegmentPerCall {
         tokens: group.figures.get(Measure::Tokens).unwrap_or_default() / summary.model_calls as f64,
@@ -254,6 +283,20 @@ async fn side(
     })
 }
 
+async fn recent_call(reader: &Reader, calls: Selection, last_seen: Timestamp) -> Result<Option<Call>> {
+    let from = Some(last_seen - Bucket::Hour.length()).max(calls.from);
+    let last_hour = Selection { from, to: Some(Bucket::Minute.end_of(last_seen)), ..calls };
+    Ok(reader.store.measures.call_with_instructions(&last_hour).await?)
+}
+
+/// A recent call of a version, with its prompt.
+pub async fn example_call(reader: &Reader, project: &Project, seen: &SeenVersion) -> Result<Call> {
+    let all = Selection { project: project.clone(), ..Selection::default() };
+    let summary = find(reader, &all, seen.name.as_deref(), &seen.version).await?;
+    let call = recent_call(reader, narrowed(&all, &seen.terms())?, summary.last_seen).await?;
+    call.ok_or_else(|| QueryError::not_found("No call of this prompt version is kept."))
+}
+
 /// The system text, then one line for each tool. Tools are sorted, since their order is no part of a version.
 async fn instructions(reader: &Reader, selection: &Selection, call: &Call) -> Result<Option<String>> {
     let is_tool = |kind| kind == BlockKind::ToolDefinition;
@@ -271,7 +314,7 @@ async fn instructions(reader: &Reader, selection: &Selection, call: &Call) -> Re
     Ok(Some(lines).filter(|lines| !lines.is_empty()))
 }
 
-fn diff(before: &str, after: &str) -> Vec<PromptDiffLine> {
+pub fn diff(before: &str, after: &str) -> Vec<PromptDiffLine> {
     let lines = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(before, after);
     let line = |line: similar::Change<&str>| PromptDiffLine {
         change: match line.tag() {
