@@ -10,5 +10,5 @@ export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.browser }, rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { files: ["crates/ui/assets/*.js"], rules: { "no-restricted-properties": ["error", ...markupSinks] } },
-  { files: ["tests/browser/*.js", "bench/*.js", "scripts/screenshot"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**/*.js", "bench/*.js", "scripts/screenshot"], languageOptions: { globals: globals.node } },
 ];

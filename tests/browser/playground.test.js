@@ -74,6 +74,21 @@ test("an edited call runs on each kind of endpoint, beside the recorded one", as
   await assertAccessible(page);
 });
 
+test("a version of the registry runs with its variables filled in", async (t) => {
+  const project = app.project();
+  const prompt = [{ role: "system", content: "You serve {{shop}}." }, { placeholder: "history" }, { role: "user", content: "{{question}}" }];
+  await project.post("/api/v1/prompt-registry", { name: "a/b", prompt, config: { model: "gpt-4o", temperature: 0.3 } });
+  const page = await project.open(t, "/prompts/registry/a%2Fb");
+  await page.getByRole("link", { name: "Playground" }).click();
+  await page.getByLabel("Endpoint").selectOption("openai");
+  await page.getByLabel("shop", { exact: true }).fill("Fernway");
+  await page.getByLabel("question", { exact: true }).fill("Where is {{shop}}?");
+  await page.getByRole("button", { name: "Run" }).click();
+  await page.locator("#rerun").getByText(ANSWER).waitFor();
+  const sent = JSON.parse(requests.splice(0)[0].body);
+  assert.deepEqual([sent.temperature, sent.messages.map(({ content }) => content)], [0.3, ["You serve Fernway.", "Where is {{shop}}?"]]);
+});
+
 test("a mistake, or the provider's refusal, shows in the form", async (t) => {
   const page = await openPlayground(t, app.project());
   await page.getByLabel("Model").fill("nothing");

@@ -90,6 +90,12 @@ export class Project {
     return response.json();
   }
 
+  async post(path, body) {
+    const response = await fetch(this.url(path), { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+    assert.ok(response.ok, `${path}: ${await response.clone().text()}`);
+    return response.json();
+  }
+
   async #export(signal, contentType, body) {
     const headers = { "content-type": contentType, "x-spanledger-project": this.name };
     const response = await fetch(`${this.serverUrl}/v1/${signal}`, { method: "POST", headers, body });

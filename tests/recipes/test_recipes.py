@@ -1,23 +1,8 @@
 """Runs each recipe, over each protocol, against the scripted provider and a live server. See scripts/test-recipes."""
 
-import json
-import os
-import socket
-import subprocess
 import sys
-import tempfile
-import time
-import unittest
-import urllib.request
-from pathlib import Path
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-# The first start may have to fetch the engine.
-PATIENCE_SECONDS = 600
-# Whatever the caller has set up for real providers, servers and proxies must not reach these processes.
-ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "OPENAI_", "ANTHROPIC_"))
-} | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
+from live_server import EXAMPLES, LiveServerTest
 
 PYTHON = {
     "command": [sys.executable, EXAMPLES / "python/app.py"],
@@ -33,58 +18,18 @@ TYPESCRIPT = {
 }
 
 
-def free_addresses():
-    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-        return [f"127.0.0.1:{listener.getsockname()[1]}" for listener in (first, second)]
-
-
-class Recipes(unittest.TestCase):
-    @classmethod
-    def start(cls, command, **options):
-        process = cls.enterClassContext(subprocess.Popen(command, **options))
-        cls.addClassCleanup(process.terminate)
-        return process
-
-    @classmethod
-    def setUpClass(cls):
-        provider = cls.start([sys.executable, EXAMPLES / "scripted_provider.py"], stdout=subprocess.PIPE, text=True)
-        cls.provider_url = provider.stdout.readline().strip()
-        http, grpc = free_addresses()
-        cls.endpoints = {"http/protobuf": f"http://{http}", "grpc": f"http://{grpc}"}
-        data = cls.enterClassContext(tempfile.TemporaryDirectory())
-        command = [os.environ["SPANLEDGER_BINARY"], "serve", "--data-dir", data]
-        cls.server = cls.start([*command, "--listen", http, "--grpc-listen", grpc])
-        cls.wait_until_settled()
-
-    @classmethod
-    def get(cls, path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"{cls.endpoints['http/protobuf']}/api/v1/{path}", timeout=60) as response:
-            return json.load(response)
-
-    @classmethod
-    def wait_until_settled(cls):
-        deadline, error = time.monotonic() + PATIENCE_SECONDS, None
-        while time.monotonic() < deadline and cls.server.poll() is None:
-            try:
-                if cls.get("status")["settled"]:
-                    return
-            except OSError as latest:
-                error = latest
-            time.sleep(0.1)
-        raise AssertionError(f"the server did not settle: exit status {cls.server.poll()}, last error {error}")
-
+class Recipes(LiveServerTest):
     def check(self, recipe, protocol):
         session_id = self._testMethodName
-        environment = ENVIRONMENT | {
+        settings = {
             "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
-            "OTEL_EXPORTER_OTLP_ENDPOINT": self.endpoints[protocol],
+            "OTEL_EXPORTER_OTLP_ENDPOINT": self.grpc_url if protocol == "grpc" else self.url,
             "OPENAI_BASE_URL": f"{self.provider_url}/v1",
             "OPENAI_API_KEY": "unused",
             "ANTHROPIC_BASE_URL": self.provider_url,
             "ANTHROPIC_API_KEY": "unused",
         }
-        printed = subprocess.check_output([*recipe["command"], session_id], env=environment, text=True, timeout=300)
+        printed = self.run_client([*recipe["command"], session_id], settings).stdout
         self.assertIn("Yes, you get a full refund within five working days.", printed)
         self.wait_until_settled()
 
