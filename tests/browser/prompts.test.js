@@ -106,6 +106,31 @@ test("an uploaded image shows in the replay, and a refused request on the overvi
   await page.getByText("refused at GET /api/public/annotation-queues").waitFor();
 });
 
+test("a refused request shows in a project with no spans, and in one with only old spans", async (t) => {
+  const project = app.project();
+  await fetch(project.url("/api/public/v2/prompts/missing"));
+  const page = await project.open(t, "/dashboards/overview");
+  await page.getByText("This project has no spans yet").waitFor();
+  const refusal = page.getByText("refused at GET /api/public/v2/prompts");
+  await refusal.waitFor();
+
+  const attributes = { "langfuse.observation.type": "generation", "langfuse.observation.model.name": "gpt-4o" };
+  await project.send([span(1, 1, { attributes, startMs: Date.now() - 10 * 24 * 3600 * 1000 })]);
+  for (const range of ["all", "24h"]) {
+    await page.goto(project.url(`/dashboards/overview?range=${range}`));
+    await refusal.waitFor();
+  }
+});
+
+test("the page of a trace leads to its scores", async (t) => {
+  const project = app.project();
+  await project.send([span(1, 1, { attributes: { "session.id": "s" } })]);
+  await project.post("/api/public/scores", { traceId: traceId(1), name: "tone", value: "polite" });
+  const page = await project.open(t, `/traces/${traceId(1)}`);
+  await page.getByRole("link", { name: "1 score" }).click();
+  await page.locator(".score-panel .score").getByText("polite").waitFor();
+});
+
 test("an experiment shows its scores, and their change from a baseline", async (t) => {
   const project = app.project();
   for (const [trace, run, value] of [[1, "before", 0.5], [2, "after", 0.75]]) {

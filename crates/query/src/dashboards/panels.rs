@@ -25,7 +25,7 @@ enum Needs {
     Table(Ticket, Dimension),
     CostChanges(Option<changes::Tickets>),
     Findings,
-    Notices,
+    Notices(Box<Selection>),
 }
 
 impl<'a> Plan<'a> {
@@ -63,7 +63,10 @@ impl<'a> Plan<'a> {
                 Needs::CostChanges(previous.map(|previous| changes::ask(scans, &selection, &previous)))
             }
             (PanelType::Findings, _) => Needs::Findings,
-            (PanelType::Notices, _) => Needs::Notices,
+            // The period shrinks to the calls in it, and a request may be refused before or after those.
+            (PanelType::Notices, _) => {
+                Needs::Notices(Box::new(Selection { from: whole.from, to: whole.to, ..selection.clone() }))
+            }
         };
         Ok(Self { panel, period, selection, needs })
     }
@@ -91,7 +94,7 @@ impl<'a> Plan<'a> {
             Needs::Findings => Content::Findings(
                 list_findings(reader, selection, &panel.kinds, Ranking::Avoidable, panel.limit).await?,
             ),
-            Needs::Notices => Content::Notices(list_notices(reader, selection).await?),
+            Needs::Notices(asked) => Content::Notices(list_notices(reader, asked).await?),
         })
     }
 

@@ -77,20 +77,8 @@ async fn show(
 }
 
 fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
-    let Some((first, last)) = dashboard.first_recorded.zip(dashboard.last_recorded) else {
-        let guide = widgets::link("button primary", &page.link("/sessions"), "Send your first span");
-        return view! { <div class="card empty"><h2>"This project has no spans yet"</h2>{guide}</div> }
-            .into_any();
-    };
-    if last < dashboard.from || first >= dashboard.to {
-        return view! {
-            <div class="card empty">
-                <h2>"Nothing was recorded in this period"</h2>
-                <p>"This project has traces from " {widgets::time(first)} " to " {widgets::time(last)} "."</p>
-                {widgets::link("button primary", &at_any_time(page.here()).with("range", "all"), "Look at all time")}
-            </div>
-        }
-        .into_any();
+    if let Some(empty) = nothing_recorded(page, dashboard) {
+        return (empty, notices::refusals_alone(dashboard)).into_any();
     }
     let mut painter = Painter::new(page, dashboard);
     let mut panels = Vec::from_iter(&dashboard.panels);
@@ -98,6 +86,26 @@ fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
     let panels: Vec<AnyView> = panels.into_iter().map(|panel| painter.panel(panel)).collect();
     view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(dashboard)} }
         .into_any()
+}
+
+fn nothing_recorded(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
+    let Some((first, last)) = dashboard.first_recorded.zip(dashboard.last_recorded) else {
+        let guide = widgets::link("button primary", &page.link("/sessions"), "Send your first span");
+        return Some(
+            view! { <div class="card empty"><h2>"This project has no spans yet"</h2>{guide}</div> }
+                .into_any(),
+        );
+    };
+    (last < dashboard.from || first >= dashboard.to).then(|| {
+        view! {
+            <div class="card empty">
+                <h2>"Nothing was recorded in this period"</h2>
+                <p>"This project has traces from " {widgets::time(first)} " to " {widgets::time(last)} "."</p>
+                {widgets::link("button primary", &at_any_time(page.here()).with("range", "all"), "Look at all time")}
+            </div>
+        }
+        .into_any()
+    })
 }
 
 fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {

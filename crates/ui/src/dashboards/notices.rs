@@ -1,6 +1,7 @@
 //! Unpriced models and instrumentation problems, each beside its fix.
 
 use leptos::prelude::*;
+use spanledger_query::dashboards::{Content, Dashboard};
 use spanledger_query::libraries::Library;
 use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, RefusedRequest, UnpricedModel};
 
@@ -22,6 +23,16 @@ pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
         return note("Every call has its usage, its price and its content.");
     }
     view! { <ul class="notices">{items}</ul> }.into_any()
+}
+
+/// For a dashboard with no calls to draw, where a refusal may be the reason.
+pub(super) fn refusals_alone(dashboard: &Dashboard) -> Option<AnyView> {
+    let notices = dashboard.panels.iter().find_map(|panel| match &panel.content {
+        Content::Notices(notices) => Some(notices),
+        _ => None,
+    })?;
+    let items: Vec<AnyView> = notices.refused_requests.iter().map(refused).collect();
+    (!items.is_empty()).then(|| view! { <ul class="card notices">{items}</ul> }.into_any())
 }
 
 pub(crate) fn library_name(scope: &str) -> String {

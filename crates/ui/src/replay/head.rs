@@ -121,18 +121,21 @@ fn title(replay: &Replay) -> AnyView {
 }
 
 fn scores_link(replay: &Replay) -> Option<AnyView> {
-    let count = |category: &str| {
-        replay.scores.iter().filter(|score| score.category().as_deref() == Some(category)).count()
-    };
-    let all = format::plural(replay.scores.len() as u64, "score", "scores");
-    let badge = match (count(Score::FAIL), count(Score::PASS)) {
-        _ if replay.scores.is_empty() => return None,
+    let badge = scores_badge(&replay.scores)?;
+    let target = replay.page.here().with("tab", "scores");
+    Some(view! { <a href=target.href() data-swap="inspector" data-sets="tab">{badge}</a> }.into_any())
+}
+
+pub(crate) fn scores_badge(scores: &[Score]) -> Option<AnyView> {
+    let count =
+        |category: &str| scores.iter().filter(|score| score.category().as_deref() == Some(category)).count();
+    let all = format::plural(scores.len() as u64, "score", "scores");
+    Some(match (count(Score::FAIL), count(Score::PASS)) {
+        _ if scores.is_empty() => return None,
         (0, 0) => widgets::badge(Tone::Neutral, all),
         (0, _) => widgets::badge(Tone::Good, all),
         (failed, _) => widgets::badge(Tone::Bad, format!("{all}, {failed} failed")),
-    };
-    let target = replay.page.here().with("tab", "scores");
-    Some(view! { <a href=target.href() data-swap="inspector" data-sets="tab">{badge}</a> }.into_any())
+    })
 }
 
 fn facts(replay: &Replay) -> AnyView {

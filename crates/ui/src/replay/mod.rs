@@ -21,7 +21,7 @@ use head::Figure;
 use spanledger_query::QueryError;
 
 pub(crate) use chart::comparison_chart;
-pub(crate) use head::{figures, seconds_between_refreshes, version};
+pub(crate) use head::{figures, scores_badge, seconds_between_refreshes, version};
 use leptos::prelude::*;
 use selection::Selection;
 use serde::Deserialize;

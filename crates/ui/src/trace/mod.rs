@@ -9,11 +9,11 @@ use axum::response::Response;
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
-use spanledger_model::TraceId;
-use spanledger_query::replay::{Session, SpanTree, TreeQuery, span_tree};
+use spanledger_model::{Score, TraceId};
+use spanledger_query::replay::{Session, SpanTree, TreeQuery, session_scores, span_tree};
 
 use crate::replay::findings::unread_calls;
-use crate::replay::{at_first_match, figures, seconds_between_refreshes, version};
+use crate::replay::{at_first_match, figures, scores_badge, seconds_between_refreshes, version};
 use crate::widgets::{self, Tone, div, span};
 use crate::{Page, Section, format};
 
@@ -43,6 +43,10 @@ async fn trace_page(
     if page.wants("inspector") {
         inspector = Some(inspector::inspector(&state, &page, &trace, selected).await?);
     }
+    let mut scores = Vec::new();
+    if page.wants("trace-head") {
+        scores = session_scores(&state.reader, &trace).await?;
+    }
     let pane = tree.map(|tree| {
         let body = waterfall::waterfall(&page, &tree, &query, selected);
         view! { <section id="pane" class="card panel" aria-label="Spans">{toolbar(&page, &tree, &query)}{body}</section> }.into_any()
@@ -50,7 +54,7 @@ async fn trace_page(
     let body = div(
         "workbench trace",
         [
-            Some(head(&page, &trace)),
+            Some(head(&page, &trace, &scores)),
             unread_calls(&page, &trace.traces[0]),
             Some(div("split", pane.into_iter().chain(inspector))),
         ]
@@ -61,14 +65,17 @@ async fn trace_page(
     Ok(page.render(Section::Traces, &title, &["content.css", "workbench.css", "trace.css", "trace.js"], body))
 }
 
-fn head(page: &Page, session: &Session) -> AnyView {
+fn head(page: &Page, session: &Session, scores: &[Score]) -> AnyView {
     let trace = &session.traces[0];
+    let in_replay = page.session(&session.id).with("trace", trace.trace_id);
+    let scores_tab = in_replay.clone().with("tab", "scores");
     let title = [
         Some(view! { <h1 class="clip">{span("muted", "Trace ")}{trace.name.clone()}</h1> }.into_any()),
         session.is_running().then(|| widgets::badge(Tone::Good, "running")),
         (!trace.has_root).then(|| widgets::badge(Tone::Warn, "no root span")),
         (trace.totals.errors > 0)
             .then(|| widgets::badge(Tone::Bad, format::plural(trace.totals.errors, "error", "errors"))),
+        scores_badge(scores).map(|badge| view! { <a href=scores_tab.href()>{badge}</a> }.into_any()),
         Some(widgets::copy_button("Copy id", trace.trace_id.to_string())),
     ];
     let tags = trace.labels.tags.iter().take(MAX_TAGS_SHOWN).map(|tag| widgets::badge(Tone::Neutral, tag));
@@ -84,11 +91,7 @@ fn head(page: &Page, session: &Session) -> AnyView {
         "identity",
         [div("row", title.into_iter().flatten().chain(tags)), div("dotted", names.chain(extent))],
     );
-    let replay = widgets::link(
-        "button primary",
-        &page.session(&session.id).with("trace", trace.trace_id),
-        "Replay the session",
-    );
+    let replay = widgets::link("button primary", &in_replay, "Replay the session");
     view! {
         <header id="trace-head" class="workbench-head" data-live=seconds_between_refreshes(session) data-version=version(session)>
             {identity}{figures(session)}{replay}
