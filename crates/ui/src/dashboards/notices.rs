@@ -69,7 +69,7 @@ fn refused(request: &RefusedRequest) -> AnyView {
     let words = view! {
         <div>
             <h3>{format!("A Langfuse client was refused at {}", request.route)}</h3>
-            <p class="muted">"Last " {widgets::time_ago(request.last_seen)}</p>
+            <p class="muted">"Last seen " {widgets::time_ago(request.last_seen)}</p>
             {widgets::paragraph(&request.reason)}
         </div>
     };
