@@ -41,7 +41,7 @@ fn dataset(page: &Page, run: &Run) -> AnyView {
     }
     let target = datasets::link(page, &run.dataset)
         .with_some("version", Some(run.dataset_version).filter(|number| *number > 0));
-    (widgets::link("", &target, run.dataset.clone()), span("muted", format!(" v{}", run.dataset_version)))
+    (widgets::link("", &target, run.dataset.clone()), " ", span("muted", format!("v{}", run.dataset_version)))
         .into_any()
 }
 
