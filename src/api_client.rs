@@ -35,11 +35,14 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// `None` for any other failure.
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>().map(|refusal| refusal.status)
+    }
+
     /// Whether it is about one request's content, so that others may still go through.
     pub fn is_of_content(error: &anyhow::Error) -> bool {
-        error
-            .downcast_ref::<Self>()
-            .is_some_and(|refusal| matches!(refusal.status.as_u16(), 400 | 404 | 409 | 413 | 422))
+        Self::status_of(error).is_some_and(|status| matches!(status.as_u16(), 400 | 404 | 409 | 413 | 422))
     }
 }
 

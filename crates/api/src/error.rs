@@ -32,6 +32,10 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, "conflict", message)
+    }
+
     pub(crate) fn wrong_method() -> Self {
         let message = "This route does not take that method. See the Allow header.";
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)

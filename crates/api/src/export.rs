@@ -76,10 +76,9 @@ async fn export(
             ));
         }
         ExportFormat::Otlp => {
-            let encode = encode_otlp;
             let lines =
                 state.store.transfer.export_raw_spans(selection.clone()).and_then(move |spans| async move {
-                    Ok(spanledger_cpu::compute(move || encode(spans)).await?.into())
+                    Ok(spanledger_cpu::compute(move || encode_otlp(spans)).await?.into())
                 });
             (lines.boxed(), "application/jsonl", "otlp.jsonl")
         }

@@ -118,7 +118,7 @@ pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Noti
     Ok(notices)
 }
 
-pub async fn refused_requests(reader: &Reader, selection: &Selection) -> Result<Vec<RefusedRequest>> {
+async fn refused_requests(reader: &Reader, selection: &Selection) -> Result<Vec<RefusedRequest>> {
     let documents = reader.store.documents.list(RefusedRequest::COLLECTION, Some(&selection.project)).await?;
     let mut requests: Vec<RefusedRequest> = documents.into_iter().map(|document| document.value).collect();
     requests.retain(|request| {

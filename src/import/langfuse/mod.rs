@@ -112,12 +112,7 @@ impl Migration {
         };
         let answer =
             self.target.answer(self.target.request(Method::POST, &["prompt-registry"]).json(&new)).await;
-        if answer
-            .as_ref()
-            .err()
-            .and_then(anyhow::Error::downcast_ref::<Refusal>)
-            .is_some_and(|refusal| refusal.status == StatusCode::CONFLICT)
-        {
+        if answer.as_ref().err().and_then(Refusal::status_of) == Some(StatusCode::CONFLICT) {
             let message = "Spanledger has another text under this number, so its labels stay where they were. Delete that version, and import again".to_owned();
             anyhow::bail!(Refusal { status: StatusCode::CONFLICT, message });
         }

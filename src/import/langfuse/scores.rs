@@ -10,11 +10,7 @@ impl Migration {
         let mut pages =
             self.source.pages(&["v3", "scores"], vec![("fields", "details,subject,annotation".to_owned())]);
         let mut page = match pages.next().await {
-            Err(error)
-                if error
-                    .downcast_ref::<Refusal>()
-                    .is_some_and(|refusal| refusal.status == StatusCode::NOT_FOUND) =>
-            {
+            Err(error) if Refusal::status_of(&error) == Some(StatusCode::NOT_FOUND) => {
                 pages = self.source.pages(&["v2", "scores"], Vec::new());
                 pages.next().await?
             }

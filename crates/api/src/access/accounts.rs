@@ -3,7 +3,6 @@
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
-use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use spanledger_model::Timestamp;
 use utoipa::ToSchema;
@@ -71,10 +70,6 @@ pub(super) fn account_name(name: &str) -> ApiResult<String> {
     checked_name(&name.to_lowercase())
 }
 
-fn conflict(message: &str) -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, "conflict", message)
-}
-
 impl Access {
     pub async fn accounts(&self) -> ApiResult<Vec<AccountInfo>> {
         Ok(self.fresh_directory().await?.accounts.iter().map(|(name, account)| info(name, account)).collect())
@@ -83,10 +78,12 @@ impl Access {
     pub async fn create_account(&self, new: NewAccount) -> ApiResult<AccountInfo> {
         let (name, directory) = (account_name(&new.name)?, self.fresh_directory().await?);
         if directory.accounts.contains_key(&name) {
-            return Err(conflict("An account has that name already. Choose another, or change that one."));
+            return Err(ApiError::conflict(
+                "An account has that name already. Choose another, or change that one.",
+            ));
         }
         if directory.accounts.is_empty() && new.role != Role::Admin {
-            return Err(conflict(
+            return Err(ApiError::conflict(
                 "The first account must be an admin, so that someone can manage the others.",
             ));
         }
@@ -129,7 +126,7 @@ impl Access {
         let other_admins =
             directory.accounts.iter().any(|(other, account)| *other != name && account.role == Role::Admin);
         if loses_admin_role && !other_admins {
-            return Err(conflict("This is the only admin. Make another account an admin first."));
+            return Err(ApiError::conflict("This is the only admin. Make another account an admin first."));
         }
         Ok((name, account.clone()))
     }

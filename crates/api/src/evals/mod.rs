@@ -62,7 +62,7 @@ impl From<EvalError> for ApiError {
             EvalError::Invalid(message) => Self::bad_request(message),
             EvalError::NotFound(message) => Self::not_found(message),
             EvalError::Upstream(message) => Self::new(StatusCode::BAD_GATEWAY, "endpoint_failed", message),
-            EvalError::Conflict(message) => Self::new(StatusCode::CONFLICT, "conflict", message),
+            EvalError::Conflict(message) => Self::conflict(message),
             EvalError::Query(error) => error.into(),
             EvalError::Store(error) => error.into(),
         }

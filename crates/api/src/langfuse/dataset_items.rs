@@ -3,10 +3,9 @@
 //! Clients take an item's id to be unique in its project. Where two of our datasets have a case of the same id, its
 //! item's id begins with that of the dataset.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
@@ -45,7 +44,7 @@ pub(super) async fn find(state: &AppState, project: &Project, id: &str) -> ApiRe
         let message = format!(
             "Several datasets have an item `{id}`. Fetch the dataset again, and use the id that it gives."
         );
-        return Err(ApiError::new(StatusCode::CONFLICT, "conflict", message));
+        return Err(ApiError::conflict(message));
     }
     records.pop().ok_or_else(|| no_item(project, id))
 }
@@ -154,11 +153,11 @@ async fn upsert(
     let Some(name) = new.first().map(|item| item.dataset_name.clone()) else { return Ok(Vec::new()) };
     let _lock = state.evals.lock_datasets(project).await?;
     let dataset = state.evals.dataset_record(project, &name).await?;
-    let mut ids = Vec::new();
+    let (mut ids, mut seen) = (Vec::new(), HashSet::new());
     for item in &new {
         let id = item.id.clone().map_or_else(crate::access::random_hex::<16>, Ok)?;
         let id = id.strip_prefix(&format!("{}:", dataset.id)).unwrap_or(&id).to_owned();
-        if item.dataset_name != name || ids.contains(&id) {
+        if item.dataset_name != name || !seen.insert(id.clone()) {
             return Err(ApiError::bad_request(
                 "The items of a list must have one `datasetName`, and different ids.",
             ));

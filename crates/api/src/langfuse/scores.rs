@@ -66,9 +66,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Sender {
     }
 }
 
+fn stored_id(project: &Project, external_id: &str) -> ScoreId {
+    ScoreId::of(project, &["langfuse", external_id])
+}
+
 /// The id that a client gave, or else our own, which is what lists show of our other scores.
 fn ids_meant_by(project: &Project, id: &str) -> Vec<ScoreId> {
-    [ScoreId::of(project, &["langfuse", id])].into_iter().chain(id.parse().ok()).collect()
+    [stored_id(project, id)].into_iter().chain(id.parse().ok()).collect()
 }
 
 impl Sender {
@@ -111,7 +115,7 @@ impl Sender {
             _ => (ScoreSource::App, None),
         };
         let score = Score {
-            id: ids_meant_by(&self.project, &external_id)[0],
+            id: stored_id(&self.project, &external_id),
             name: body.name.trim().to_owned(),
             target,
             explanation: given(body.comment),

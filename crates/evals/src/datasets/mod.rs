@@ -98,15 +98,18 @@ impl Evals {
         Err(EvalError::NotFound(format!("Project `{project}` has no dataset `{name}`. It has: {known}.")))
     }
 
+    async fn stored_or_new(&self, project: &Project, name: &str) -> Result<StoredDataset> {
+        let stored = self.store.documents.get(DATASETS, Some(project), name).await?;
+        Ok(stored.unwrap_or_else(|| StoredDataset::new(name)))
+    }
+
     pub async fn put_dataset(&self, project: &Project, dataset: Dataset) -> Result<DatasetDetail> {
         check_name("a dataset", &dataset.name)?;
         if !dataset.graders.is_empty() {
             Grader::prepare_all(&dataset.graders, Setting::Dataset, &self.shared.endpoints)?;
         }
         let Dataset { name, description, graders } = dataset;
-        let earlier = self.store.documents.get(DATASETS, Some(project), &name).await?;
-        let stored =
-            StoredDataset { description, graders, ..earlier.unwrap_or_else(|| StoredDataset::new(&name)) };
+        let stored = StoredDataset { description, graders, ..self.stored_or_new(project, &name).await? };
         self.store.documents.put(DATASETS, Some(project), &name, &stored).await?;
         self.dataset(project, &name).await
     }

@@ -118,12 +118,7 @@ impl Evals {
     ) -> Result<DatasetRecord> {
         check_name("a dataset", name)?;
         validator(&given.input_schema).and(validator(&given.expected_schema))?;
-        let mut stored = self
-            .store
-            .documents
-            .get(DATASETS, Some(project), name)
-            .await?
-            .unwrap_or_else(|| StoredDataset::new(name));
+        let mut stored = self.stored_or_new(project, name).await?;
         let earlier = stored.properties.take().unwrap_or_default();
         stored.description = description.unwrap_or(stored.description);
         stored.properties = Some(DatasetProperties {

@@ -18,9 +18,10 @@ pub enum Jump {
 pub async fn jump(reader: &Reader, project: &Project, id: &str) -> Result<Option<Jump>> {
     let (lists, id) = (&reader.store.lists, id.trim());
     let mut destination = lists.destination(project, id).await?;
-    if destination.is_none() {
-        // A Langfuse client may give a trace any id.
-        destination = lists.destination(project, &TraceId::from_any(id).to_string()).await?;
+    // A Langfuse client may give a trace any id.
+    let as_trace_id = TraceId::from_any(id).to_string();
+    if destination.is_none() && as_trace_id != id {
+        destination = lists.destination(project, &as_trace_id).await?;
     }
     Ok(destination.map(|destination| match destination {
         Destination::Trace(trace_id) => Jump::Trace { trace_id },

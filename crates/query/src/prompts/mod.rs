@@ -258,8 +258,10 @@ async fn side(
     let calls = narrowed(selection, &terms(Some(summary.name.as_deref().unwrap_or_default()), version))?;
     let by_segment = MeasureQuery::new(Source::Calls, [Measure::Cost, Measure::Tokens])
         .by(Dimension::Segment, usize::from(u8::MAX));
-    let segments = reader.store.measures.measure(&calls, &by_segment).await?;
-    let example = recent_call(reader, calls, summary.last_seen).await?;
+    let (segments, example) = tokio::try_join!(
+        reader.store.measures.measure(&calls, &by_segment),
+        recent_call(reader, &calls, summary.last_seen)
+    )?;
     let priced_calls = summary.model_calls.saturating_sub(summary.unpriced_calls);
     let per_call = |group: spanledger_store::MeasuredGroup| SegmentPerCall {
         tokens: group.figures.get(Measure::Tokens).unwrap_or_default() / summary.model_calls as f64,
@@ -283,17 +285,21 @@ async fn side(
     })
 }
 
-async fn recent_call(reader: &Reader, calls: Selection, last_seen: Timestamp) -> Result<Option<Call>> {
+async fn recent_call(
+    reader: &Reader,
+    calls: &Selection,
+    last_seen: Timestamp,
+) -> spanledger_store::Result<Option<Call>> {
     let from = Some(last_seen - Bucket::Hour.length()).max(calls.from);
-    let last_hour = Selection { from, to: Some(Bucket::Minute.end_of(last_seen)), ..calls };
-    Ok(reader.store.measures.call_with_instructions(&last_hour).await?)
+    let last_hour = Selection { from, to: Some(Bucket::Minute.end_of(last_seen)), ..calls.clone() };
+    reader.store.measures.call_with_instructions(&last_hour).await
 }
 
 /// A recent call of a version, with its prompt.
 pub async fn example_call(reader: &Reader, project: &Project, seen: &SeenVersion) -> Result<Call> {
     let all = Selection { project: project.clone(), ..Selection::default() };
     let summary = find(reader, &all, seen.name.as_deref(), &seen.version).await?;
-    let call = recent_call(reader, narrowed(&all, &seen.terms())?, summary.last_seen).await?;
+    let call = recent_call(reader, &narrowed(&all, &seen.terms())?, summary.last_seen).await?;
     call.ok_or_else(|| QueryError::not_found("No call of this prompt version is kept."))
 }
 

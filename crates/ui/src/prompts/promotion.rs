@@ -1,7 +1,6 @@
 //! What stands between a version and production: its forecast, its warnings, and the form that moves a label.
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::Response;
 use leptos::prelude::*;
 use spanledger_api::{ApiError, ApiResult, AppState, PathParams, Person};
@@ -164,11 +163,7 @@ fn labels(page: &Page, detail: &PromptDetail, version: &RegisteredVersion) -> An
 }
 
 fn changed_meanwhile() -> ApiError {
-    ApiError::new(
-        StatusCode::CONFLICT,
-        "conflict",
-        "The labels have changed since this page was shown. Reload it.",
-    )
+    ApiError::conflict("The labels have changed since this page was shown. Reload it.")
 }
 
 pub(super) async fn act(
