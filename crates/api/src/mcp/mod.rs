@@ -43,6 +43,7 @@ struct Tools {
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Search {
     /// A filter, such as `model:claude* cost>0.10 -status:ok tool:search has:guardrail "refund policy"`. A bare word
     /// searches prompts, outputs and tool data.
@@ -56,6 +57,7 @@ struct Search {
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct SessionPage {
     /// A session id, or the trace id of a trace with no session.
     session_id: String,
@@ -64,12 +66,14 @@ struct SessionPage {
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct SessionId {
     /// A session id, or the trace id of a trace with no session.
     session_id: String,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct UsageQuestion {
     /// `day`, `model`, `user`, `session`, `agent`, `tool`, `segment`, `prompt_version`, `cache_outcome` or `attr.KEY`.
     group_by: Option<String>,
