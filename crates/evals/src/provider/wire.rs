@@ -3,6 +3,7 @@
 use reqwest::{RequestBuilder, Url};
 use serde_json::{Value, json};
 use spanledger_model::{Money, Usage, long_numbers};
+use spanledger_query::replay::RequestFormat;
 
 use super::ProviderApi;
 use crate::text::value_text;
@@ -30,6 +31,14 @@ pub struct RequestedTool {
 }
 
 impl ProviderApi {
+    pub fn format(self) -> RequestFormat {
+        match self {
+            Self::OpenAi => RequestFormat::Openai,
+            Self::Responses => RequestFormat::Responses,
+            Self::Anthropic => RequestFormat::Anthropic,
+        }
+    }
+
     /// People give a bare host, a base that ends in the version, or the whole address.
     pub(super) fn address(self, base: &str) -> String {
         let Ok(mut url) = Url::parse(base) else { return base.to_owned() };

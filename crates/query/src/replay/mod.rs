@@ -13,6 +13,7 @@ mod media;
 mod passage;
 mod raw;
 mod request;
+mod request_settings;
 mod scores;
 mod search;
 mod session;

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::call::locate_call;
 use super::load_call;
+use super::request_settings::unwrapped;
 use crate::{QueryError, Reader, Result};
 
 /// Anthropic requires a limit, and not every library records it.
@@ -27,7 +28,18 @@ pub enum RequestFormat {
 
 impl RequestFormat {
     pub fn of(call: &Call) -> Self {
-        Self::for_model(call.model.as_deref())
+        let settings = json_object(call.facts.settings.as_deref().unwrap_or_default());
+        let shows_responses = call.facts.response_id.as_deref().is_some_and(|id| id.starts_with("resp_"))
+            || ["reasoning", "text"].iter().any(|name| settings.get(*name).is_some_and(Value::is_object));
+        match Self::for_model(call.model.as_deref()) {
+            Self::Openai if shows_responses => Self::Responses,
+            format => format,
+        }
+    }
+
+    /// Whether the settings of one can be translated for the other.
+    pub fn has_provider_of(self, other: Self) -> bool {
+        (self == Self::Anthropic) == (other == Self::Anthropic)
     }
 
     pub fn for_model(model: Option<&str>) -> Self {
@@ -90,11 +102,18 @@ impl Draft {
         }
         let (tools, messages): (Vec<Piece>, Vec<Piece>) =
             pieces.partition(|(block, _)| block.kind == BlockKind::ToolDefinition);
-        body.extend(self.settings.clone());
+        let mut settings = self.settings.clone();
+        format.translate(&mut settings);
+        body.extend(settings);
+        let (tools, messages) = (tool_list(&tools, format), without_server_tool_calls(&tools, messages));
+        if tools.is_empty() {
+            body.retain(|name, _| !matches!(name.as_str(), "tool_choice" | "parallel_tool_calls"));
+        }
+        body.insert("tools".into(), tools.into());
         match format {
-            RequestFormat::Openai => add_openai(&mut body, self, &tools, &messages),
-            RequestFormat::Responses => add_responses(&mut body, self, &tools, &messages),
-            RequestFormat::Anthropic => add_anthropic(&mut body, self, &tools, &messages),
+            RequestFormat::Openai => add_openai(&mut body, self, &messages),
+            RequestFormat::Responses => add_responses(&mut body, self, &messages),
+            RequestFormat::Anthropic => add_anthropic(&mut body, self, &messages),
         }
         body.retain(|name, value| {
             !value.is_null() && (name == "messages" || value.as_array().is_none_or(|list| !list.is_empty()))
@@ -107,16 +126,38 @@ fn json_object(text: &str) -> Map<String, Value> {
     serde_json::from_str(&long_numbers::mark_all(text)).unwrap_or_default()
 }
 
-fn add_responses(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
+/// A built-in tool is left out for any API but its own.
+fn tool_list(tools: &[Piece], format: RequestFormat) -> Vec<Value> {
+    let mut list = Vec::new();
+    for piece in tools {
+        let mut tool = unwrapped(json_object(piece.1));
+        match (RequestFormat::of_built_in_tool(&tool), format) {
+            (Some(api), _) => list.extend((api == format).then(|| tool.into())),
+            (None, RequestFormat::Anthropic) => list.push(anthropic_block(piece)),
+            (None, RequestFormat::Openai) => list.push(json!({"type": "function", "function": tool})),
+            (None, RequestFormat::Responses) => {
+                // Chat Completions is not strict unless asked, and this API is.
+                tool.entry("strict").or_insert(false.into());
+                tool.insert("type".into(), "function".into());
+                list.push(tool.into());
+            }
+        }
+    }
+    list
+}
+
+/// What the provider ran itself has no result in the prompt, and would be refused as a function call without one.
+fn without_server_tool_calls<'a>(tools: &[Piece], mut messages: Vec<Piece<'a>>) -> Vec<Piece<'a>> {
+    if tools.iter().any(|(_, text)| RequestFormat::of_built_in_tool(&json_object(text)).is_some()) {
+        let results = messages.iter().filter(|(block, _)| block.kind == BlockKind::ToolResult);
+        let answered: Vec<_> = results.map(|(block, _)| block.call_id.clone()).collect();
+        messages.retain(|(block, _)| block.kind != BlockKind::ToolCall || answered.contains(&block.call_id));
+    }
+    messages
+}
+
+fn add_responses(body: &mut Map<String, Value>, draft: &Draft, pieces: &[Piece]) {
     body.insert("max_output_tokens".into(), json!(draft.max_output_tokens));
-    let tool = |(_, text): &Piece| {
-        let mut tool = json_object(text);
-        // Chat Completions is not strict unless asked, and this API is.
-        tool.entry("strict").or_insert(false.into());
-        tool.insert("type".into(), "function".into());
-        Value::from(tool)
-    };
-    body.insert("tools".into(), tools.iter().map(tool).collect());
     let item = |(block, text): &Piece| {
         let role = if block.role == Role::Tool { Role::User } else { block.role };
         match block.kind {
@@ -138,13 +179,8 @@ fn add_responses(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], 
     body.insert("input".into(), pieces.iter().map(item).collect());
 }
 
-fn add_openai(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
-    if let Some(stops) = body.shift_remove("stop_sequences") {
-        body.insert("stop".into(), stops);
-    }
+fn add_openai(body: &mut Map<String, Value>, draft: &Draft, pieces: &[Piece]) {
     body.insert("max_completion_tokens".into(), json!(draft.max_output_tokens));
-    let tools = tools.iter().map(|(_, text)| json!({"type": "function", "function": json_object(text)}));
-    body.insert("tools".into(), tools.collect());
     let is_result = |block: &Block| block.kind == BlockKind::ToolResult;
     let messages = pieces
         .chunk_by(|(first, _), (next, _)| next.continues_message && !is_result(first) && !is_result(next));
@@ -182,11 +218,10 @@ fn is_image(block: &Block, address: &str) -> bool {
     media_type.is_none_or(|media_type| media_type.starts_with("image"))
 }
 
-fn add_anthropic(body: &mut Map<String, Value>, draft: &Draft, tools: &[Piece], pieces: &[Piece]) {
+fn add_anthropic(body: &mut Map<String, Value>, draft: &Draft, pieces: &[Piece]) {
     body.insert("max_tokens".into(), draft.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into());
     let (system, conversation): (Vec<Piece>, Vec<Piece>) =
         pieces.iter().partition(|(block, _)| block.role == Role::System);
-    body.insert("tools".into(), tools.iter().map(anthropic_block).collect());
     body.insert("system".into(), system.iter().map(anthropic_block).collect());
     let role = |(block, _): &Piece| if block.role == Role::Assistant { "assistant" } else { "user" };
     let messages = conversation.chunk_by(|first, next| role(first) == role(next));
@@ -235,7 +270,7 @@ pub async fn load_draft(reader: &Reader, project: &Project, ids: (TraceId, SpanI
     Ok((call, draft))
 }
 
-/// The JSON that would make this call again. Without a format, it takes that of the call's model.
+/// The JSON that would make this call again. Without a format, it takes that of the call.
 pub async fn request_body(
     reader: &Reader,
     project: &Project,
@@ -244,9 +279,11 @@ pub async fn request_body(
 ) -> Result<String> {
     let (call, mut draft) = load_draft(reader, project, ids).await?;
     let format = format.unwrap_or(RequestFormat::of(&call));
-    if format != RequestFormat::of(&call) {
+    if !format.has_provider_of(RequestFormat::of(&call)) {
         draft.keep_common_settings();
     }
+    format.translate(&mut draft.settings);
+    draft.settings.retain(|name, _| format.has_setting(name));
     Ok(compute(move || long_numbers::unmark(&format!("{:#}\n", draft.body(format))).into_owned()).await?)
 }
 

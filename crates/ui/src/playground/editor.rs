@@ -30,7 +30,12 @@ fn is_tool(block: &Block) -> bool {
 
 /// Whether the endpoint is likely to serve the model and settings of a request in this format.
 fn suits(endpoint: &EndpointSummary, format: RequestFormat) -> bool {
-    (endpoint.api == ProviderApi::Anthropic) == (format == RequestFormat::Anthropic)
+    endpoint.api.format().has_provider_of(format)
+}
+
+fn endpoint_for(format: RequestFormat, endpoints: &[EndpointSummary]) -> Option<&EndpointSummary> {
+    let same_api = endpoints.iter().find(|endpoint| endpoint.api.format() == format);
+    same_api.or(endpoints.iter().find(|endpoint| suits(endpoint, format))).or(endpoints.first())
 }
 
 fn pretty(value: &Value) -> String {
@@ -46,7 +51,7 @@ fn tools_text(draft: &Draft) -> String {
 }
 
 pub(super) fn initial_fields(format: RequestFormat, draft: &Draft, endpoints: &[EndpointSummary]) -> Fields {
-    let endpoint = endpoints.iter().find(|endpoint| suits(endpoint, format)).or(endpoints.first());
+    let endpoint = endpoint_for(format, endpoints);
     let mut draft = draft.clone();
     if let Some(foreign) = endpoint.filter(|endpoint| !suits(endpoint, format)) {
         draft.model = Some(foreign.model.clone());
@@ -74,7 +79,12 @@ fn json<T: serde::de::DeserializeOwned + Default>(fields: &Fields, name: &str, s
 pub(super) fn edited(original: &Draft, fields: &Fields, endpoint: &EndpointSummary) -> ApiResult<Draft> {
     let mut parts = Vec::new();
     for tool in json::<Vec<Map<String, Value>>>(fields, "tools", "a JSON array of objects")? {
-        let Some(name) = tool.get("name").and_then(Value::as_str).map(str::to_owned) else {
+        let Some(name) = tool
+            .get("name")
+            .or(tool.get("type").filter(|kind| *kind != "function"))
+            .and_then(Value::as_str)
+            .map(str::to_owned)
+        else {
             return Err(ApiError::bad_request(
                 "Each tool needs a `name`, beside its `description` and `parameters`.",
             ));

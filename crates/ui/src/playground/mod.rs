@@ -10,7 +10,7 @@ use axum::response::{Redirect, Response};
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiError, ApiResult, AppState, MAX_UPLOAD_BYTES, PathParams};
-use spanledger_evals::{EndpointSummary, ProviderApi};
+use spanledger_evals::EndpointSummary;
 use spanledger_model::{Call, SpanId, TraceId};
 use spanledger_query::replay::{Draft, RequestFormat, load_draft};
 
@@ -44,14 +44,6 @@ pub(crate) fn prompt_link(page: &Page, name: &str, version: u32) -> Link {
     page.link("/playground/prompt").segment(name).with("version", version)
 }
 
-fn format_of(api: ProviderApi) -> RequestFormat {
-    match api {
-        ProviderApi::OpenAi => RequestFormat::Openai,
-        ProviderApi::Responses => RequestFormat::Responses,
-        ProviderApi::Anthropic => RequestFormat::Anthropic,
-    }
-}
-
 struct Playground {
     page: Page,
     call: Call,
@@ -80,7 +72,7 @@ async fn run(
     let playground = Playground::load(&state, page, ids).await?;
     let outcome = async {
         let endpoint = state.evals.endpoint(fields.optional("endpoint").as_deref())?;
-        let request = editor::edited(&playground.draft, &fields, &endpoint)?.body(format_of(endpoint.api));
+        let request = editor::edited(&playground.draft, &fields, &endpoint)?.body(endpoint.api.format());
         let completion = state.evals.rerun(&playground.page.project, &endpoint.name, &request).await?;
         Ok(playground.render(&fields, result::compared(&playground.recorded, &completion.into())))
     };

@@ -10,7 +10,7 @@ use spanledger_model::{Block, BlockKind, Role, Template, TemplateMessage};
 use spanledger_query::replay::{Draft, RequestFormat};
 
 use super::result::Output;
-use super::{editor, format_of, frame};
+use super::{editor, frame};
 use crate::forms::{self, Fields};
 use crate::widgets::{self, span};
 use crate::{Page, Section, prompts};
@@ -153,7 +153,7 @@ pub(super) async fn run(
     let outcome = async {
         let endpoint = state.evals.endpoint(fields.optional("endpoint").as_deref())?;
         let request = filled(editor::edited(&draft_of(&version), &fields, &endpoint)?, &fields)?
-            .body(format_of(endpoint.api));
+            .body(endpoint.api.format());
         let output = Output::from(state.evals.rerun(&page.project, &endpoint.name, &request).await?);
         Ok(render(&state, &page, &version, &fields, output.card("rerun", "This run")))
     };

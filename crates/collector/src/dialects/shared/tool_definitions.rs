@@ -14,6 +14,9 @@ const SCHEMA_KEYS: &[&str] = &[
     "parameters_json_schema",
     "parametersJsonSchema",
 ];
+/// A tool of any other type is one that the provider defines, such as web search.
+const OWN_TOOL_TYPES: [&str; 4] = ["function", "custom", "tool", "unknown"];
+const LEFT_OUT_OF_BUILT_INS: [&str; 3] = ["authorization", "headers", "cache_control"];
 
 impl TextReader<'_> {
     /// A list of definitions or one of them. Each may be JSON text within the JSON. Bare names are left out.
@@ -57,7 +60,13 @@ impl TextReader<'_> {
         let Some(name) = tool.string(&["name", "server_label", "type"]) else { return BlockList::default() };
         let schema = tool.any(SCHEMA_KEYS).map(|schema| schema.string().unwrap_or(schema.raw().into()));
         let schema = schema.as_deref().and_then(Json::container);
-        let mut transcript = self.definition(&name, tool.string(&["description"]).as_deref(), schema);
+        let is_built_in = inner.is_none()
+            && schema.is_none()
+            && outer.string(&["type"]).is_some_and(|kind| !OWN_TOOL_TYPES.contains(&&*kind));
+        let mut transcript = match is_built_in {
+            true => self.built_in_definition(&name, json),
+            false => self.definition(&name, tool.string(&["description"]).as_deref(), schema),
+        };
         if let Some(control) = outer.any(&["cache_control", "providerOptions.anthropic.cacheControl"]) {
             transcript.mark_breakpoint(control.raw());
         }
@@ -67,13 +76,27 @@ impl TextReader<'_> {
         transcript
     }
 
+    /// It keeps its own keys, since a request is not valid without them.
+    fn built_in_definition(&mut self, name: &str, json: Json) -> BlockList {
+        let kept = json
+            .members()
+            .filter(|(key, value)| !LEFT_OUT_OF_BUILT_INS.contains(&&**key) && value.raw() != "null");
+        let mut members: Vec<String> =
+            kept.map(|(key, value)| format!("{}:{}", quoted(&key), value.compact())).collect();
+        members.sort();
+        self.definition_block(name, &format!("{{{}}}", members.join(",")))
+    }
+
     fn definition(&mut self, name: &str, description: Option<&str>, schema: Option<Json>) -> BlockList {
-        let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let description =
             description.map(|text| format!(r#","description":{}"#, quoted(text))).unwrap_or_default();
         let schema =
             schema.map(|schema| format!(r#","parameters":{}"#, schema.compact())).unwrap_or_default();
-        let text = self.add(&format!(r#"{{"name":{}{description}{schema}}}"#, quoted(name)));
+        self.definition_block(name, &format!(r#"{{"name":{}{description}{schema}}}"#, quoted(name)))
+    }
+
+    fn definition_block(&mut self, name: &str, text: &str) -> BlockList {
+        let text = self.add(text);
         let block = Block {
             role: Role::System,
             kind: BlockKind::ToolDefinition,
@@ -83,4 +106,8 @@ impl TextReader<'_> {
         };
         BlockList { blocks: vec![block], ..BlockList::default() }
     }
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
