@@ -49,7 +49,7 @@ pub use search_text::search_text;
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{
     Context, ContextEdit, Coverage, Document, ExperimentItem, Failure, GuardrailCheck, ModelFacts, Origin,
-    ReportedScore, Span, SpanKind, ToolFacts, Unread,
+    ReportedScore, Span, SpanKind, ToolFacts, Traffic, Unread,
 };
 pub use template::{Template, TemplateMessage, TemplatePiece};
 pub use time::Timestamp;

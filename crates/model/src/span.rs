@@ -37,6 +37,20 @@ named_enum! {
 }
 
 named_enum! {
+    /// One span of an eval run makes its whole trace eval traffic.
+    pub enum Traffic {
+        #[default]
+        Live,
+        Eval,
+    }
+}
+
+impl Traffic {
+    /// The attribute that marks a span or a resource as part of a run. Its value is the run's id.
+    pub const RUN_ATTRIBUTE: &str = "spanledger.eval.run";
+}
+
+named_enum! {
     /// How much of a request a model span describes.
     pub enum Coverage {
         #[default]
@@ -172,6 +186,8 @@ pub struct Context {
     pub agent: Option<String>,
     pub prompt_name: Option<String>,
     pub prompt_version: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub traffic: Traffic,
 }
 
 #[serde_with::skip_serializing_none]

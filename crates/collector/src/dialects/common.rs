@@ -1,6 +1,6 @@
 //! What OpenTelemetry's general conventions say about any span: its failure, its MCP server, and whose it is.
 
-use spanledger_model::{Context, RawSource, SpanKind};
+use spanledger_model::{Context, RawSource, SpanKind, Traffic};
 
 use super::labels::is_label_value;
 use super::reading::{Reading, fill};
@@ -17,6 +17,7 @@ const FRAMEWORK_TAGS: [&str; 6] =
 const SESSION_KEYS: &[&str] = &["session.id", "session_id", "sessionId"];
 const USER_KEYS: &[&str] = &["user.id", "enduser.id", "user_id", "userId", "enduser.pseudo.id"];
 const ENVIRONMENT_KEYS: &[&str] = &["deployment.environment.name", "deployment.environment"];
+const EVAL_RUN_KEYS: &[&str] = &[Traffic::RUN_ATTRIBUTE, "langfuse.experiment.id"];
 
 /// The resource attributes that name a project, in order of precedence.
 pub fn project_of(source: &RawSource) -> Option<&str> {
@@ -39,8 +40,13 @@ pub(crate) fn context_of_resource(source: &RawSource) -> Context {
         environment: resource.label(ENVIRONMENT_KEYS).or_else(|| resource.label(&["langfuse.environment"])),
         session_id: resource.label(SESSION_KEYS),
         user_id: resource.label(USER_KEYS),
+        traffic: traffic_of(&resource),
         ..Context::default()
     }
+}
+
+fn traffic_of(attributes: &AttributeIndex) -> Traffic {
+    if attributes.label(EVAL_RUN_KEYS).is_some() { Traffic::Eval } else { Traffic::Live }
 }
 
 pub(super) fn read_failure(reading: &mut Reading) {
@@ -88,6 +94,7 @@ pub(super) fn read_identity(reading: &mut Reading) {
     context.user_id = attributes.label(USER_KEYS);
     context.release = attributes.label(&["service.version"]);
     context.environment = attributes.label(ENVIRONMENT_KEYS);
+    context.traffic = traffic_of(attributes);
     let resends =
         attributes.number(&["http.request.resend_count", "http.resend_count"]).and_then(Counts::valid);
     reading.facts.resend_count =

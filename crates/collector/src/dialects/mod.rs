@@ -48,7 +48,7 @@ pub(crate) use self::shared::{Json, Object, SEGMENT_KEY, TextReader, added_by_ag
 pub(crate) use self::spanledger::{PROMPT_BASE_LINK, STARTS_TURN, prompt_base};
 
 /// Raise this when the same raw span would read differently. Stored spans are then read again in the background.
-pub const DIALECTS_REVISION: u16 = 4;
+pub const DIALECTS_REVISION: u16 = 5;
 
 struct Dialect {
     recognises: fn(&Reading) -> bool,

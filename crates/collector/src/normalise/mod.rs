@@ -77,6 +77,7 @@ impl Resource {
                 own.clone_from(shared);
             }
         }
+        own.traffic = own.traffic.max(shared.traffic);
         span.attributes.extend(self.labels.iter().cloned());
         sort_labels(&mut span.attributes);
     }

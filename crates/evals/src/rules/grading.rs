@@ -43,7 +43,7 @@ impl Evals {
         require!((1..=MAX_PREVIEW).contains(&limit), "`limit` must be from 1 to {MAX_PREVIEW}.");
         let graders = rule.prepare(&self.shared.endpoints)?;
         let all = self.search(
-            Selection { project: project.clone(), from, to, filter: rule.filter.clone() },
+            Selection { project: project.clone(), from, to, filter: rule.filter.live_unless_asked() },
             rule.target,
         );
         let sample = TargetSearch { sample_rate: rule.sample_rate, ..all.clone() };

@@ -67,8 +67,12 @@ impl Evals {
 
 impl Turn<'_> {
     fn search(&self, from: Option<Timestamp>, to: Timestamp, skip: AlreadyGraded) -> TargetSearch {
-        let selection =
-            Selection { project: self.project.clone(), from, to: Some(to), filter: self.rule.filter.clone() };
+        let selection = Selection {
+            project: self.project.clone(),
+            from,
+            to: Some(to),
+            filter: self.rule.filter.live_unless_asked(),
+        };
         TargetSearch {
             sample_rate: self.rule.sample_rate,
             skip,

@@ -14,6 +14,7 @@ macro_rules! fill {
 
 pub(super) fn fill_context(context: &mut Context, other: &Context) {
     fill!(context, other, service, release, environment, session_id, user_id, agent);
+    context.traffic = context.traffic.max(other.traffic);
     if context.prompt_name.is_none() || context.prompt_name == other.prompt_name {
         fill!(context, other, prompt_name, prompt_version);
     }

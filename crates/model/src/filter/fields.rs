@@ -3,7 +3,7 @@
 use serde::Serialize;
 use strum::{EnumMessage, VariantArray};
 
-use crate::{CacheOutcome, FindingKind, Notice, SegmentKind, SpanKind};
+use crate::{CacheOutcome, FindingKind, Notice, SegmentKind, SpanKind, Traffic};
 
 /// Declares names whose doc comments are their help.
 macro_rules! documented_names {
@@ -40,6 +40,8 @@ documented_names! {
         /// The deployment environment
         #[strum(to_string = "environment", serialize = "env")]
         Environment,
+        /// Live traffic, or that of eval runs
+        Traffic,
         /// The end user's id
         User,
         /// The session id
@@ -162,6 +164,7 @@ impl Field {
             Self::Finding => names::<FindingKind>(),
             Self::Cache => names::<CacheOutcome>(),
             Self::Segment => names::<SegmentKind>(),
+            Self::Traffic => names::<Traffic>(),
             Self::Notice => names::<Notice>(),
             _ => Vec::new(),
         }

@@ -17,6 +17,8 @@ pub use complete::{Wanted, WordAtCaret, word_at_caret};
 pub use fields::{AmountUnit, Field, FieldInfo, Mark, Measure, field_table};
 use serde::{Deserialize, Serialize};
 
+use crate::Traffic;
+
 /// The empty filter matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -31,6 +33,18 @@ pub enum Expression {
     Any(Vec<Expression>),
     Not(Box<Expression>),
     Term(Term),
+}
+
+impl Expression {
+    fn names_traffic(&self) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::names_traffic),
+            Self::Not(inner) => inner.names_traffic(),
+            Self::Term(Term::Match(field, _)) => *field == Field::Traffic,
+            Self::Term(Term::Attribute(key, _)) => key.starts_with("spanledger.eval."),
+            Self::Term(_) => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +124,7 @@ impl Filter {
     pub const MAX_CHARACTERS: usize = 8000;
     pub const MAX_TERMS: usize = 100;
     pub const MAX_DEPTH: usize = 16;
+    pub const LIVE: &str = "traffic:live";
 
     pub fn as_str(&self) -> &str {
         &self.text
@@ -165,6 +180,24 @@ impl Filter {
             let shorter: Self = format!("{before}{}", after.trim_start()).parse().ok()?;
             (shorter.needed() == others).then_some(shorter.text)
         })
+    }
+
+    /// Whether it says anything about eval traffic, such as `traffic:*`.
+    pub fn names_traffic(&self) -> bool {
+        self.expression.as_ref().is_some_and(Expression::names_traffic)
+    }
+
+    /// Leaves out eval traffic, unless it [names it](Self::names_traffic).
+    pub fn live_unless_asked(&self) -> Self {
+        if self.names_traffic() {
+            return self.clone();
+        }
+        let live = Expression::Term(Term::Match(Field::Traffic, Pattern(vec![Traffic::Live.to_string()])));
+        let expression = match self.needed() {
+            [] => live,
+            parts => Expression::All([parts, &[live]].concat()),
+        };
+        Self { text: self.and(Self::LIVE), expression: Some(expression) }
     }
 
     /// The words and phrases that it looks for, without those that it rules out.

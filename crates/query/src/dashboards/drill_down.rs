@@ -93,6 +93,7 @@ pub async fn drill_down(
     params: &DrillDownParams,
 ) -> Result<DrillDown> {
     let query = params.query()?;
+    let selection = &reader.store.measures.live_unless_asked(selection).await?;
     let (measure, source) = (query.measures[0], query.source);
     let measured = reader.store.measures.measure(selection, &query).await?;
     let goes_on = measured.has_more && params.page() < MAX_PAGES;

@@ -45,7 +45,7 @@ pub async fn list(reader: &Reader) -> Result<Vec<DashboardSummary>> {
     Ok(entries(reader).await?.into_iter().map(summary).collect())
 }
 
-pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Result<Dashboard> {
+pub async fn render(reader: &Reader, name: &str, asked: &Selection) -> Result<Dashboard> {
     let entry = entries(reader).await?.into_iter().find(|entry| entry.name == name).ok_or_else(|| {
         QueryError::not_found(format!(
             "There is no dashboard `{name}`. To add it, put `{name}.toml` in `dashboards_dir`."
@@ -53,7 +53,10 @@ pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Resul
     })?;
     let title = entry.title();
     let definition = entry.definition.map_err(QueryError::BadDashboard)?;
-    let period = Period::new(selection, reader.store.measures.activity(&selection.project).await?);
+    let measures = &reader.store.measures;
+    let (selection, recorded) =
+        &tokio::try_join!(measures.live_unless_asked(asked), measures.activity(&asked.project))?;
+    let period = Period::new(selection, *recorded);
 
     let mut scans = Scans::default();
     let shown = shown_by(&definition.panels, period.current(selection));
@@ -85,6 +88,7 @@ pub async fn render(reader: &Reader, name: &str, selection: &Selection) -> Resul
         bucket: period.bucket,
         bucket_starts: period.starts,
         marks,
+        leaves_out_evals: selection.filter != asked.filter,
         unpriced_calls: panels::unpriced_calls(&scans.answer(unpriced).whole),
         panels: definition.panels.into_iter().zip(filters).zip(contents).map(panel).collect(),
     })

@@ -45,6 +45,8 @@ pub struct Dashboard {
     /// Every `over_time` has one value for each of these. The first bucket may begin before `from`.
     pub bucket_starts: Vec<Timestamp>,
     pub marks: Vec<Mark>,
+    /// The project has traces of eval runs, and no figure counts them. `traffic:*` in the filter would.
+    pub leaves_out_evals: bool,
     /// The calls of this period that every cost leaves out.
     pub unpriced_calls: u64,
     pub panels: Vec<Panel>,

@@ -46,6 +46,7 @@ fn with_key(source: Source, dimension: &Dimension, key: Option<&str>) -> String 
         (
             Dimension::Segment
             | Dimension::CacheOutcome
+            | Dimension::Traffic
             | Dimension::Message
             | Dimension::Name
             | Dimension::Kind,
@@ -94,6 +95,7 @@ mod tests {
                 let key = match dimension {
                     Dimension::Segment => "history",
                     Dimension::CacheOutcome => "hit",
+                    Dimension::Traffic => "eval",
                     Dimension::Finding => "refusal:a \"b\"",
                     Dimension::Kind if *source == Source::Findings => "refusal",
                     Dimension::Kind => "fallback",

@@ -125,6 +125,7 @@ pub async fn forecast(
     versions: Vec<KnownVersion>,
     candidate: KnownVersion,
 ) -> Result<Forecast> {
+    let period = &reader.store.measures.live_unless_asked(period).await?;
     let filter = traffic_filter(name, versions.iter().filter_map(|known| known.seen_as.as_ref()));
     let (selection, q) = (narrowed(period, &filter)?, period.filter.and(&filter));
     let measures = &reader.store.measures;

@@ -133,6 +133,7 @@ pub struct PromptDiffLine {
 
 pub async fn list(reader: &Reader, selection: &Selection, limit: Option<usize>) -> Result<PromptVersions> {
     let limit = row_limit(limit, DEFAULT_VERSIONS, MAX_VERSIONS)?;
+    let selection = &reader.store.measures.live_unless_asked(selection).await?;
     let mut items = summaries(reader, selection, &selection.filter, limit + 1).await?;
     let has_more = items.len() > limit;
     items.truncate(limit);
@@ -144,6 +145,7 @@ pub async fn compare(
     selection: &Selection,
     versions: &ComparedVersions,
 ) -> Result<PromptComparison> {
+    let selection = &reader.store.measures.live_unless_asked(selection).await?;
     let (a, b) = tokio::try_join!(
         side(reader, selection, versions.a_name.as_deref(), &versions.a),
         side(reader, selection, versions.b_name.as_deref(), &versions.b)

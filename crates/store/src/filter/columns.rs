@@ -61,6 +61,7 @@ fn field_condition(table: Table, field: Field, pattern: &Pattern) -> Option<Sql>
         (Field::Service, _) => one("service"),
         (Field::Release, _) => one("release"),
         (Field::Environment, _) => one("environment"),
+        (Field::Traffic, _) => one("traffic"),
         (Field::User, _) => one("user_id"),
         (Field::Session, _) => one("session_key"),
         (Field::Model, Traces) => several("models"),

@@ -122,6 +122,7 @@ impl<'a> Stamp {
             .text_or_empty("service", |row| &context(&row.item).service)
             .text_or_empty("release", |row| &context(&row.item).release)
             .text_or_empty("environment", |row| &context(&row.item).environment)
+            .text("traffic", |row| context(&row.item).traffic.into())
     }
 
     pub fn tombstones(self, keys: &'a [(&'a Project, RowKey)]) -> Result<RecordBatch> {

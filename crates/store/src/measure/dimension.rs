@@ -71,7 +71,7 @@ impl Source {
             Self::Events => &[],
             Self::Findings => &[Kind, Subject, Tool],
         };
-        [own, &[Service, Release, Environment, User, Session, Agent]].concat()
+        [own, &[Service, Release, Environment, Traffic, User, Session, Agent]].concat()
     }
 
     pub fn has(self, dimension: &Dimension) -> bool {
@@ -88,6 +88,8 @@ pub enum Dimension {
     Service,
     Release,
     Environment,
+    /// `live` or `eval`.
+    Traffic,
     User,
     /// A trace with no session id is a session under its trace id.
     Session,

@@ -175,6 +175,17 @@ impl Measures {
         Ok(measured)
     }
 
+    /// Leaves out eval traffic unless the filter names it. A project that has none keeps its filter, and so its links.
+    pub async fn live_unless_asked(&self, selection: &Selection) -> Result<Selection> {
+        let marked = Sql::new("SELECT 1 FROM traces WHERE project = ? AND traffic = 'eval' LIMIT 1");
+        if selection.filter.names_traffic()
+            || self.database.fetch_all::<u8>(marked.bind(&selection.project)).await?.is_empty()
+        {
+            return Ok(selection.clone());
+        }
+        Ok(Selection { filter: selection.filter.live_unless_asked(), ..selection.clone() })
+    }
+
     /// From the start of the project's first call or trace to that of its last. `None` for an empty project.
     pub async fn activity(&self, project: &Project) -> Result<Option<TimeRange>> {
         // Without FINAL, each end is one step down the index. A row that has moved can only widen the answer.

@@ -12,10 +12,11 @@ use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Selection, TimeRange};
 
-const DIMENSIONS: [&str; 10] = [
+const DIMENSIONS: [&str; 11] = [
     "service",
     "release",
     "environment",
+    "traffic",
     "agent",
     "prompt_name",
     "prompt_version",
@@ -38,14 +39,25 @@ pub(super) fn can_meet(demands: &Demands, filter: &Filter) -> bool {
 }
 
 fn names_only_dimensions(expression: &Expression) -> bool {
-    use Field::{Agent, Environment, Model, Notice, Prompt, PromptVersion, Provider, Release, Service};
+    use Field::{
+        Agent, Environment, Model, Notice, Prompt, PromptVersion, Provider, Release, Service, Traffic,
+    };
     match expression {
         Expression::All(parts) | Expression::Any(parts) => parts.iter().all(names_only_dimensions),
         Expression::Not(inner) => names_only_dimensions(inner),
         Expression::Term(term) => matches!(
             term,
             Term::Match(
-                Service | Release | Environment | Agent | Prompt | PromptVersion | Provider | Model | Notice,
+                Service
+                    | Release
+                    | Environment
+                    | Traffic
+                    | Agent
+                    | Prompt
+                    | PromptVersion
+                    | Provider
+                    | Model
+                    | Notice,
                 _
             )
         ),

@@ -25,7 +25,7 @@ pub(super) fn findings(painter: &Painter, groups: &FindingGroups) -> AnyView {
     let (counted, uncounted): (Vec<_>, Vec<_>) =
         major.into_iter().partition(|group| group.avoidable_usd > Money::ZERO);
     let counted = (total > Money::ZERO).then(|| counted_table(painter, groups, &counted));
-    let heading = match painter.filter.is_empty() {
+    let heading = match ["", Filter::LIVE].contains(&painter.filter.as_str()) {
         true => "Not in the total: estimates, overlaps, and problems with no cost",
         false => {
             "Not in the total. Each amount is for the whole trace, also for calls that the filter leaves out."

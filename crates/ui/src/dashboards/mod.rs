@@ -16,6 +16,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, PathParams, QueryParams};
+use spanledger_model::Filter;
 use spanledger_query::SelectionParams;
 use spanledger_query::dashboards::{self, Dashboard, MarkKind};
 use spanledger_query::settling::settling_report;
@@ -84,7 +85,7 @@ fn body(page: &Page, dashboard: &Dashboard) -> AnyView {
     let mut panels = Vec::from_iter(&dashboard.panels);
     panels.sort_by_key(|panel| !panel.is_pinned);
     let panels: Vec<AnyView> = panels.into_iter().map(|panel| painter.panel(panel)).collect();
-    view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(dashboard)} }
+    view! { {unpriced_warning(page, dashboard)} <div class="panels">{panels}</div> {footnote(page, dashboard)} }
         .into_any()
 }
 
@@ -120,8 +121,8 @@ fn unpriced_warning(page: &Page, dashboard: &Dashboard) -> Option<AnyView> {
     })
 }
 
-/// Explains the marks, and what the changes are measured against.
-fn footnote(dashboard: &Dashboard) -> AnyView {
+/// Explains the marks, what is left out, and what the changes are measured against.
+fn footnote(page: &Page, dashboard: &Dashboard) -> AnyView {
     let kinds = [MarkKind::Release, MarkKind::PromptVersion].into_iter();
     let shown = kinds.filter(|kind| dashboard.marks.iter().any(|mark| mark.kind == *kind)).map(names::mark);
     let marks: Vec<AnyView> =
@@ -136,5 +137,9 @@ fn footnote(dashboard: &Dashboard) -> AnyView {
                 .into_any()
         }
     };
-    view! { <p class="legend">{marks}<span class="push">{comparison}</span></p> }.into_any()
+    let filter: Filter = page.parameter("q").and_then(|text| text.parse().ok()).unwrap_or_default();
+    let with_evals = widgets::link("", &page.here().with("q", filter.and("traffic:*")), "Include them");
+    let evals =
+        dashboard.leaves_out_evals.then(|| view! { <span>"Eval runs are left out. "{with_evals}</span> });
+    view! { <p class="legend">{marks}{evals}<span class="push">{comparison}</span></p> }.into_any()
 }
