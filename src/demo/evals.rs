@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 use spanledger_collector::Collector;
-use spanledger_evals::{Dataset, Evals, NewRun, NewTrial, Rule};
+use spanledger_evals::{Dataset, Evals, Merge, NewRun, NewTrial, Rule};
 use spanledger_ledger::count_tokens;
 use spanledger_model::{Case, Project, RawSource, RawSpan, SpanId, Timestamp, TraceId, Value};
 use spanledger_store::Store;
@@ -65,14 +65,22 @@ pub async fn load_runs(
     }
     super::wait_for_settling(store).await?;
 
-    evals.put_dataset(project, script.dataset.clone()).await?;
+    evals.put_dataset(project, script.dataset.clone().into()).await?;
     let case = |case: &ScriptedCase| Case {
         id: case.id.clone(),
         input: case.input.as_str().into(),
         expected: Some(case.expected.as_str().into()),
         ..Case::default()
     };
-    evals.change_cases(project, dataset, "demo", script.cases.iter().map(case).collect(), |_| false).await?;
+    evals
+        .change_cases(
+            project,
+            dataset,
+            "demo",
+            script.cases.iter().map(case).map(Into::into).collect(),
+            Merge::Import,
+        )
+        .await?;
     for earlier in evals.runs(project, Some(dataset)).await?.iter().filter(|run| run.synthetic) {
         evals.delete_run(project, &earlier.id).await?;
     }

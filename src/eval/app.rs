@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
-use spanledger_evals::{NewTrial, value_text};
+use spanledger_evals::{Message, NewTrial, value_text};
 use spanledger_model::{Case, SpanId, Timestamp, TraceId};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -77,12 +77,16 @@ impl App {
                         .envs(environment.iter().cloned())
                         .env("TRACEPARENT", &traceparent);
                     command.env("SPANLEDGER_CASE_ID", &case.id).env("SPANLEDGER_TRIAL", number.to_string());
+                    command.env("SPANLEDGER_INPUT_FORMAT", input_format(&case.input));
                     run_command(command, &value_text(&case.input))
                         .await
                         .with_context(|| format!("cannot run `{}`", words[0]))
                 }
                 Way::Endpoint { client, url } => {
-                    let body = json!({"input": case.input, "case_id": case.id, "trial": number});
+                    let mut body = json!({"input": case.input, "case_id": case.id, "trial": number});
+                    if Message::list(&case.input).is_some() {
+                        body["messages"] = case.input.clone();
+                    }
                     let answer = call_endpoint(
                         client.post(url.clone()).header("traceparent", &traceparent).json(&body),
                     )
@@ -108,6 +112,14 @@ impl App {
             output: answer.output,
             error: answer.error,
         })
+    }
+}
+
+fn input_format(input: &Value) -> &'static str {
+    match input {
+        Value::String(_) => "text",
+        _ if Message::list(input).is_some() => "messages",
+        _ => "json",
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
-use spanledger_evals::{NewRun, NewTrial, Run, Thresholds, graders_from_toml, junit};
+use spanledger_evals::{NewRun, NewTrial, Run, Thresholds, graders_from_text, junit};
 use spanledger_model::{Case, Project};
 
 use self::app::App;
@@ -184,7 +184,7 @@ async fn start(server: &ApiClient, arguments: &RunArguments) -> anyhow::Result<(
         |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
     let mut graders = Vec::new();
     if let Some(path) = &arguments.graders {
-        graders = graders_from_toml(&String::from_utf8_lossy(&read(path)?))
+        graders = graders_from_text(&String::from_utf8_lossy(&read(path)?))
             .with_context(|| path.display().to_string())?;
         anyhow::ensure!(!graders.is_empty(), "{} has no [[graders]] table", path.display());
     }

@@ -27,14 +27,14 @@ use std::time::Duration;
 pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Notification, WebhookConfig};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
-    Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord, FileFormat, ImportOptions,
-    dataset_id, id_of_input, read_cases, write_cases,
+    CaseEdit, Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord, DatasetSettings,
+    FileFormat, ImportOptions, Merge, Message, dataset_id, id_of_input, read_cases, write_cases,
 };
 pub use definitions::InProject;
 pub use error::{EvalError, Result, is_name};
 pub use graders::{
-    Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_toml,
-    graders_to_toml,
+    Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_text,
+    graders_to_text,
 };
 pub use host::{Host, Recorded};
 pub use provider::{Completion, EndpointConfig, EndpointSummary, ProviderApi, RequestedTool, cost_project};

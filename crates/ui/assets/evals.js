@@ -19,8 +19,8 @@ async function importFile(form) {
   const file = /** @type {File} */ (fields.get("file"));
   const dataset = String(fields.get("dataset")).trim() || file.name.replace(/\.\w+$/, "");
   const exists = [...form.querySelectorAll("option")].some((option) => option.value === dataset);
-  const loss = fields.get("replace") ? "all its cases" : "those of its cases that have the same id or input";
-  if (exists && !confirm(`The dataset “${dataset}” exists. Replace ${loss} with the file's? Its earlier versions stay.`)) return false;
+  const question = `The dataset “${dataset}” exists. Remove its cases that are not in the file? Its earlier versions stay.`;
+  if (exists && fields.get("replace") && !confirm(question)) return false;
   const name = encodeURIComponent(dataset);
   const next = new URL(form.action);
   const request = new URL(`/api/v1/datasets/${name}/import${next.search}`, next);

@@ -8,17 +8,19 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use spanledger_evals::{
-    Dataset, DatasetChange, DatasetDetail, FileFormat, ImportOptions, read_cases, write_cases,
+    CaseEdit, DatasetChange, DatasetDetail, DatasetSettings, FileFormat, ImportOptions, Merge, read_cases,
+    write_cases,
 };
 use spanledger_model::Case;
 use spanledger_query::SelectionParams;
+use spanledger_query::scores::ScoreFilter;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, MAX_UPLOAD_BYTES, Person, items};
 use crate::extract::ExactJsonBody;
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -26,6 +28,8 @@ pub(super) fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(dataset, put_dataset, delete_dataset))
         .routes(routes!(cases, change_cases))
         .routes(routes!(add_traces))
+        .routes(routes!(add_scored))
+        .routes(routes!(revert_dataset))
         .routes(routes!(import_cases))
         .routes(routes!(export_cases))
 }
@@ -50,14 +54,14 @@ async fn dataset(
 }
 
 /// Makes a dataset, or sets its description and graders.
-#[utoipa::path(put, path = "/api/v1/datasets/{name}", request_body = Dataset, responses((status = OK, body = DatasetDetail)))]
+#[utoipa::path(put, path = "/api/v1/datasets/{name}", request_body = DatasetSettings, responses((status = OK, body = DatasetDetail)))]
 async fn put_dataset(
     State(state): State<AppState>,
     ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
-    JsonBody(dataset): JsonBody<Dataset>,
+    JsonBody(settings): JsonBody<DatasetSettings>,
 ) -> ApiResult<Json<DatasetDetail>> {
-    Ok(Json(state.evals.put_dataset(&project, Dataset { name, ..dataset }).await?))
+    Ok(Json(state.evals.put_dataset(&project, DatasetSettings { name, ..settings }).await?))
 }
 
 /// Deletes a dataset with all its versions and runs.
@@ -92,13 +96,12 @@ async fn cases(
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct CaseEdits {
-    /// A case with the id of an earlier one replaces it.
-    cases: Vec<Case>,
+    cases: Vec<CaseEdit>,
     /// Ids.
     remove: HashSet<String>,
 }
 
-/// Adds, replaces and removes cases, as one new version. A dataset that does not exist is made.
+/// Adds, changes and removes cases, as one new version. A dataset that does not exist is made.
 #[utoipa::path(post, path = "/api/v1/datasets/{name}/cases", request_body = CaseEdits, responses((status = OK, body = DatasetChange)))]
 async fn change_cases(
     State(state): State<AppState>,
@@ -107,7 +110,7 @@ async fn change_cases(
     Person(person): Person,
     ExactJsonBody(CaseEdits { cases, remove }): ExactJsonBody<CaseEdits>,
 ) -> ApiResult<Json<DatasetChange>> {
-    Ok(Json(state.evals.change_cases(&project, &name, &person, cases, |id| remove.contains(id)).await?))
+    Ok(Json(state.evals.change_cases(&project, &name, &person, cases, Merge::Edit { remove }).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -131,10 +134,46 @@ async fn add_traces(
     Ok(Json(state.evals.add_traces(selection.selection(&project)?, &name, &person, limit).await?))
 }
 
+/// Adds the questions of what the latest matching scores are about, such as `name=correctness&outcome=fail`.
+#[utoipa::path(post, path = "/api/v1/datasets/{dataset}/scored", params(SelectionParams, ScoreFilter, TracesParams), responses((status = OK, body = DatasetChange)))]
+async fn add_scored(
+    State(state): State<AppState>,
+    Selected(selection): Selected,
+    PathParams(dataset): PathParams<String>,
+    Person(person): Person,
+    QueryParams(filter): QueryParams<ScoreFilter>,
+    QueryParams(params): QueryParams<TracesParams>,
+) -> ApiResult<Json<DatasetChange>> {
+    Ok(Json(
+        state
+            .evals
+            .add_scored(&filter.query(selection), &dataset, &person, params.limit.unwrap_or(100))
+            .await?,
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Revert {
+    version: u32,
+}
+
+/// Makes a new version with the cases of an earlier one.
+#[utoipa::path(post, path = "/api/v1/datasets/{name}/revert", request_body = Revert, responses((status = OK, body = DatasetChange)))]
+async fn revert_dataset(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    PathParams(name): PathParams<String>,
+    Person(person): Person,
+    JsonBody(Revert { version }): JsonBody<Revert>,
+) -> ApiResult<Json<DatasetChange>> {
+    Ok(Json(state.evals.revert_dataset(&project, &name, &person, version).await?))
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct ReplaceParams {
-    /// Removes the cases that are not in the file.
+    /// Removes the cases that are not in the file, and lets a blank cell clear its field.
     #[serde(default)]
     replace: bool,
 }
@@ -157,8 +196,10 @@ async fn import_cases(
     })?;
     let read = spanledger_cpu::compute(move || read_cases(&body, &options));
     let (cases, warnings) = read.await??;
-    let change = state.evals.change_cases(&project, &name, &person, cases, |_| params.replace).await?;
-    Ok(Json(DatasetChange { warnings, ..change }))
+    let how = if params.replace { Merge::Replace } else { Merge::Import };
+    let mut change = state.evals.change_cases(&project, &name, &person, cases, how).await?;
+    change.warnings.splice(0..0, warnings);
+    Ok(Json(change))
 }
 
 #[derive(Deserialize, IntoParams)]

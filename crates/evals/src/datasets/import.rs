@@ -1,12 +1,16 @@
 //! Reads cases from CSV and JSON Lines. A file is taken whole or not at all.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use spanledger_model::{Case, long_numbers};
+use spanledger_model::long_numbers;
 use utoipa::{IntoParams, ToSchema};
 
-use super::table;
+use super::{CaseEdit, table};
 use crate::error::require;
 use crate::text::{listed, value_text};
 use crate::{EvalError, Result};
@@ -80,12 +84,12 @@ impl ImportOptions {
 }
 
 /// The cases, and what was guessed on the way. The format is told from the content.
-pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<Case>, Vec<String>)> {
+pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<CaseEdit>, Vec<String>)> {
     let mut warnings = Vec::new();
     let text = decode(bytes, options.encoding.as_deref(), &mut warnings)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let records = if is_json(&text) {
-        json_records(&long_numbers::mark(&text))?
+        json_records(&long_numbers::mark(&non_finite_as_null(&text)))?
     } else {
         table::records(&text, options, &mut warnings)?
     };
@@ -144,6 +148,17 @@ fn decode(bytes: &[u8], label: Option<&str>, warnings: &mut Vec<String>) -> Resu
     Ok(text.replace("\n\u{feff}", "\n").trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
 }
 
+/// Python writes `NaN` for a missing value, and `Infinity` too, though JSON has neither.
+fn non_finite_as_null(json: &str) -> Cow<'_, str> {
+    static STRING_OR_NON_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("the pattern is valid"));
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    STRING_OR_NON_FINITE
+        .replace_all(json, |token: &Captures| token.get(1).map_or(&token[0], |_| "null").to_owned())
+}
+
 /// Objects one after another, on one line each or not, or an array of them.
 fn json_records(text: &str) -> Result<Vec<Record>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
@@ -169,26 +184,26 @@ fn json_records(text: &str) -> Result<Vec<Record>> {
     }
 }
 
-fn case_of(Record { line, mut fields }: Record, options: &ImportOptions) -> Result<Case> {
+/// A blank cell or a null names its field, and gives it no value.
+fn case_of(Record { line, mut fields }: Record, options: &ImportOptions) -> Result<CaseEdit> {
     let mut take = |pick: &dyn for<'a> Fn(&[&'a String]) -> Option<&'a String>| {
         let name = pick(&fields.keys().collect::<Vec<_>>())?.clone();
-        fields.shift_remove(&name).filter(|value| !value.is_null())
+        fields.shift_remove(&name).map(|value| Some(value).filter(|value| !value.is_null()))
     };
     let missing = || EvalError::Invalid(format!("Line {line} has no input. Fill it in, or delete the line."));
-    let input = take(&|names| options.input(names)).ok_or_else(missing)?;
+    let input = take(&|names| options.input(names)).flatten().ok_or_else(missing)?;
     let expected = take(&|names| options.expected(names));
     let id = take(&|names| find(names, None, &ID_NAMES))
+        .flatten()
         .map(|id| long_numbers::digits(&id).unwrap_or(value_text(&id).trim()).to_owned());
-    let trace_id = fields.get("trace_id").and_then(|id| id.as_str()?.parse().ok());
-    fields.retain(|name, value| !value.is_null() && (name != "trace_id" || trace_id.is_none()));
+    let trace_id = fields.get("trace_id").and_then(|id| Option::deserialize(id).ok());
     let mut metadata = Map::new();
     for (name, value) in fields {
         match value {
+            _ if name == "trace_id" && trace_id.is_some() => {}
             Value::Object(inner) if name == "metadata" => metadata.extend(inner),
             value => drop(metadata.insert(name.strip_prefix("metadata.").unwrap_or(&name).to_owned(), value)),
         }
     }
-    let mut case = Case { id: id.unwrap_or_default(), input, expected, metadata, trace_id };
-    case.keep_long_numbers_as_text();
-    Ok(case)
+    Ok(CaseEdit { id: id.unwrap_or_default(), input, expected, metadata, trace_id })
 }

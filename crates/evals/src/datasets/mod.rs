@@ -1,5 +1,7 @@
 //! Datasets. Each change to the cases makes a version, and no version ever changes.
 
+mod conversation;
+mod edits;
 mod export;
 mod import;
 mod records;
@@ -7,26 +9,30 @@ mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
-use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
+pub use conversation::Message;
+pub use edits::{CaseEdit, Merge, id_of_input};
 pub use export::write_cases;
 pub use import::{FileFormat, ImportOptions, read_cases};
 pub use records::{DatasetProperties, DatasetRecord, dataset_id};
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Case, ContentHash, Project, ScoreTarget, TargetKind, Timestamp};
-use spanledger_store::{CaseChange, DatasetVersion, MediumOwner, Selection};
+use serde_json::Value;
+use spanledger_model::{Case, Project, Timestamp};
+use spanledger_store::{CaseChange, DatasetVersion, MediumOwner};
 use utoipa::ToSchema;
 
+use self::edits::Merged;
 use self::stored::StoredDataset;
 use crate::error::{check_name, require};
 use crate::graders::{Grader, Setting};
-use crate::text::{listed, value_text};
-use crate::{EvalError, Evals, GraderSpec, Result, TargetRef, Transcript};
+use crate::text::listed;
+use crate::{EvalError, Evals, GraderSpec, Result};
 
 const DATASETS: &str = "datasets";
 const MAX_CASES: usize = 100_000;
-const MAX_FROM_TRAFFIC: usize = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +41,22 @@ pub struct Dataset {
     pub description: String,
     /// For runs that bring none of their own.
     pub graders: Vec<GraderSpec>,
+}
+
+/// What is left out stays as it is.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DatasetSettings {
+    pub name: String,
+    pub description: Option<String>,
+    /// For runs that bring none of their own.
+    pub graders: Option<Vec<GraderSpec>>,
+}
+
+impl From<Dataset> for DatasetSettings {
+    fn from(Dataset { name, description, graders }: Dataset) -> Self {
+        Self { name, description: Some(description), graders: Some(graders) }
+    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -103,13 +125,15 @@ impl Evals {
         Ok(stored.unwrap_or_else(|| StoredDataset::new(name)))
     }
 
-    pub async fn put_dataset(&self, project: &Project, dataset: Dataset) -> Result<DatasetDetail> {
-        check_name("a dataset", &dataset.name)?;
-        if !dataset.graders.is_empty() {
-            Grader::prepare_all(&dataset.graders, Setting::Dataset, &self.shared.endpoints)?;
+    pub async fn put_dataset(&self, project: &Project, settings: DatasetSettings) -> Result<DatasetDetail> {
+        let DatasetSettings { name, description, graders } = settings;
+        check_name("a dataset", &name)?;
+        if let Some(graders) = graders.as_ref().filter(|graders| !graders.is_empty()) {
+            Grader::prepare_all(graders, Setting::Dataset, &self.shared.endpoints)?;
         }
-        let Dataset { name, description, graders } = dataset;
-        let stored = StoredDataset { description, graders, ..self.stored_or_new(project, &name).await? };
+        let mut stored = self.stored_or_new(project, &name).await?;
+        stored.description = description.unwrap_or(stored.description);
+        stored.graders = graders.unwrap_or(stored.graders);
         self.store.documents.put(DATASETS, Some(project), &name, &stored).await?;
         self.dataset(project, &name).await
     }
@@ -130,131 +154,109 @@ impl Evals {
         Ok(self.store.datasets.cases(project, name, version.created_at, None).await?)
     }
 
-    /// Adds cases, replaces those with the same id, and removes those that `remove` picks among the rest. A dataset
-    /// that does not exist is made.
+    /// Some of the cases of a version, without reading the others.
+    pub async fn case_page(
+        &self,
+        project: &Project,
+        name: &str,
+        version: &DatasetVersion,
+        rows: Range<usize>,
+    ) -> Result<Vec<Case>> {
+        let records = self.store.datasets.record_page(project, name, version.created_at, rows).await?;
+        Ok(records.into_iter().map(|record| record.case).collect())
+    }
+
+    /// As it is now.
+    pub async fn case(&self, project: &Project, name: &str, id: &str) -> Result<Option<Case>> {
+        Ok(self.store.datasets.cases(project, name, Timestamp::MAX, Some(id)).await?.pop())
+    }
+
+    /// The case that an edit with this input and no id would change.
+    pub async fn case_with_input(
+        &self,
+        project: &Project,
+        name: &str,
+        input: &Value,
+    ) -> Result<Option<Case>> {
+        let mut cases = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
+        let hash = id_of_input(input);
+        let same = cases.iter().position(|case| case.input == *input);
+        Ok(same
+            .or_else(|| cases.iter().position(|case| case.id == hash))
+            .map(|position| cases.swap_remove(position)))
+    }
+
+    /// As one version. A dataset that does not exist is made.
     pub async fn change_cases(
         &self,
         project: &Project,
         name: &str,
         author: &str,
-        mut cases: Vec<Case>,
-        remove: impl Fn(&str) -> bool,
+        edits: Vec<CaseEdit>,
+        how: Merge,
     ) -> Result<DatasetChange> {
         check_name("a dataset", name)?;
-        cases.iter_mut().for_each(Case::keep_long_numbers_as_text);
-        assign_ids(&mut cases)?;
         let _lock = self.lock_datasets(project).await?;
         let current = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
-        let (changes, mut summary) = differences(&current, cases, remove);
-        require!(summary.cases as usize <= MAX_CASES, "A dataset holds up to {MAX_CASES} cases. Split it.");
+        let (earlier_count, is_import) = (current.len(), matches!(how, Merge::Import));
+        let Merged { changes, spared } =
+            spanledger_cpu::compute(move || edits::merge(&current, edits, &how)).await??;
         if self.store.documents.get::<StoredDataset>(DATASETS, Some(project), name).await?.is_none() {
             require!(!changes.is_empty(), "There is no case to start the dataset `{name}` with.");
-            self.put_dataset(project, Dataset { name: name.to_owned(), ..Dataset::default() }).await?;
+            check_size(changes.len())?;
+            self.store.documents.put(DATASETS, Some(project), name, &StoredDataset::new(name)).await?;
         }
-        self.store.datasets.change(project, name, author, &changes).await?;
-        summary.version = self.store.datasets.versions(project, name).await?.len() as u32;
-        let DatasetChange { version, added, changed, removed, .. } = summary;
-        summary.message = match changes.is_empty() {
+        let mut change = self.add_version(project, name, author, earlier_count, &changes).await?;
+        change.warnings.extend((spared > 0).then(|| match is_import {
+            true => format!("Cases that keep a value where the file has a blank: {spared}."),
+            false => format!("Already in the dataset, and left as they are: {spared}."),
+        }));
+        Ok(change)
+    }
+
+    /// Makes a new version with the cases of an earlier one.
+    pub async fn revert_dataset(
+        &self,
+        project: &Project,
+        name: &str,
+        author: &str,
+        version: u32,
+    ) -> Result<DatasetChange> {
+        let _lock = self.lock_datasets(project).await?;
+        let (current, wanted) =
+            tokio::try_join!(self.cases(project, name, None), self.cases(project, name, Some(version)))?;
+        self.add_version(project, name, author, current.len(), &edits::differences(&current, wanted)).await
+    }
+
+    async fn add_version(
+        &self,
+        project: &Project,
+        name: &str,
+        author: &str,
+        earlier_count: usize,
+        changes: &[CaseChange],
+    ) -> Result<DatasetChange> {
+        let (mut added, mut changed, mut removed) = (0, 0, 0);
+        for change in changes {
+            match change {
+                CaseChange::Add(_) => added += 1,
+                CaseChange::Replace(_) => changed += 1,
+                CaseChange::Remove(_) => removed += 1,
+            }
+        }
+        let cases = earlier_count as u64 + added - removed;
+        check_size(cases as usize)?;
+        self.store.datasets.change(project, name, author, changes).await?;
+        let version = self.store.datasets.versions(project, name).await?.len() as u32;
+        let message = match changes.is_empty() {
             true => "Nothing changed.".into(),
             false => format!("Version {version}: {added} added, {changed} changed, {removed} removed."),
         };
-        Ok(summary)
-    }
-
-    /// The question becomes the input. The answer goes into the metadata, since it may be the very failure to fix.
-    pub async fn case_from(&self, project: &Project, reference: &TargetRef) -> Result<Case> {
-        let (target, transcript) = self.transcript(project, reference).await?;
-        let missing = "No user message was recorded there, so there is no input. Turn on content capture.";
-        case_of(&target, &transcript).ok_or_else(|| EvalError::Invalid(missing.into()))
-    }
-
-    /// Adds the latest complete traces that match. A question that the dataset has already stays as it is.
-    pub async fn add_traces(
-        &self,
-        selection: Selection,
-        name: &str,
-        author: &str,
-        limit: usize,
-    ) -> Result<DatasetChange> {
-        require!((1..=MAX_FROM_TRAFFIC).contains(&limit), "`limit` must be from 1 to {MAX_FROM_TRAFFIC}.");
-        let project = selection.project.clone();
-        let targets = self.store.targets.find(&self.search(selection, TargetKind::Trace), 0, limit).await?;
-        require!(!targets.is_empty(), "No complete trace matches. Widen the filter or the time.");
-        let mut cases = Vec::new();
-        for targets in targets.chunks(32) {
-            let subjects = self.subjects(&project, targets).await?;
-            cases
-                .extend(subjects.iter().filter_map(|(target, subject)| case_of(target, &subject.transcript)));
-        }
-        let current = self.store.datasets.cases(&project, name, Timestamp::MAX, None).await?;
-        let (mut known, with_input): (HashSet<String>, _) =
-            (current.iter().map(id_of_input).collect(), cases.len());
-        cases.retain(|case| known.insert(id_of_input(case)));
-        let passed_over = [
-            (targets.len() - with_input, "no recorded question"),
-            (with_input - cases.len(), "a repeated question"),
-        ];
-        let passed_over = passed_over.iter().filter(|(count, _)| *count > 0);
-        let warnings = passed_over.map(|(count, cause)| format!("Left out for {cause}: {count}.")).collect();
-        Ok(DatasetChange { warnings, ..self.change_cases(&project, name, author, cases, |_| false).await? })
+        Ok(DatasetChange { version, cases, added, changed, removed, message, warnings: Vec::new() })
     }
 }
 
-fn case_of(target: &ScoreTarget, transcript: &Transcript) -> Option<Case> {
-    let recorded = transcript.output.clone().map(|output| ("recorded_output".to_owned(), output.into()));
-    Some(Case {
-        input: transcript.input.clone()?.into(),
-        metadata: recorded.into_iter().collect(),
-        trace_id: Some(target.trace_id),
-        ..Case::default()
-    })
-}
-
-/// The same in every project, so that runs can be compared wherever a file was imported.
-pub fn id_of_input(case: &Case) -> String {
-    ContentHash::of(&Project::default(), value_text(&case.input).as_bytes()).to_string()[..12].to_owned()
-}
-
-fn assign_ids(cases: &mut [Case]) -> Result<()> {
-    let (mut taken, mut repeats) = (HashSet::new(), HashMap::new());
-    for case in cases {
-        require!(!case.input.is_null(), "A case needs an `input`.");
-        if case.id.is_empty() {
-            let id = id_of_input(case);
-            let count: &mut u32 = repeats.entry(id.clone()).or_default();
-            *count += 1;
-            case.id = if *count == 1 { id } else { format!("{id}-{count}") };
-        }
-        check_name("a case, which is its `id`,", &case.id)?;
-        require!(taken.insert(case.id.clone()), "Two cases have the id `{}`. Give each its own.", case.id);
-    }
+fn check_size(cases: usize) -> Result<()> {
+    require!(cases <= MAX_CASES, "A dataset holds up to {MAX_CASES} cases. Split it.");
     Ok(())
-}
-
-fn differences(
-    current: &[Case],
-    cases: Vec<Case>,
-    remove: impl Fn(&str) -> bool,
-) -> (Vec<CaseChange>, DatasetChange) {
-    let mut others: HashMap<&str, &Case> = current.iter().map(|case| (case.id.as_str(), case)).collect();
-    let (mut changes, mut summary) = (Vec::new(), DatasetChange::default());
-    for case in cases {
-        match others.remove(case.id.as_str()) {
-            Some(earlier) if *earlier == case => {}
-            Some(_) => {
-                summary.changed += 1;
-                changes.push(CaseChange::Replace(case));
-            }
-            None => {
-                summary.added += 1;
-                changes.push(CaseChange::Add(case));
-            }
-        }
-    }
-    for id in others.into_keys().filter(|id| remove(id)) {
-        summary.removed += 1;
-        changes.push(CaseChange::Remove(id.to_owned()));
-    }
-    summary.cases = current.len() as u64 + summary.added - summary.removed;
-    (changes, summary)
 }

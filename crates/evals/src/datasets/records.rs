@@ -6,7 +6,7 @@ use spanledger_model::{ContentHash, Project, Timestamp};
 use spanledger_store::CaseChange;
 
 use super::stored::StoredDataset;
-use super::{DATASETS, MAX_CASES};
+use super::{DATASETS, check_size};
 use crate::error::{check_name, require};
 use crate::{EvalError, Evals, Result};
 
@@ -147,7 +147,7 @@ impl Evals {
         require!(refusals.is_empty(), "{}", refusals.join(" "));
         let added = changes.iter().filter(|change| matches!(change, CaseChange::Add(_))).count();
         let cases = self.store.datasets.count_cases(project, &dataset.name, Timestamp::MAX).await?;
-        require!(cases + added <= MAX_CASES, "A dataset holds up to {MAX_CASES} cases. Split it.");
+        check_size(cases + added)?;
         Ok(self.store.datasets.change(project, &dataset.name, author, changes).await?)
     }
 }

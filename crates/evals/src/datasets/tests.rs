@@ -3,8 +3,24 @@ use serde_json::{Value, json};
 use super::*;
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<(Value, Option<Value>)>> {
-    let (cases, _) = read_cases(bytes.as_ref(), &ImportOptions::default())?;
+    let cases = imported(&[], bytes, &Merge::Import)?;
     Ok(cases.into_iter().map(|case| (case.input, case.expected)).collect())
+}
+
+/// The dataset after the import.
+fn imported(current: &[Case], bytes: impl AsRef<[u8]>, how: &Merge) -> Result<Vec<Case>> {
+    let (edits, _) = read_cases(bytes.as_ref(), &ImportOptions::default())?;
+    let mut cases = current.to_vec();
+    for change in edits::merge(current, edits, how)?.changes {
+        match change {
+            CaseChange::Add(case) => cases.push(case),
+            CaseChange::Replace(case) => {
+                *cases.iter_mut().find(|old| old.id == case.id).unwrap() = case.clone()
+            }
+            CaseChange::Remove(id) => cases.retain(|case| case.id != id),
+        }
+    }
+    Ok(cases)
 }
 
 #[test]
@@ -91,7 +107,7 @@ fn an_export_stays_text_and_reads_back_the_same() {
     };
     let cases: Vec<Case> = values.enumerate().map(case).collect();
     for format in [FileFormat::Csv, FileFormat::Jsonl] {
-        assert_eq!(read_cases(&write_cases(&cases, format), &ImportOptions::default()).unwrap().0, cases);
+        assert_eq!(imported(&[], write_cases(&cases, format), &Merge::Import).unwrap(), cases);
     }
     let written = write_cases(&cases, FileFormat::Csv);
     let inputs: Vec<String> =
@@ -102,9 +118,39 @@ fn an_export_stays_text_and_reads_back_the_same() {
 
 #[test]
 fn ids_follow_the_input_and_must_differ() {
-    let case = |id: &str| Case { id: id.into(), input: "same".into(), ..Case::default() };
-    let mut cases = [case(""), case("")];
-    assign_ids(&mut cases).unwrap();
+    let cases = imported(&[], "input\nsame\nsame", &Merge::Import).unwrap();
     assert_eq!(cases[1].id, format!("{}-2", cases[0].id));
-    assert!(assign_ids(&mut [case("a"), case("a")]).is_err());
+    assert_eq!(imported(&cases, "input\nsame\nsame", &Merge::Replace).unwrap(), cases);
+    assert!(read("id,input\na,1\na,2").is_err());
+}
+
+#[test]
+fn an_import_changes_only_the_fields_that_it_names() {
+    let stored = imported(&[], "id,input,expected,topic\nown,a,1,x\n,b,2,y", &Merge::Import).unwrap();
+    for how in [Merge::Import, Merge::Replace] {
+        assert_eq!(imported(&stored, "input\na\nb", &how).unwrap(), stored);
+        let tagged = imported(&stored, "input,level\na,easy\nb,hard", &how).unwrap();
+        assert_eq!(
+            (&tagged[0].expected, json!(tagged[0].metadata)),
+            (&Some(json!("1")), json!({"topic": "x", "level": "easy"}))
+        );
+    }
+    let blanks = "input,expected,topic\na,,\nb,,";
+    assert_eq!(imported(&stored, blanks, &Merge::Import).unwrap(), stored);
+    let cleared = imported(&stored, blanks, &Merge::Replace).unwrap();
+    assert!(cleared.iter().all(|case| case.expected.is_none() && case.metadata.is_empty()));
+
+    let mut reworded = stored;
+    reworded[1].input = "b, more politely".into();
+    assert_eq!(imported(&reworded, "input\nb", &Merge::Import).unwrap(), reworded);
+}
+
+#[test]
+fn what_python_writes_for_a_missing_number_is_null() {
+    let file = r#"{"input": "NaN \" NaN", "expected": NaN}
+        {"input": [Infinity, -Infinity, 1], "expected": "Infinity"}"#;
+    assert_eq!(
+        read(file).unwrap(),
+        [(json!("NaN \" NaN"), None), (json!([null, null, 1]), Some(json!("Infinity")))]
+    );
 }

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use spanledger_cpu::compute;
 use spanledger_model::{Case, Grade, Project};
 pub use spec::{
-    Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_toml,
-    graders_to_toml,
+    Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_text,
+    graders_to_text,
 };
 
 use self::judge::Judge;

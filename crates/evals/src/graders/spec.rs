@@ -143,15 +143,27 @@ struct GraderFile {
     graders: Vec<GraderSpec>,
 }
 
-/// Reads `[[graders]]` tables.
-pub fn graders_from_toml(text: &str) -> crate::Result<Vec<GraderSpec>> {
-    let file: Result<GraderFile, _> = toml::from_str(text.trim_start_matches('\u{feff}'));
+/// Reads `[[graders]]` tables, or the same as a JSON object.
+pub fn graders_from_text(text: &str) -> crate::Result<Vec<GraderSpec>> {
+    let text = text.trim_start_matches('\u{feff}');
+    let file: Result<GraderFile, String> = match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text).map_err(|error| error.to_string()),
+        false => toml::from_str(text).map_err(|error| error.to_string()),
+    };
     Ok(file
         .map_err(|error| crate::EvalError::Invalid(format!("The graders cannot be read. {error}")))?
         .graders)
 }
 
-/// `None` for the rare grader that TOML cannot hold: one with a JSON null in it.
-pub fn graders_to_toml(graders: &[GraderSpec]) -> Option<String> {
-    toml::to_string(&GraderFile { graders: graders.to_vec() }).ok()
+/// TOML, or JSON for the graders that TOML cannot hold, such as one with a null in it.
+pub fn graders_to_text(graders: &[GraderSpec]) -> String {
+    if graders.is_empty() {
+        return String::new();
+    }
+    let file = GraderFile { graders: graders.to_vec() };
+    let is_faithful = |text: &String| graders_from_text(text).is_ok_and(|read| read == graders);
+    toml::to_string(&file)
+        .ok()
+        .filter(is_faithful)
+        .unwrap_or_else(|| format!("{:#}", serde_json::json!(file)))
 }

@@ -154,7 +154,7 @@ fn a_bad_grader_is_refused_with_its_cause() {
     }
     for table in ["type = 'exact'\nexpectd = 'a'", "type = 'limits'\nmax_step = 1"] {
         assert!(
-            graders_from_toml(&format!("[[graders]]\n{table}"))
+            graders_from_text(&format!("[[graders]]\n{table}"))
                 .unwrap_err()
                 .to_string()
                 .contains("unknown field")
@@ -166,7 +166,7 @@ fn a_bad_grader_is_refused_with_its_cause() {
 fn graders_survive_toml() {
     let text = "[[graders]]\ntype = 'limits'\nmax_cost_usd = 1\n[[graders]]\nname = 'order'\ntype = 'tools'\n\
                 expected = ['a', { name = 'b', arguments = { id = 1 } }]";
-    let graders = graders_from_toml(text).unwrap();
-    assert_eq!(graders_from_toml(&graders_to_toml(&graders).unwrap()).unwrap(), graders);
+    let graders = graders_from_text(text).unwrap();
+    assert_eq!(graders_from_text(&graders_to_text(&graders)).unwrap(), graders);
     assert_eq!((graders[0].name(), graders[1].name()), ("limits", "order"));
 }

@@ -179,6 +179,13 @@ impl Scores {
         .await
     }
 
+    /// One score for each target, in the order of [`Self::list`].
+    pub async fn latest_of_targets(&self, query: &ScoreQuery, limit: usize) -> Result<Vec<Score>> {
+        let sql = Sql::new("SELECT detail").append(query.rows());
+        let sql = sql.then("ORDER BY start DESC, id DESC LIMIT 1 BY target_key LIMIT ?").bind(limit);
+        fetch_json::<StoredScore, _>(&self.database, sql).await
+    }
+
     pub async fn count_targets(&self, query: &ScoreQuery) -> Result<u64> {
         self.database.fetch_one(Sql::new("SELECT uniqExact(target_key)").append(query.rows())).await
     }

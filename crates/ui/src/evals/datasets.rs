@@ -3,12 +3,14 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, PathParams, Person, QueryParams};
-use spanledger_evals::{Dataset, DatasetDetail, DatasetVersion, graders_from_toml, value_text};
+use spanledger_evals::{
+    DatasetDetail, DatasetSettings, DatasetVersion, Merge, graders_from_text, graders_to_text, value_text,
+};
 use spanledger_model::Case;
 
 use super::case_forms::{import_form, saved, traces_form};
-use super::parts::{block, card, hint, listing, paged, table, text};
-use super::rule_form::{graders_field, graders_text};
+use super::parts::{block, card, hint, input_excerpt, listing, page_of, table, text};
+use super::rule_form::graders_field;
 use super::{Tab, render};
 use crate::forms::{self, Fields, button, go_to, hidden, refused};
 use crate::shell::Flash;
@@ -23,7 +25,11 @@ pub fn link(page: &Page, name: &str) -> Link {
 }
 
 pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
-    let fields = Fields::of([("q", page.parameter("q").unwrap_or_default().into()), ("limit", "100".into())]);
+    let fields = Fields::of([
+        ("q", page.parameter("q").unwrap_or_default().into()),
+        ("limit", "100".into()),
+        ("range", "all".into()),
+    ]);
     Ok(list_page(&page, &state.evals.datasets(&page.project).await?, &fields, ().into_any()))
 }
 
@@ -68,19 +74,29 @@ pub async fn detail(
     PathParams(name): PathParams<String>,
     QueryParams(Wanted { version }): QueryParams<Wanted>,
 ) -> ApiResult<Response> {
-    let (detail, cases) = tokio::try_join!(
-        state.evals.dataset(&page.project, &name),
-        state.evals.cases(&page.project, &name, version)
-    )?;
+    let detail = state.evals.dataset(&page.project, &name).await?;
+    let shown = detail.version(version)?;
+    let count = shown.map_or(0, |shown| shown.cases);
+    let (rows, mut paging) = page_of(&page, count as usize);
+    let cases = match shown {
+        Some(shown) => state.evals.case_page(&page.project, &name, shown, rows).await?,
+        None => Vec::new(),
+    };
     let fields = Fields::of([
         ("description", detail.dataset.description.clone()),
-        ("graders", graders_text(&detail.dataset.graders).unwrap_or_default()),
+        ("graders", graders_to_text(&detail.dataset.graders)),
     ]);
     let number = version.unwrap_or(detail.versions.len() as u32);
     let is_latest = number as usize == detail.versions.len();
-    let (shown, paging) = paged(&page, &cases);
-    let rows = shown.iter().map(|case| case_row(&page, &name, case, is_latest));
-    let cases_title = format!("Version {number}: {}", format::plural(cases.len() as u64, "case", "cases"));
+    if !is_latest {
+        let fields = vec![
+            hidden("version", number.to_string()),
+            button("button small", "revert", "Go back to this version"),
+        ];
+        paging.push(forms::post(&page, "", &link(&page, &name), fields));
+    }
+    let rows = cases.iter().map(|case| case_row(&page, &name, case, is_latest));
+    let cases_title = format!("Version {number}: {}", format::plural(count, "case", "cases"));
     let project = page
         .parameter("project")
         .map(|project| format!(" --project {}", shell_word(project)))
@@ -143,8 +159,7 @@ fn case_row(page: &Page, dataset: &str, case: &Case, is_latest: bool) -> Vec<Any
     let remove =
         forms::destructive(page, "Remove", &link(page, dataset), question, vec![hidden("id", &case.id)]);
     let excerpt = |value| {
-        let whole = value_text(value);
-        (text(format::excerpt(&whole, 300)), crate::content::media_named_in(page, &whole)).into_any()
+        (input_excerpt(value, 300), crate::content::media_named_in(page, &value_text(value))).into_any()
     };
     vec![
         if is_latest { widgets::link("mono", &edit, case.id.clone()) } else { span("mono", case.id.clone()) },
@@ -209,18 +224,21 @@ pub async fn act(
         return Ok(go_to(&page.link("/evals/datasets")));
     }
     if fields.text("action") == "remove" {
-        let change =
-            evals.change_cases(project, &name, &person, Vec::new(), |id| id == fields.text("id")).await?;
+        let how = Merge::Edit { remove: [fields.text("id").to_owned()].into() };
+        let change = evals.change_cases(project, &name, &person, Vec::new(), how).await?;
         return Ok(saved(&page, &name, &change));
     }
+    if fields.text("action") == "revert" {
+        let version = fields.parsed("version")?.unwrap_or_default();
+        return Ok(saved(&page, &name, &evals.revert_dataset(project, &name, &person, version).await?));
+    }
     let save = async {
-        let graders = graders_from_toml(fields.text("graders"))?;
-        evals
-            .put_dataset(
-                project,
-                Dataset { name: name.clone(), description: fields.text("description").into(), graders },
-            )
-            .await?;
+        let settings = DatasetSettings {
+            name: name.clone(),
+            description: Some(fields.text("description").into()),
+            graders: Some(graders_from_text(fields.text("graders"))?),
+        };
+        evals.put_dataset(project, settings).await?;
         Ok(Flash::new("The settings are saved.").shown_at(&link(&page, &name)))
     };
     save.await.or_else(|error| {

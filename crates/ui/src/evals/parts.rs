@@ -1,11 +1,17 @@
 //! Small views that the pages of evals share.
 
+use std::ops::Range;
+
 use leptos::prelude::*;
-use spanledger_evals::Estimate;
+use serde_json::Value;
+use spanledger_evals::{Estimate, Message, value_text};
 use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
 
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Link, Page, format, forms};
+
+pub const RANGES: [(&str, &str); 4] =
+    [("24h", "The last day"), ("7d", "The last week"), ("30d", "The last 30 days"), ("all", "All time")];
 
 pub fn text(text: impl Into<String>) -> AnyView {
     text.into().into_any()
@@ -60,18 +66,35 @@ pub fn listing(headings: &[&str], rows: Vec<Vec<AnyView>>, (title, advice): (&st
 
 /// The rows that the parameter `offset` selects, and links to the others.
 pub fn paged<'a, T>(page: &Page, all: &'a [T]) -> (&'a [T], Vec<AnyView>) {
+    let (rows, links) = page_of(page, all.len());
+    (&all[rows], links)
+}
+
+/// As [`paged`], for rows that are yet to be read.
+pub fn page_of(page: &Page, total: usize) -> (Range<usize>, Vec<AnyView>) {
     const ROWS: usize = 100;
-    let first = page.parameter("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0).min(all.len());
-    let end = all.len().min(first + ROWS);
+    let first = page.parameter("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0).min(total);
+    let end = total.min(first + ROWS);
     let go = |label, offset: usize| widgets::link("button small", &page.here().with("offset", offset), label);
-    let place = (all.len() > ROWS)
-        .then(|| span("muted", format!("{} to {end} of {}", first + 1, format::count(all.len() as u64))));
+    let place = (total > ROWS)
+        .then(|| span("muted", format!("{} to {end} of {}", first + 1, format::count(total as u64))));
     let links = [
         place,
         (first > 0).then(|| go("Previous", first.saturating_sub(ROWS))),
-        (end < all.len()).then(|| go("Next", end)),
+        (end < total).then(|| go("Next", end)),
     ];
-    (&all[first..end], links.into_iter().flatten().collect())
+    (first..end, links.into_iter().flatten().collect())
+}
+
+/// A case's input on one line. A conversation shows its last message.
+pub fn input_excerpt(input: &Value, characters: usize) -> AnyView {
+    match Message::list(input).as_deref() {
+        Some(all @ [_, .., last]) => {
+            let count = badge(Tone::Neutral, format!("{} messages", all.len()));
+            (count, " ", format::excerpt(&last.content, characters)).into_any()
+        }
+        _ => text(format::excerpt(&value_text(input), characters)),
+    }
 }
 
 /// A pass rate as a percentage, and any other mean as a number.

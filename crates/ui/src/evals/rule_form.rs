@@ -4,11 +4,11 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use spanledger_api::{ApiError, ApiResult, AppState};
-use spanledger_evals::{GraderSpec, Rule, RulePreview, graders_from_toml, graders_to_toml};
+use spanledger_evals::{Rule, RulePreview, graders_from_text, graders_to_text};
 use spanledger_model::Money;
 use spanledger_query::SelectionParams;
 
-use super::parts::{block, card, hint, score_table};
+use super::parts::{RANGES, block, card, hint, score_table};
 use super::rules::percentage;
 use super::{Tab, render};
 use crate::forms::{self, Fields, button, go_to, options, refused};
@@ -37,26 +37,19 @@ const TEMPLATES: [(&str, &str); 9] = [
     ),
 ];
 
-pub fn graders_text(graders: &[GraderSpec]) -> ApiResult<String> {
-    if graders.is_empty() {
-        return Ok(String::new());
-    }
-    graders_to_toml(graders).ok_or_else(|| {
-        ApiError::bad_request(
-            "These graders hold a JSON null, which TOML lacks. Change them through the API.",
-        )
-    })
-}
-
 /// The graders as TOML, with a button that adds an example of each type.
 pub fn graders_field(page: &Page, fields: &Fields) -> AnyView {
     let add = |(label, keys): (&'static str, &str)| {
         view! { <button type="button" class="button small" data-grader=format!("[[graders]]\n{keys}\n")>{label}</button> }.into_any()
     };
+    let is_json = fields.text("graders").starts_with('{');
     let buttons = [span("muted", "Add")].into_iter().chain(TEMPLATES.map(add)).collect();
     block(
         "stack graders",
-        vec![fields.area("Graders, in TOML", "graders", 12), page.for_writers(block("row wrap", buttons))],
+        vec![
+            fields.area(if is_json { "Graders, in JSON" } else { "Graders, in TOML" }, "graders", 12),
+            (!is_json).then(|| page.for_writers(block("row wrap", buttons))).into_any(),
+        ],
     )
 }
 
@@ -72,7 +65,7 @@ pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Respon
         ("percent", percentage(&rule).to_string()),
         ("budget", rule.daily_budget_usd.usd().to_string()),
         ("limit", rule.daily_limit.to_string()),
-        ("graders", graders_text(&rule.graders)?),
+        ("graders", graders_to_text(&rule.graders)),
         ("enabled", forms::shown(rule.enabled.then_some(true))),
         ("range", "7d".into()),
     ]);
@@ -108,7 +101,7 @@ fn read(page: &Page, fields: &Fields) -> ApiResult<Rule> {
         sample_rate: percent
             .ok_or_else(|| ApiError::bad_request("The sample must be above 0% and at most 100%."))?
             / 100.0,
-        graders: graders_from_toml(fields.text("graders"))?,
+        graders: graders_from_text(fields.text("graders"))?,
         daily_budget_usd: fields.parsed("budget")?.map_or(usual.daily_budget_usd, Money::from_usd),
         daily_limit: fields.parsed("limit")?.unwrap_or(usual.daily_limit),
         enabled: fields.optional("enabled").is_some(),
@@ -126,12 +119,6 @@ fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Resp
         true => "A judge needs `[evals.endpoints.NAME]` in the server's configuration.".to_owned(),
         false => format!("A judge's `endpoint` can be {}. Trying a judge costs money.", endpoints.join(", ")),
     };
-    let ranges = options(&[
-        ("24h", "The last day"),
-        ("7d", "The last week"),
-        ("30d", "The last 30 days"),
-        ("all", "All time"),
-    ]);
     let controls = vec![
         page.parameter("name").is_none().then(|| fields.input("Name", "name", "support-answers")).into_any(),
         fields.input("Filter", "filter", "service:support-bot -status:error"),
@@ -153,7 +140,7 @@ fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Resp
         fields.checkbox("Enabled", "enabled"),
     ];
     let buttons = vec![
-        fields.select("Try it on", "range", ranges),
+        fields.select("Try it on", "range", options(&RANGES)),
         button("button", "try", "Try"),
         button("button primary push", "save", "Save"),
     ];

@@ -5,7 +5,7 @@ use spanledger_api::{ApiResult, AppState};
 use spanledger_evals::{GraderSpec, Rule, RuleStatus, cost_project};
 use spanledger_query::SelectionParams;
 
-use super::parts::{block, listing, text};
+use super::parts::{RANGES, block, listing, text};
 use super::{Tab, render};
 use crate::forms::{self, Fields, button, go_to, hidden};
 use crate::widgets::{self, Tone, badge, span};
@@ -76,9 +76,7 @@ fn actions(page: &Page, status: &RuleStatus) -> AnyView {
     let range = |(range, label): (&'static str, &'static str)| {
         view! { <button class="button quiet" name="range" value=range>{label}</button> }.into_any()
     };
-    let ranges =
-        [("24h", "The last day"), ("7d", "The last week"), ("30d", "The last 30 days"), ("all", "All time")]
-            .map(range);
+    let ranges = RANGES.map(range);
     let backfill = match status.backfill {
         Some(_) => form(button("button small", "stop", "Stop backfill")),
         None => {

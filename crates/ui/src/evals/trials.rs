@@ -1,10 +1,10 @@
 //! The cases of a run, each of which unfolds to its trials.
 
 use leptos::prelude::*;
-use spanledger_evals::{CaseChangeKind, CaseComparison, CaseResult, value_text};
+use spanledger_evals::{CaseChangeKind, CaseComparison, CaseResult, Message, value_text};
 use spanledger_model::{Case, Grade, RunScore, Trial};
 
-use super::parts::{block, outcome, verbatim};
+use super::parts::{block, input_excerpt, outcome, verbatim};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -27,7 +27,7 @@ fn fold(is_open: bool, summary: Vec<AnyView>, body: Vec<AnyView>) -> AnyView {
 }
 
 pub fn single_case(page: &Page, result: &CaseResult) -> AnyView {
-    let input = span("clip", format::excerpt(&value_text(&result.case.input), 200));
+    let input = block("clip", vec![input_excerpt(&result.case.input, 200)]);
     let summary = vec![span("mono clip", result.case.id.clone()), input, tally(Some(result))];
     fold(false, summary, vec![block("", Vec::new()), question(&result.case), trials(page, Some(result))])
 }
@@ -106,11 +106,13 @@ fn shortened(words: &str) -> AnyView {
 }
 
 fn question(case: &Case) -> AnyView {
-    let parts = [("Input", Some(&case.input)), ("Expected", case.expected.as_ref())];
-    let part = |(name, value): (&str, Option<_>)| {
-        Some(block("side", vec![span("eyebrow", name), shortened(&value_text(value?))]))
+    let part = |name: &str, words: &str| block("side", vec![span("eyebrow", name), shortened(words)]);
+    let mut parts = match Message::list(&case.input) {
+        Some(messages) => messages.iter().map(|message| part(&message.role, &message.content)).collect(),
+        None => vec![part("Input", &value_text(&case.input))],
     };
-    block("stack", parts.into_iter().filter_map(part).collect())
+    parts.extend(case.expected.as_ref().map(|expected| part("Expected", &value_text(expected))));
+    block("stack", parts)
 }
 
 fn trials(page: &Page, result: Option<&CaseResult>) -> AnyView {
