@@ -66,6 +66,15 @@ impl ApiClient {
         })
     }
 
+    /// A page has no key to tell it the project, so its address must.
+    pub async fn learn_project_of_key(&mut self) -> anyhow::Result<()> {
+        if self.key.is_some() && self.project.is_none() {
+            let current: Value = self.send(self.request(Method::GET, &["project"])).await?;
+            self.project = current["name"].as_str().and_then(|name| name.parse().ok());
+        }
+        Ok(())
+    }
+
     pub fn page(&self, path: &[&str]) -> Url {
         let mut url = self.url.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);

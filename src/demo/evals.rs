@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 use spanledger_collector::Collector;
-use spanledger_evals::{Dataset, Evals, Merge, NewRun, NewTrial, Rule};
+use spanledger_evals::{Dataset, Evals, FinishRun, Merge, NewRun, NewTrial, Rule};
 use spanledger_ledger::count_tokens;
 use spanledger_model::{Case, Project, RawSource, RawSpan, SpanId, Timestamp, TraceId, Value};
 use spanledger_store::Store;
@@ -98,7 +98,7 @@ pub async fn load_runs(
             trials.into_iter().map(|trial| evals.add_trial(project, &run.id, trial)),
         )
         .await?;
-        evals.finish_run(project, &run.id).await?;
+        evals.finish_run(project, &run.id, FinishRun::default()).await?;
     }
     Ok(())
 }
@@ -132,7 +132,7 @@ fn play(
             start_time,
             duration_ms: duration.as_millis() as f64,
             output: if number + case.wrong_in[index] > TRIALS { &case.wrong } else { &case.right }.clone(),
-            error: None,
+            ..NewTrial::default()
         };
         let span = RawSpan {
             span_id: SpanId(random.u64(1..).to_be_bytes()),

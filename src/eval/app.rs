@@ -1,20 +1,18 @@
 //! The app under test. Each trial gives it a W3C `traceparent`, so that its spans join the trial's trace.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use spanledger_evals::{Message, NewTrial, value_text};
-use spanledger_model::{Case, SpanId, Timestamp, TraceId};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use spanledger_model::{Case, SpanId, Timestamp, TraceId, Traffic};
 use tokio::process::Command;
 
-use super::RunArguments;
+use super::arguments::RunArguments;
+use super::process::{self, Ended, MAX_OUTPUT_LENGTH, QUOTED_CHARACTERS};
 
-const MAX_OUTPUT_LENGTH: usize = 8 << 20;
-const QUOTED_CHARACTERS: usize = 1000;
+const RESOURCE_ATTRIBUTES: &str = "OTEL_RESOURCE_ATTRIBUTES";
 
 pub struct App {
     way: Way,
@@ -63,7 +61,7 @@ impl App {
     }
 
     /// Fails only when the app cannot be started at all.
-    pub async fn try_case(&self, case: &Case, number: u32) -> anyhow::Result<NewTrial> {
+    pub async fn try_case(&self, run_id: &str, case: &Case, number: u32) -> anyhow::Result<NewTrial> {
         let (trace_id, root) =
             (TraceId(fastrand::u128(1..).to_be_bytes()), SpanId(fastrand::u64(1..).to_be_bytes()));
         let traceparent = format!("00-{trace_id}-{root}-01");
@@ -75,6 +73,7 @@ impl App {
                     command
                         .args(&words[1..])
                         .envs(environment.iter().cloned())
+                        .env(RESOURCE_ATTRIBUTES, resource_attributes(run_id))
                         .env("TRACEPARENT", &traceparent);
                     command.env("SPANLEDGER_CASE_ID", &case.id).env("SPANLEDGER_TRIAL", number.to_string());
                     command.env("SPANLEDGER_INPUT_FORMAT", input_format(&case.input));
@@ -111,6 +110,7 @@ impl App {
             duration_ms: began.elapsed().as_secs_f64() * 1000.0,
             output: answer.output,
             error: answer.error,
+            command_results: Vec::new(),
         })
     }
 }
@@ -143,51 +143,19 @@ fn exporter_settings(arguments: &RunArguments) -> Vec<(&'static str, String)> {
     settings.into_iter().filter(|(name, value)| !value.is_empty() && !is_set(name)).collect()
 }
 
-/// Ends a trial's process and all that it started, unless the trial came to its end by itself.
-struct ProcessGroup(Option<u32>);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        let Some(id) = self.0 else { return };
-        // The standard library can signal a process, but not a group.
-        let script = ["-c", "kill -s KILL -- \"-$0\"", &id.to_string()];
-        let _ = std::process::Command::new("sh").args(script).stderr(Stdio::null()).status();
-    }
-}
-
-/// Keeps the beginning, and reads on so that the app is never blocked.
-async fn read_pipe(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
-    let (Some(mut pipe), mut bytes) = (pipe, Vec::new()) else { return Ok(String::new()) };
-    (&mut pipe).take(MAX_OUTPUT_LENGTH as u64 + 1).read_to_end(&mut bytes).await?;
-    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-async fn run_command(mut command: Command, input: &str) -> std::io::Result<Answer> {
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .spawn()?;
-    let mut group = ProcessGroup(child.id());
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let feed = async {
-        // An app need not read its input.
-        let _ = stdin?.write_all(input.as_bytes()).await;
-        Some(())
-    };
-    let (_, output, complaints, status) =
-        tokio::join!(feed, read_pipe(stdout), read_pipe(stderr), child.wait());
-    group.0 = None;
-    let (output, complaints, status) = (output?, complaints?, status?);
+async fn run_command(command: Command, input: &str) -> std::io::Result<Answer> {
+    let Ended { output, failure } = process::run(command, input).await?;
     if output.len() > MAX_OUTPUT_LENGTH {
         return Ok(Answer::too_long());
     }
-    let last_words =
-        &complaints[complaints.ceil_char_boundary(complaints.len().saturating_sub(QUOTED_CHARACTERS))..];
-    let error = (!status.success()).then(|| format!("The app ended with {status}. {}", last_words.trim()));
+    let error = failure.map(|failure| format!("The app {failure}"));
     Ok(Answer { output: output.trim_end_matches(['\r', '\n']).to_owned(), error, trace_id: None })
+}
+
+/// The app's spans are eval traffic even where it begins traces of its own.
+fn resource_attributes(run_id: &str) -> String {
+    let own = std::env::var(RESOURCE_ATTRIBUTES).ok().filter(|own| !own.trim().is_empty());
+    Vec::from_iter(own.into_iter().chain([format!("{}={run_id}", Traffic::RUN_ATTRIBUTE)])).join(",")
 }
 
 /// The answer is the field `output` of a JSON object, or else the whole body.

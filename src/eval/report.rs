@@ -1,6 +1,8 @@
 //! A run's result, for the terminal.
 
-use spanledger_evals::{CaseChangeKind, CaseResult, Comparison, Estimate, RunReport, RunSummary};
+use spanledger_evals::{
+    Baseline, BaselineChoice, CaseChangeKind, CaseResult, Comparison, Estimate, Run, RunReport, RunSummary,
+};
 
 use crate::api_client::ApiClient;
 
@@ -10,7 +12,7 @@ const MAX_LINE_LENGTH: usize = 240;
 pub fn describe(
     server: &ApiClient,
     report: &RunReport,
-    comparison: Option<&Comparison>,
+    comparison: Option<&(Comparison, Baseline)>,
     breaches: &[String],
 ) -> String {
     let RunReport { run, summary, cases, .. } = report;
@@ -18,12 +20,12 @@ pub fn describe(
         "Run {} of {} version {}: {} cases, {} trials\n",
         run.id, run.dataset, run.dataset_version, summary.cases, summary.trials
     )];
-    lines.extend(figures(summary, run.trials));
+    lines.extend(figures(summary, run));
     let failing = cases.iter().filter(|case| case.fault().is_some());
     lines.extend(case_lines(server, "Not passed", failing.map(|case| (case, score(case))).collect()));
     let mut page = server.page(&["evals", "runs", &run.id]);
-    if let Some(comparison) = comparison {
-        lines.extend(changes(server, comparison));
+    if let Some((comparison, baseline)) = comparison {
+        lines.extend(changes(server, comparison, baseline));
         page.query_pairs_mut().append_pair("baseline", &comparison.baseline.id);
     }
     lines.push(format!("\n{page}"));
@@ -31,7 +33,7 @@ pub fn describe(
     lines.join("\n")
 }
 
-fn interval(estimate: Estimate, write: fn(f64) -> String) -> String {
+fn interval(estimate: Estimate, write: impl Fn(f64) -> String) -> String {
     let range = estimate
         .low
         .zip(estimate.high)
@@ -43,8 +45,22 @@ fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
-fn figures(summary: &RunSummary, trials: u32) -> Vec<String> {
-    let mut lines = vec![format!("  pass rate  {}", interval(summary.pass_rate, percent))];
+fn figures(summary: &RunSummary, run: &Run) -> Vec<String> {
+    let (mut lines, trials) = (Vec::new(), run.trials);
+    let ungraded = (summary.ungraded > 0)
+        .then(|| format!("{} of {} trials could not be graded", summary.ungraded, summary.trials));
+    if run.has_verdicts() {
+        let of_part = if ungraded.is_some() { ", of the graded trials only" } else { "" };
+        lines.push(format!("  pass rate  {}{of_part}", interval(summary.pass_rate, percent)));
+    }
+    lines.extend(ungraded.map(|ungraded| format!("  unknown    {ungraded}")));
+    for score in run.telling(&summary.scores) {
+        lines.push(format!(
+            "  score      {}  {}",
+            score.name,
+            interval(score.estimate, |mean| score.written(mean))
+        ));
+    }
     for rates in summary.by_k.iter().filter(|rates| matches!(rates.k, 1..=5 | 10 | 100) || rates.k == trials)
     {
         let k = rates.k;
@@ -88,17 +104,35 @@ fn case_lines(server: &ApiClient, title: &str, cases: Vec<(&CaseResult, String)>
     lines
 }
 
-fn changes(server: &ApiClient, comparison: &Comparison) -> Vec<String> {
+fn choice(Baseline { run, chosen_by, failed_since }: &Baseline) -> String {
+    let why = match chosen_by {
+        BaselineChoice::Id => "the run with this id",
+        BaselineChoice::Pinned => "the pinned run",
+        BaselineChoice::LatestPassed => "the latest run that passed",
+        BaselineChoice::LatestUnchecked => "the latest run that is not known to have failed",
+    };
+    let skipped =
+        if *failed_since > 0 { format!("; later runs that failed: {failed_since}") } else { String::new() };
+    format!("{why}, from {}{skipped}", run.created_at.to_jiff().strftime("%Y-%m-%d %H:%M UTC"))
+}
+
+fn changes(server: &ApiClient, comparison: &Comparison, baseline: &Baseline) -> Vec<String> {
     use CaseChangeKind::{Improved, Missing, New, Regressed, Unchanged};
     let counts = [Regressed, Improved, Unchanged, New, Missing]
         .map(|change| format!("{} {change}", comparison.count(change)));
     let mut lines = vec![
-        format!("\nAgainst {} ({}): {}", comparison.baseline.name, comparison.baseline.id, counts.join(", ")),
-        format!(
-            "  pass rate  {}",
-            interval(comparison.pass_rate_change, |change| format!("{:+.1} points", change * 100.0))
-        ),
+        format!("\nAgainst {} ({}): {}", baseline.run.name, baseline.run.id, counts.join(", ")),
+        format!("  baseline   {}", choice(baseline)),
     ];
+    lines.extend(comparison.caveats.iter().map(|caveat| format!("  note       {caveat}")));
+    let points = |change: f64| format!("{:+.1} points", change * 100.0);
+    if comparison.run.has_verdicts() {
+        lines.push(format!("  pass rate  {}", interval(comparison.pass_rate_change, points)));
+    }
+    for score in comparison.run.telling(&comparison.score_changes) {
+        let write = |change| if score.is_share { points(change) } else { format!("{change:+.2}") };
+        lines.push(format!("  score      {}  {}", score.name, interval(score.estimate, write)));
+    }
     for (name, change) in [("cost", comparison.cost_change), ("latency", comparison.latency_change)] {
         lines.extend(change.map(|change| format!("  {name:<9}  {:+.1}%", change * 100.0)));
     }

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use spanledger_evals::{Comparison, DatasetChange, NewRun, NewTrial, Run, RunReport};
+use spanledger_evals::{Baseline, Comparison, DatasetChange, FinishRun, NewRun, NewTrial, Run, RunReport};
 use spanledger_model::{Case, TraceId};
 
 use crate::api_client::{ApiClient, Items};
@@ -27,14 +26,11 @@ impl ApiClient {
         .await
     }
 
-    pub async fn baseline(&self, dataset: &str, wanted: &str) -> anyhow::Result<Run> {
-        let runs: Items<Run> =
-            self.send(self.request(Method::GET, &["evals", "runs"]).query(&[("dataset", dataset)])).await?;
-        let is_wanted =
-            |run: &Run| run.summary.is_some() && [run.id.as_str(), &run.name, "latest"].contains(&wanted);
-        runs.items.into_iter().find(is_wanted).with_context(|| {
-            format!("dataset `{dataset}` has no finished run `{wanted}`. Make one first, with --name and without --baseline")
-        })
+    pub async fn baseline(&self, dataset: &str, wanted: &str) -> anyhow::Result<Baseline> {
+        self.send(
+            self.request(Method::GET, &["evals", "baseline"]).query(&[("dataset", dataset), ("run", wanted)]),
+        )
+        .await
     }
 
     pub async fn start(&self, run: &NewRun) -> anyhow::Result<Run> {
@@ -64,8 +60,24 @@ impl ApiClient {
             .map(drop)
     }
 
-    pub async fn finish(&self, run: &Run) -> anyhow::Result<RunReport> {
-        self.send(self.request(Method::POST, &["evals", "runs", &run.id, "finish"])).await
+    pub async fn mark_trial(&self, run: &Run, trial: &NewTrial) -> anyhow::Result<()> {
+        self.answer(self.request(Method::POST, &["evals", "runs", &run.id, "traces"]).json(trial))
+            .await
+            .map(drop)
+    }
+
+    /// As the server wrote it.
+    pub async fn grader_input(&self, run: &Run, trial: &NewTrial) -> anyhow::Result<String> {
+        let request = self.request(Method::POST, &["evals", "runs", &run.id, "grader-input"]).json(trial);
+        Ok(self.answer(request).await?.text().await?)
+    }
+
+    pub async fn finish(&self, run: &Run, finish: &FinishRun) -> anyhow::Result<RunReport> {
+        self.send(self.request(Method::POST, &["evals", "runs", &run.id, "finish"]).json(finish)).await
+    }
+
+    pub async fn delete(&self, run: &Run) -> anyhow::Result<()> {
+        self.answer(self.request(Method::DELETE, &["evals", "runs", &run.id])).await.map(drop)
     }
 
     pub async fn compare(&self, run: &Run, baseline: &Run) -> anyhow::Result<Comparison> {

@@ -21,6 +21,7 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
         .routes(routes!(ready))
         .routes(routes!(status))
         .routes(routes!(settling))
+        .routes(routes!(project))
 }
 
 /// Whether the server is alive.
@@ -67,4 +68,15 @@ async fn settling(
     ProjectScope(project): ProjectScope,
 ) -> ApiResult<Json<SettlingReport>> {
     Ok(Json(settling_report(&state.reader, &project).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+struct CurrentProject {
+    name: String,
+}
+
+/// The project that this request is for. With a key, it is the key's.
+#[utoipa::path(get, path = "/api/v1/project", responses((status = OK, body = CurrentProject)))]
+async fn project(ProjectScope(project): ProjectScope) -> Json<CurrentProject> {
+    Json(CurrentProject { name: project.to_string() })
 }

@@ -8,7 +8,7 @@ use spanledger_store::Leadership;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::definitions::{Definition, Definitions, Found};
+use crate::definitions::{Definition, Found};
 use crate::{Evals, Result};
 
 /// Whether this server should go on with the work.
@@ -40,7 +40,7 @@ impl Evals {
         let duty = Duty { leadership, stop };
         let shared = &self.shared;
         let rules = self.keep_running(
-            &shared.rules,
+            || shared.rules.list(&self.store.documents, None),
             shared.rule_interval,
             &duty,
             |evals, mut rule, duty| async move {
@@ -54,10 +54,12 @@ impl Evals {
                 Ok(())
             },
         );
-        let alerts =
-            self.keep_running(&shared.alerts, shared.alert_interval, &duty, |evals, alert, _| async move {
-                evals.run_alert(&alert).await
-            });
+        let alerts = self.keep_running(
+            || self.alerts_to_run(),
+            shared.alert_interval,
+            &duty,
+            |evals, alert, _| async move { evals.run_alert(&alert).await },
+        );
         let early_scores = async {
             while duty.next_round(shared.rule_interval).await {
                 if let Err(error) = self.place_early_scores().await {
@@ -68,9 +70,13 @@ impl Evals {
         tokio::join!(rules, alerts, early_scores);
     }
 
-    async fn keep_running<T: Definition, Turn: Future<Output = Result<()>> + Send + 'static>(
+    async fn keep_running<
+        T: Definition,
+        Listed: Future<Output = Result<Vec<Found<T>>>>,
+        Turn: Future<Output = Result<()>> + Send + 'static,
+    >(
         &self,
-        definitions: &Definitions<T>,
+        list: impl Fn() -> Listed,
         interval: Duration,
         duty: &Duty,
         turn: impl Fn(Evals, Found<T>, Duty) -> Turn,
@@ -78,8 +84,8 @@ impl Evals {
         let mut running: HashMap<(Project, String), JoinHandle<()>> = HashMap::new();
         while duty.next_round(interval).await {
             running.retain(|_, task| !task.is_finished());
-            let listed = definitions.list(&self.store.documents, None).await;
-            for found in listed
+            for found in list()
+                .await
                 .inspect_err(|error| tracing::warn!(%error, "cannot list {}s", T::NOUN))
                 .unwrap_or_default()
             {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{Alert, EndpointConfig, InProject, Rule, WebhookConfig};
+use crate::{Alert, EndpointConfig, GraderEndpointConfig, InProject, Rule, WebhookConfig};
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -12,6 +12,7 @@ pub struct EvalsConfig {
     pub interval_seconds: f64,
     pub session_quiet_seconds: u32,
     pub endpoints: BTreeMap<String, EndpointConfig>,
+    pub graders: BTreeMap<String, GraderEndpointConfig>,
     pub rules: Vec<InProject<Rule>>,
 }
 
@@ -21,6 +22,7 @@ impl Default for EvalsConfig {
             interval_seconds: 5.0,
             session_quiet_seconds: 1800,
             endpoints: BTreeMap::new(),
+            graders: BTreeMap::new(),
             rules: Vec::new(),
         }
     }

@@ -2,15 +2,17 @@
 
 use std::error::Error;
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 
 use crate::Result;
 use crate::error::require;
+use crate::text::excerpt;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_BACKOFF: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Failure {
@@ -50,6 +52,14 @@ pub(crate) fn check_url(place: &str, url: &str) -> Result<()> {
     Ok(())
 }
 
+/// The value of the variable that `api_key_env` names.
+pub(crate) fn key_in(variable: &str, place: &str) -> Result<String> {
+    let unset = |_| {
+        crate::EvalError::Invalid(format!("The variable that `api_key_env` in {place} names is not set."))
+    };
+    std::env::var(variable).map_err(unset)
+}
+
 /// Redirects are not followed, so a key goes only where the configuration says.
 pub(crate) fn post(url: &str, timeout: Duration) -> Result<RequestBuilder, Failure> {
     static CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
@@ -85,6 +95,42 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Vec<u8>, Failure> {
         retry_after: retry_after(&response),
         body,
     })
+}
+
+/// Tries again after a failure that may pass. Returns the body, and how long the last attempt took.
+pub(crate) async fn send_patiently(
+    max_attempts: u32,
+    request: impl Fn() -> Result<RequestBuilder, Failure>,
+) -> Result<(Vec<u8>, Duration), Failure> {
+    let mut attempt = 1;
+    loop {
+        let began = Instant::now();
+        let failure = match send(request()?).await {
+            Ok(body) => return Ok((body, began.elapsed())),
+            Err(failure) => failure,
+        };
+        let pause = failure.pause(attempt, MAX_BACKOFF);
+        if !failure.is_transient || attempt >= max_attempts || pause > MAX_BACKOFF {
+            return Err(Failure { cause: format!("{} at attempt {attempt}", failure.cause), ..failure });
+        }
+        tokio::time::sleep(pause).await;
+        attempt += 1;
+    }
+}
+
+/// What a server said, for a message. Some repeat the key that they refuse.
+pub(crate) fn quote<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a String>) -> String {
+    let parsed: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let mut message = parsed["error"]["message"]
+        .as_str()
+        .map_or_else(|| String::from_utf8_lossy(body).into_owned(), Into::into);
+    for secret in secrets {
+        let token = secret.strip_prefix("Bearer ").unwrap_or(secret);
+        if token.len() >= 8 {
+            message = message.replace(token, "[key]");
+        }
+    }
+    excerpt(&message, 300).into_owned()
 }
 
 fn retry_after(response: &Response) -> Option<Duration> {

@@ -5,10 +5,12 @@
 
 mod alerts;
 mod background;
+mod calibration;
 mod config;
 mod datasets;
 mod definitions;
 mod error;
+mod experiments;
 mod graders;
 mod host;
 mod http;
@@ -24,7 +26,8 @@ mod transcript;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Notification, WebhookConfig};
+pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Mistake, Notification, WebhookConfig};
+pub use calibration::{AnswerPair, Calibration, Disagreement};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
     CaseEdit, Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord, DatasetSettings,
@@ -32,23 +35,25 @@ pub use datasets::{
 };
 pub use definitions::InProject;
 pub use error::{EvalError, Result, is_name};
+pub use experiments::{Candidate, Experiment, ExperimentPlan, ExperimentState, NewExperiment, Variant};
 pub use graders::{
-    Check, GraderSpec, JudgeSpec, LimitsSpec, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_text,
-    graders_to_text,
+    Answers, Check, CommandResult, CommandSpec, GraderEndpointConfig, GraderInput, GraderSpec, JudgeSpec,
+    LimitsSpec, Marking, Rubric, ToolOrder, ToolPattern, ToolsSpec, graders_from_text, graders_to_text,
 };
 pub use host::{Host, Recorded};
 pub use provider::{Completion, EndpointConfig, EndpointSummary, ProviderApi, RequestedTool, cost_project};
 pub use registry::{
     LATEST, LabelMove, MAX_PROMPT_BYTES, NewVersion, PRODUCTION, PromptDetail, RegisteredPrompt,
-    RegisteredVersion, Registry, WantedVersion,
+    RegisteredVersion, Registry, WantedVersion, placeholder_name,
 };
-pub use review::{AnswerPair, Calibration, Disagreement, ReviewPool, ReviewQueue};
+pub use review::{ReviewPool, ReviewQueue};
 pub use rules::{Backfill, Rule, RulePreview, RuleStatus};
 pub use runs::{
-    CaseChangeKind, CaseComparison, CaseResult, Comparison, NewRun, NewTrial, PassRates, Run, RunReport,
-    RunSummary, ScoreMean, Thresholds, junit,
+    Baseline, BaselineChoice, CaseChangeKind, CaseComparison, CaseResult, Comparison, ComparisonTable,
+    FigureUnit, FinishRun, Gate, NewRun, NewTrial, PairedFigure, PassRates, Run, RunReport, RunSummary,
+    ScoreMean, Thresholds, junit,
 };
-pub use scores::{NewScore, TargetRef, check_score};
+pub use scores::{NewScore, RefusedScore, StoredScores, TargetRef, check_score};
 use spanledger_model::{Project, Timestamp};
 pub use spanledger_query::statistics::Estimate;
 pub use spanledger_store::DatasetVersion;
@@ -87,7 +92,7 @@ impl Evals {
         own_url: &str,
         host: Arc<dyn Host>,
     ) -> Result<Self> {
-        let endpoints = Endpoints::new(&evals.endpoints, &host)?;
+        let endpoints = Endpoints::new(&evals, &host)?;
         let webhooks = alerts::Webhooks::new(alerts.webhooks, alerts.base_url.as_deref().unwrap_or(own_url))?;
         let shared = Shared {
             rules: Definitions::new(evals.rules, |rule| rule.prepare(&endpoints).map(drop))?,
@@ -105,6 +110,11 @@ impl Evals {
 
     pub fn endpoints(&self) -> Vec<EndpointSummary> {
         self.shared.endpoints.summaries()
+    }
+
+    /// The names of the HTTP graders in the configuration.
+    pub fn grader_endpoints(&self) -> Vec<String> {
+        self.shared.endpoints.graders.keys().cloned().collect()
     }
 
     /// `name` may be left out where there is only one.

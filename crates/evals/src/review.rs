@@ -1,18 +1,16 @@
-//! People's review of transcripts, and how well graders agree with it.
+//! People's review of transcripts.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use spanledger_cpu::compute;
 use spanledger_model::{Project, Score, ScoreSource, ScoreTarget, TargetKind, Timestamp, TraceLedger};
-use spanledger_query::statistics::{cohens_kappa, mean};
-use spanledger_store::{AlreadyGraded, Prompts, ScoreQuery, Selection, TargetSearch};
+use spanledger_store::{AlreadyGraded, Prompts, ScoreGrouping, ScoreQuery, Selection, TargetSearch};
 use utoipa::ToSchema;
 
-use crate::{Estimate, Evals, Result, TargetRef, Transcript};
+use crate::{Answers, Evals, Result, TargetRef, Transcript};
 
-const MAX_COMPARED: usize = 20_000;
-const GRADERS: [ScoreSource; 2] = [ScoreSource::Judge, ScoreSource::Code];
+pub(crate) const GRADERS: [ScoreSource; 2] = [ScoreSource::Judge, ScoreSource::Code];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -29,30 +27,6 @@ pub enum ReviewPool {
 pub struct ReviewQueue {
     pub waiting: u64,
     pub next: Option<ScoreTarget>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Calibration {
-    pub name: String,
-    /// The share of the targets on which the grader and the person agree.
-    pub agreement: Estimate,
-    /// Cohen's kappa. Null while both have only ever given one and the same answer.
-    pub kappa: Option<f64>,
-    pub table: Vec<AnswerPair>,
-    pub disagreements: Vec<Disagreement>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct AnswerPair {
-    pub grader: String,
-    pub human: String,
-    pub count: u64,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Disagreement {
-    pub grader: Score,
-    pub human: Score,
 }
 
 impl Evals {
@@ -89,6 +63,7 @@ impl Evals {
         &self,
         selection: Selection,
         name: &str,
+        rule: Option<String>,
         pool: ReviewPool,
         skip: usize,
     ) -> Result<ReviewQueue> {
@@ -97,6 +72,7 @@ impl Evals {
             let query = ScoreQuery {
                 selection,
                 name,
+                rule,
                 sources: GRADERS.into(),
                 unreviewed: true,
                 ..ScoreQuery::default()
@@ -109,7 +85,7 @@ impl Evals {
         }
         let search = TargetSearch {
             skip: AlreadyGraded::ByPerson(name.to_owned()),
-            ..self.search(selection, TargetKind::Trace)
+            ..self.search(self.store.measures.live_unless_asked(&selection).await?, TargetKind::Trace)
         };
         let (waiting, mut next) =
             tokio::try_join!(self.store.targets.count(&search), self.store.targets.find(&search, skip, 1))?;
@@ -129,45 +105,32 @@ impl Evals {
         }
     }
 
-    /// Pairs each target's latest score by a grader with its latest by a person.
-    pub async fn calibration(&self, selection: Selection, name: &str) -> Result<Calibration> {
-        let query = ScoreQuery { selection, name: Some(name.to_owned()), ..ScoreQuery::default() };
-        let of_people = ScoreQuery { sources: vec![ScoreSource::Human], ..query.clone() };
-        let human = self.store.scores.list(&of_people, None, MAX_COMPARED).await?;
-        let trace_ids = Some(human.iter().map(|score| score.target.trace_id).collect());
-        let of_graders = ScoreQuery { sources: GRADERS.into(), trace_ids, ..query };
-        Ok(calibrate(name, self.store.scores.list(&of_graders, None, 5 * MAX_COMPARED).await?, human))
-    }
-}
-
-fn latest_by_target(mut scores: Vec<Score>) -> HashMap<String, (String, Score)> {
-    scores.sort_by_key(|score| score.created_at);
-    scores.into_iter().filter_map(|score| Some((score.target.key(), (score.category()?, score)))).collect()
-}
-
-fn calibrate(name: &str, graded: Vec<Score>, human: Vec<Score>) -> Calibration {
-    let mut graded = latest_by_target(graded);
-    let (mut answers, mut disagreements) = (Vec::new(), Vec::new());
-    for (key, (human_answer, human)) in latest_by_target(human) {
-        let Some((grader_answer, grader)) = graded.remove(&key) else { continue };
-        if grader_answer != human_answer {
-            disagreements.push(Disagreement { grader, human });
+    /// What a person chooses from: what a rule's grader of this name gives, or else what the scores of this name hold.
+    pub async fn answers_for(&self, project: &Project, name: &str, rule: Option<&str>) -> Result<Answers> {
+        let rules = self.shared.rules.list(&self.store.documents, Some(project)).await?;
+        let rules = rules
+            .iter()
+            .map(|found| &found.definition)
+            .filter(|known| rule.is_none_or(|rule| rule == known.name));
+        if let Some(grader) = rules.flat_map(|rule| &rule.graders).find(|grader| grader.name() == name) {
+            return Ok(grader.marking.answers());
         }
-        answers.push((grader_answer, human_answer));
-    }
-    answers.sort();
-    disagreements.sort_by_key(|pair| std::cmp::Reverse(pair.human.created_at));
-    let agreeing = mean(answers.iter().map(|(grader, human)| f64::from(grader == human)));
-    let count = |same: &[(String, String)]| AnswerPair {
-        grader: same[0].0.clone(),
-        human: same[0].1.clone(),
-        count: same.len() as u64,
-    };
-    Calibration {
-        name: name.to_owned(),
-        agreement: Estimate::of_share(agreeing.unwrap_or(0.0), answers.len() as u64),
-        kappa: cohens_kappa(&answers),
-        table: answers.chunk_by(PartialEq::eq).map(count).collect(),
-        disagreements,
+        let query = ScoreQuery { name: Some(name.to_owned()), ..ScoreQuery::of_project(project) };
+        let groups = self.store.scores.groups(&query, ScoreGrouping::Nothing).await?;
+        if let Some(scale) =
+            groups.iter().filter(|group| group.scale.is_some()).max_by_key(|group| group.last_given)
+        {
+            return Ok(Answers::Scale(scale.scale));
+        }
+        if groups
+            .iter()
+            .any(|group| !group.moments.is_binary && group.passes + group.failures < group.moments.count)
+        {
+            return Ok(Answers::Scale(None));
+        }
+        let labels: BTreeSet<String> =
+            groups.into_iter().flat_map(|group| group.labels).map(|(label, _)| label).collect();
+        let are_verdicts = labels.iter().all(|label| Score::verdict_of_label(label).is_some());
+        Ok(if are_verdicts { Answers::PassFail } else { Answers::SeenLabels(labels.into_iter().collect()) })
     }
 }

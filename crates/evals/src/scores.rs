@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use spanledger_model::{
-    Project, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, TargetKind, Timestamp, TraceId, TraceLedger,
+    Project, Scale, Score, ScoreId, ScoreSource, ScoreTarget, SpanId, TargetKind, Timestamp, TraceId,
+    TraceLedger,
 };
 use spanledger_store::{Prompts, ScoreQuery};
 use utoipa::ToSchema;
@@ -17,6 +18,7 @@ const MAX_EXPLANATION_LENGTH: usize = 100_000;
 /// How long a score waits for its trace.
 const MAX_GAP: Duration = Duration::from_secs(7 * 86_400);
 const PLACED_AT_ONCE: usize = 1000;
+const MAX_BULK_SCORES: usize = 10_000;
 
 /// Names a trace, a span or call within it, or a session.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema, utoipa::IntoParams)]
@@ -49,10 +51,85 @@ pub struct NewScore {
     #[serde(deserialize_with = "number_or_flag")]
     pub value: Option<f64>,
     pub label: Option<String>,
+    /// The lowest and the highest value, such as `[1, 5]`. With it, 1 is not taken for a pass.
+    pub scale: Option<Scale>,
+    /// Whether this number or label passes.
+    pub passed: Option<bool>,
     pub explanation: Option<String>,
+    /// Why your grader could not decide. Such a score has no value, and counts in no mean.
+    pub error: Option<String>,
+    pub grader_version: Option<String>,
+    /// On a person's score, the rule whose grader it answers. Left out, it answers all graders of this name.
+    pub rule: Option<String>,
     pub source: ScoreSource,
     /// Tells apart scores of one name, source and target. Without it, a later one replaces the earlier.
     pub key: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct StoredScores {
+    pub stored: usize,
+    pub refused: Vec<RefusedScore>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RefusedScore {
+    /// Its place in the request, counted from 0.
+    pub index: usize,
+    pub message: String,
+}
+
+impl NewScore {
+    /// With a target that holds only its ids.
+    fn checked(self, project: &Project, person: &str) -> Result<Score> {
+        let created_at = Timestamp::now();
+        let target = ScoreTarget { start_time: created_at, ..ScoreTarget::default() };
+        // The id must not depend on whether the trace had arrived, which decides whether a span is known as a call.
+        let (place, target) = match (self.trace_id, self.session_id) {
+            (Some(trace_id), _) => (
+                format!("{trace_id}:{}", self.span_id.unwrap_or_default()),
+                ScoreTarget { trace_id, span_id: self.span_id, ..target },
+            ),
+            (None, session_id @ Some(_)) => {
+                let target = ScoreTarget { kind: TargetKind::Session, session_id, ..target };
+                (target.key(), target)
+            }
+            (None, None) => return Err(EvalError::Invalid("Give a `trace_id` or a `session_id`.".into())),
+        };
+        let author = (self.source == ScoreSource::Human).then(|| person.to_owned());
+        require!(
+            self.rule.is_none() || author.is_some(),
+            "Only a score with the source `human` takes a `rule`."
+        );
+        let key = self.key.or_else(|| self.explanation.clone().filter(|_| self.name == Score::NOTE));
+        let mut parts = vec![
+            "api",
+            &place,
+            &self.name,
+            self.source.into(),
+            author.as_deref().unwrap_or(""),
+            key.as_deref().unwrap_or(""),
+        ];
+        parts.extend(self.rule.as_deref());
+        let score = Score {
+            id: ScoreId::of(project, &parts),
+            name: self.name,
+            target,
+            value: self.value,
+            label: self.label,
+            scale: self.scale,
+            passed: self.passed,
+            explanation: self.explanation,
+            error: self.error,
+            source: self.source,
+            author,
+            rule: self.rule,
+            grader_version: self.grader_version,
+            created_at,
+            ..Score::default()
+        };
+        check_score(&score).map(|()| score)
+    }
 }
 
 fn number_or_flag<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
@@ -65,11 +142,28 @@ fn number_or_flag<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<O
 pub fn check_score(score: &Score) -> Result<()> {
     check_name("a score", &score.name)?;
     score.label.iter().try_for_each(|label| check_name("a label", label))?;
-    let texts = || score.explanation.iter().chain(&score.text);
+    score
+        .rule
+        .iter()
+        .chain(&score.grader_version)
+        .try_for_each(|name| check_name("a rule or a grader's version", name))?;
+    let texts = || score.explanation.iter().chain(&score.text).chain(&score.error);
+    let has_result = score.value.is_some() || score.label.is_some() || score.passed.is_some();
     require!(
-        score.value.is_some() || score.label.is_some() || texts().next().is_some(),
+        has_result || texts().next().is_some(),
         "A score needs a `value`, a `label` or an `explanation`."
     );
+    require!(
+        !has_result || score.error.is_none(),
+        "A score with an `error` has no `value`, `label` or `passed`."
+    );
+    if let Some(scale) = score.scale {
+        require!(scale.is_valid(), "Write `scale` as the lowest and the highest number, such as [1, 5].");
+        require!(
+            score.value.is_none_or(|value| scale.contains(value)),
+            "`value` must be on the scale from {scale}."
+        );
+    }
     require!(
         score.value.is_none_or(|value| value.abs() <= Score::MAX_VALUE),
         "`value` must be a number within ±{:e}.",
@@ -86,9 +180,39 @@ pub fn check_score(score: &Score) -> Result<()> {
 impl Evals {
     /// `person` signs a human score. A trace that has not arrived yet can be scored, but such a session cannot.
     pub async fn add_score(&self, project: &Project, person: &str, new: NewScore) -> Result<Score> {
-        let score = self.score_of(project, person, new).await?;
+        let mut score = new.checked(project, person)?;
+        match self.locate(project, &TargetRef::from(&score.target), Prompts::Skip).await {
+            Err(EvalError::NotFound(_)) if score.target.kind != TargetKind::Session => {}
+            located => score.target = located?.0,
+        }
         self.store.scores.put(project, std::slice::from_ref(&score)).await?;
         Ok(score)
+    }
+
+    /// Each item is a [`NewScore`]. One that is refused costs only itself.
+    pub async fn add_scores(
+        &self,
+        project: &Project,
+        person: &str,
+        items: Vec<serde_json::Value>,
+    ) -> Result<StoredScores> {
+        require!(items.len() <= MAX_BULK_SCORES, "Send up to {MAX_BULK_SCORES} scores at a time.");
+        let (mut latest, mut outcome) = (HashMap::new(), StoredScores::default());
+        for (index, item) in items.into_iter().enumerate() {
+            let new = NewScore::deserialize(item)
+                .map_err(|error| EvalError::Invalid(format!("It is not a score: {error}.")));
+            match new.and_then(|new| new.checked(project, person)) {
+                Ok(score) => {
+                    latest.insert(score.id, score);
+                    outcome.stored += 1;
+                }
+                Err(error) => outcome.refused.push(RefusedScore { index, message: error.to_string() }),
+            }
+        }
+        for scores in Vec::from_iter(latest.into_values()).chunks(PLACED_AT_ONCE) {
+            self.put_scores(project, scores.to_vec()).await?;
+        }
+        Ok(outcome)
     }
 
     /// The stored score whose place this one would take.
@@ -98,56 +222,13 @@ impl Evals {
         person: &str,
         new: NewScore,
     ) -> Result<Option<Score>> {
-        let id = Some(self.score_of(project, person, new).await?.id);
+        let id = Some(new.checked(project, person)?.id);
         Ok(self
             .store
             .scores
             .list(&ScoreQuery { id, ..ScoreQuery::of_project(project) }, None, 1)
             .await?
             .pop())
-    }
-
-    async fn score_of(&self, project: &Project, person: &str, new: NewScore) -> Result<Score> {
-        let created_at = Timestamp::now();
-        let reference =
-            TargetRef { trace_id: new.trace_id, span_id: new.span_id, session_id: new.session_id };
-        let target = match (self.locate(project, &reference, Prompts::Skip).await, new.trace_id) {
-            (Err(EvalError::NotFound(_)), Some(trace_id)) => ScoreTarget {
-                trace_id,
-                span_id: new.span_id,
-                start_time: created_at,
-                ..ScoreTarget::default()
-            },
-            (located, _) => located?.0,
-        };
-        let author = (new.source == ScoreSource::Human).then(|| person.to_owned());
-        // The id must not depend on whether the trace had arrived, which decides whether a span is known as a call.
-        let place = match new.trace_id {
-            Some(trace_id) => format!("{trace_id}:{}", target.span_id.unwrap_or_default()),
-            None => target.key(),
-        };
-        let key = new.key.or_else(|| new.explanation.clone().filter(|_| new.name == Score::NOTE));
-        let parts = [
-            "api",
-            &place,
-            &new.name,
-            new.source.into(),
-            author.as_deref().unwrap_or(""),
-            key.as_deref().unwrap_or(""),
-        ];
-        let score = Score {
-            id: ScoreId::of(project, &parts),
-            name: new.name,
-            target,
-            value: new.value,
-            label: new.label,
-            explanation: new.explanation,
-            source: new.source,
-            author,
-            created_at,
-            ..Score::default()
-        };
-        check_score(&score).map(|()| score)
     }
 
     /// Stores checked scores whose targets hold only their ids. One whose trace or session is not there waits for it.

@@ -28,8 +28,11 @@ pub struct Case {
 #[serde(default)]
 pub struct Grade {
     pub name: String,
-    /// Null when the grader could not decide.
+    /// Null when the grader could not decide, or only measures.
     pub passed: Option<bool>,
+    /// From a grader that gives a number or a label.
+    pub value: Option<f64>,
+    pub label: Option<String>,
     /// Why the trial passed or failed, or why the grader could not decide.
     pub reason: String,
     /// The judge's model, if the grader is an LLM judge.
@@ -38,6 +41,15 @@ pub struct Grade {
 }
 
 impl Grade {
+    pub fn is_error(&self) -> bool {
+        self.passed.is_none() && self.value.is_none() && self.label.is_none()
+    }
+
+    /// Its number, or else 1 for a pass and 0 for a failure. A label has none.
+    pub fn number(&self) -> Option<f64> {
+        self.value.or(self.passed.filter(|_| self.label.is_none()).map(f64::from))
+    }
+
     /// The only grade of a trial whose run has numbers and categories, and no passes or fails.
     pub fn no_verdict() -> Self {
         Self {
@@ -87,12 +99,17 @@ impl From<Score> for RunScore {
 }
 
 impl Trial {
-    /// `None` when nothing failed but a grader could not decide.
+    /// `None` when nothing failed but a grader could not decide, or when its graders only measure.
     pub fn passed(&self) -> Option<bool> {
         if self.error.is_some() || self.grades.iter().any(|grade| grade.passed == Some(false)) {
             return Some(false);
         }
-        self.grades.iter().all(|grade| grade.passed.is_some()).then_some(true)
+        let is_decided = self.grades.is_empty() || self.grades.iter().any(|grade| grade.passed.is_some());
+        (is_decided && !self.grades.iter().any(Grade::is_error)).then_some(true)
+    }
+
+    pub fn is_ungraded(&self) -> bool {
+        self.passed().is_none() && self.grades.iter().any(Grade::is_error)
     }
 }
 

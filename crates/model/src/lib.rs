@@ -44,7 +44,7 @@ pub use money::Money;
 pub use outline::{Position, SpanOutline, TracePart, Traits};
 pub use phrase::{Occurrence, Phrase};
 pub use raw::{Attributes, RawEvent, RawLink, RawSource, RawSpan, Value};
-pub use score::{Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, TargetKind};
+pub use score::{Scale, Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, TargetKind};
 pub use search_text::search_text;
 pub use segment::{Segment, SegmentKind, SegmentLabel, SegmentPart};
 pub use span::{

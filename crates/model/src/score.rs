@@ -56,6 +56,43 @@ named_enum! {
     }
 }
 
+/// The lowest and the highest number that a score may have, such as `[1, 5]`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Scale(pub [f64; 2]);
+
+impl Scale {
+    const MAX_STEPS: f64 = 10.0;
+
+    pub fn min(self) -> f64 {
+        self.0[0]
+    }
+
+    pub fn max(self) -> f64 {
+        self.0[1]
+    }
+
+    pub fn is_valid(self) -> bool {
+        -Score::MAX_VALUE <= self.min() && self.min() < self.max() && self.max() <= Score::MAX_VALUE
+    }
+
+    pub fn contains(self, value: f64) -> bool {
+        (self.min()..=self.max()).contains(&value)
+    }
+
+    /// The whole numbers of a short scale, such as 1 to 5. `None` for a continuous one, such as 0 to 1.
+    pub fn steps(self) -> Option<Vec<i64>> {
+        let is_short = (2.0..=Self::MAX_STEPS).contains(&(self.max() - self.min()));
+        (is_short && self.0.iter().all(|end| end.fract() == 0.0))
+            .then(|| (self.min() as i64..=self.max() as i64).collect())
+    }
+}
+
+impl std::fmt::Display for Scale {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} to {}", self.min(), self.max())
+    }
+}
+
 /// The call, trace or session that a score applies to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
@@ -117,9 +154,12 @@ pub struct Score {
     pub id: ScoreId,
     pub name: String,
     pub target: ScoreTarget,
-    /// A grader gives 1 for a pass and 0 for a failure. Null for an error, a note or a label-only score.
+    /// 1 for a pass, 0 for a failure, or a number on a scale. Null for an error, a note or a label-only score.
     pub value: Option<f64>,
     pub label: Option<String>,
+    pub scale: Option<Scale>,
+    /// Whether it passes, where its grader or its sender says so.
+    pub passed: Option<bool>,
     pub explanation: Option<String>,
     /// Why grading failed. A score with an error is left out of averages.
     pub error: Option<String>,
@@ -129,6 +169,8 @@ pub struct Score {
     /// Whether the score is generated demo data.
     pub synthetic: bool,
     pub rule: Option<String>,
+    /// It changes when the grader is edited.
+    pub grader_version: Option<String>,
     /// The cost of the LLM judge's call.
     pub cost_usd: Option<Money>,
     pub created_at: Timestamp,
@@ -149,13 +191,25 @@ impl Score {
     /// The name of a score that holds only a person's words.
     pub const NOTE: &str = "note";
 
-    /// What two raters must share to agree: the label, or else on which side of one half a value from 0 to 1 lies.
-    pub fn category(&self) -> Option<String> {
-        let of_value = |value: f64| match value {
-            0.5..=1.0 => Self::PASS.to_owned(),
-            0.0..0.5 => Self::FAIL.to_owned(),
-            _ => value.to_string(),
-        };
-        self.label.as_deref().map(str::to_lowercase).or(self.value.map(of_value))
+    pub fn verdict_label(passed: bool) -> &'static str {
+        if passed { Self::PASS } else { Self::FAIL }
+    }
+
+    /// `None` for any label but `pass` and `fail`.
+    pub fn verdict_of_label(label: &str) -> Option<bool> {
+        [true, false].into_iter().find(|passed| label.eq_ignore_ascii_case(Self::verdict_label(*passed)))
+    }
+
+    /// A bare number from 0 to 1 passes from one half. `None` where it is neither a pass nor a failure.
+    pub fn verdict(&self) -> Option<bool> {
+        let is_bare = self.scale.is_none() && self.data_type != Some(ScoreType::Numeric);
+        let is_inverted = self.metadata.as_ref().is_some_and(|metadata| metadata["lower_is_better"] == true);
+        self.passed.or_else(|| match &self.label {
+            Some(label) => Self::verdict_of_label(label),
+            None => {
+                let share = self.value.filter(|value| is_bare && (0.0..=1.0).contains(value))?;
+                Some((share >= 0.5) != is_inverted)
+            }
+        })
     }
 }

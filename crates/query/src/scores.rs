@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Score, ScoreSource, Timestamp, TraceId};
-use spanledger_store::{ScoreCursor, ScoreGroup, ScoreGrouping, ScoreOutcome, ScoreQuery, Selection};
+use spanledger_model::{Scale, Score, ScoreSource, Timestamp, TraceId};
+use spanledger_store::{
+    Moments, ScoreCursor, ScoreGroup, ScoreGrouping, ScoreOutcome, ScoreQuery, Selection,
+};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::statistics::Estimate;
@@ -12,6 +14,7 @@ use crate::{QueryError, Reader, Result};
 
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 1000;
+const MAX_LABELS: usize = 100;
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -19,6 +22,7 @@ pub struct ScoreFilter {
     pub name: Option<String>,
     pub source: Option<ScoreSource>,
     pub rule: Option<String>,
+    pub grader_version: Option<String>,
     pub trace_id: Option<TraceId>,
     /// The scores of the session, and of its traces and calls.
     pub session_id: Option<String>,
@@ -32,14 +36,26 @@ pub struct ScoreFilter {
 
 impl ScoreFilter {
     pub fn query(self, selection: Selection) -> ScoreQuery {
-        let Self { name, source, rule, trace_id, session_id, model, prompt_version, release, label, outcome } =
-            self;
+        let Self {
+            name,
+            source,
+            rule,
+            grader_version,
+            trace_id,
+            session_id,
+            model,
+            prompt_version,
+            release,
+            label,
+            outcome,
+        } = self;
         let (sources, trace_ids) = (Vec::from_iter(source), trace_id.map(|id| vec![id]));
         ScoreQuery {
             selection,
             name,
             sources,
             rule,
+            grader_version,
             trace_ids,
             session_id,
             model,
@@ -104,12 +120,33 @@ impl SummaryBy {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ScoreKind {
+    PassFail,
+    Scale,
+    Label,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct LabelCount {
+    pub label: String,
+    pub count: u64,
+    /// Of the scores that have a label.
+    pub share: Estimate,
+}
+
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ScoreSummary {
     pub name: String,
     pub source: ScoreSource,
+    pub rule: Option<String>,
+    pub grader_version: Option<String>,
     /// For an hour or a day, its start in UTC.
     pub key: Option<String>,
+    #[serde(rename = "type")]
+    pub kind: ScoreKind,
+    pub scale: Option<Scale>,
     pub scores: u64,
     /// They count in no mean.
     pub errors: u64,
@@ -117,7 +154,62 @@ pub struct ScoreSummary {
     pub binary: bool,
     /// Some of them were made up for the demo.
     pub synthetic: bool,
+    /// The mean of the values.
     pub estimate: Estimate,
+    /// Of the scores that are a pass or a failure.
+    pub pass_rate: Estimate,
+    /// The 100 most frequent, the most frequent first.
+    pub labels: Vec<LabelCount>,
+    pub last_given_at: Timestamp,
+}
+
+impl ScoreSummary {
+    fn new(group: ScoreGroup, key: Option<String>) -> Self {
+        let (labelled, decided) =
+            (group.labels.iter().map(|(_, count)| count).sum(), group.passes + group.failures);
+        let has_own_labels = group.labels.iter().any(|(label, _)| Score::verdict_of_label(label).is_none());
+        let kind = match group.moments {
+            Moments { is_binary: false, .. } => ScoreKind::Scale,
+            Moments { count: 0, .. } if has_own_labels => ScoreKind::Label,
+            _ => ScoreKind::PassFail,
+        };
+        let share = |count: u64, of: u64| Estimate::of_share(count as f64 / of.max(1) as f64, of);
+        let count = |(label, count)| LabelCount { label, count, share: share(count, labelled) };
+        let mut labels: Vec<LabelCount> = group.labels.into_iter().map(count).collect();
+        labels.sort_by_key(|label| std::cmp::Reverse(label.count));
+        labels.truncate(MAX_LABELS);
+        Self {
+            name: group.name,
+            source: group.source,
+            rule: group.rule,
+            grader_version: group.grader_version,
+            key,
+            kind,
+            scale: group.scale,
+            scores: group.scores,
+            errors: group.errors,
+            binary: group.moments.is_binary,
+            synthetic: group.synthetic,
+            estimate: Estimate::of_moments(group.moments),
+            pass_rate: share(group.passes, decided),
+            labels,
+            last_given_at: group.last_given,
+        }
+    }
+
+    /// The pass rate of passes and failures, and else the mean.
+    pub fn figure(&self) -> Estimate {
+        if self.kind == ScoreKind::PassFail && self.pass_rate.samples >= self.estimate.samples {
+            self.pass_rate
+        } else {
+            self.estimate
+        }
+    }
+
+    /// Whether both are of one source, rule and version.
+    pub fn has_origin_of(&self, other: &Self) -> bool {
+        (self.source, &self.rule, &self.grader_version) == (other.source, &other.rule, &other.grader_version)
+    }
 }
 
 pub async fn score_summaries(
@@ -126,20 +218,14 @@ pub async fn score_summaries(
     by: Option<SummaryBy>,
 ) -> Result<Vec<ScoreSummary>> {
     let grouping = by.map_or(ScoreGrouping::Nothing, SummaryBy::grouping);
-    let summarise = |group: ScoreGroup| ScoreSummary {
-        key: match grouping {
+    let summarise = |group: ScoreGroup| {
+        let key = match grouping {
             ScoreGrouping::Time(_) => {
                 group.key.parse().ok().map(|nanoseconds| Timestamp(nanoseconds).to_string())
             }
-            _ => Some(group.key).filter(|key| !key.is_empty()),
-        },
-        name: group.name,
-        source: group.source,
-        scores: group.scores,
-        errors: group.errors,
-        binary: group.moments.is_binary,
-        synthetic: group.synthetic,
-        estimate: Estimate::of_moments(group.moments),
+            _ => Some(group.key.clone()).filter(|key| !key.is_empty()),
+        };
+        ScoreSummary::new(group, key)
     };
     Ok(reader.store.scores.groups(query, grouping).await?.into_iter().map(summarise).collect())
 }

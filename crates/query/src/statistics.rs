@@ -52,6 +52,19 @@ impl Estimate {
         })
     }
 
+    /// Of the changes in cases' pass rates, by Agresti and Min's interval. Unlike Student's, it does not shrink to
+    /// nothing where no case of a few has changed.
+    pub fn of_changes_in_share(changes: &[f64]) -> Self {
+        let Some(mean) = mean(changes.iter().copied()) else { return Self::default() };
+        // As if there were half a case more of each kind: gained, lost, passed twice and failed twice.
+        let count = changes.len() as f64 + 2.0;
+        let centre = changes.iter().sum::<f64>() / count;
+        let squares = changes.iter().map(|change| change * change).sum::<f64>() + 1.0;
+        let margin = Z * ((squares / count - centre * centre) / count).sqrt();
+        let (low, high) = ((centre - margin).clamp(-1.0, mean), (centre + margin).clamp(mean, 1.0));
+        Self { samples: changes.len() as u64, mean: Some(mean), low: Some(low), high: Some(high) }
+    }
+
     fn student(Moments { count, mean, variance, .. }: Moments) -> Self {
         let margin = (count > 1).then(|| student_t(count - 1) * (variance / count as f64).sqrt());
         let margin = margin.filter(|margin| margin.is_finite());
@@ -106,6 +119,19 @@ pub fn cohens_kappa(pairs: &[(String, String)]) -> Option<f64> {
     (uses.len() > 1).then(|| (observed - by_chance) / (1.0 - by_chance))
 }
 
+/// With quadratic weights, so that a near miss counts for less than a wide one. `None` where all numbers are equal.
+pub fn weighted_kappa(pairs: &[(f64, f64)]) -> Option<f64> {
+    let of = |measure: &dyn Fn(f64, f64) -> f64| {
+        mean(pairs.iter().map(|(first, second)| measure(*first, *second)))
+    };
+    let (first_mean, second_mean) = (of(&|first, _| first)?, of(&|_, second| second)?);
+    // The mean squared distance between any number of one rater and any of the other.
+    let by_chance = of(&|first, second| (first - first_mean).powi(2) + (second - second_mean).powi(2))?
+        + (first_mean - second_mean).powi(2);
+    let observed = of(&|first, second| (first - second).powi(2))?;
+    pairs.iter().any(|pair| *pair != (pairs[0].0, pairs[0].0)).then(|| 1.0 - observed / by_chance)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -158,6 +184,25 @@ mod tests {
         );
         assert_near(Some(student_t(11)), 2.201, 3e-3);
         assert_near(Some(student_t(30)), 2.042, 1e-3);
+    }
+
+    #[test]
+    fn a_few_unchanged_cases_do_not_prove_that_nothing_changed() {
+        let unchanged = Estimate::of_changes_in_share(&[0.0; 8]);
+        assert_near(unchanged.low, -Z * 0.1, 1e-12);
+        // With 1 case gained and 6 lost of 20: -5/22 ± Z × sqrt(8 - 25/22) / 22.
+        let changes = [vec![1.0], vec![-1.0; 6], vec![0.0; 13]].concat();
+        assert_near(Estimate::of_changes_in_share(&changes).low, -0.4607, 1e-4);
+    }
+
+    #[test]
+    fn weighted_kappa_is_that_of_the_table_of_weights() {
+        let pairs: [(f64, f64); 7] =
+            [(1.0, 1.0), (2.0, 3.0), (3.0, 3.0), (5.0, 4.0), (4.0, 5.0), (5.0, 5.0), (1.0, 3.0)];
+        let all =
+            pairs.iter().flat_map(|(first, _)| pairs.iter().map(move |(_, second)| (first - second).powi(2)));
+        assert_near(weighted_kappa(&pairs), 1.0 - 1.0 / mean(all).unwrap(), 1e-12);
+        assert_eq!((weighted_kappa(&[(0.1, 0.1); 3]), weighted_kappa(&[(1.0, 2.0); 3])), (None, Some(0.0)));
     }
 
     #[test]

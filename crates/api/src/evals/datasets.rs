@@ -4,8 +4,8 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::Response;
 use serde::Deserialize;
 use spanledger_evals::{
     CaseEdit, DatasetChange, DatasetDetail, DatasetSettings, FileFormat, ImportOptions, Merge, read_cases,
@@ -18,7 +18,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Items, MAX_UPLOAD_BYTES, Person, items};
+use super::{Items, MAX_UPLOAD_BYTES, Person, download, items};
 use crate::extract::ExactJsonBody;
 use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 
@@ -221,12 +221,5 @@ async fn export_cases(
 ) -> ApiResult<Response> {
     let cases = state.evals.cases(&project, &name, version).await?;
     let file = spanledger_cpu::compute(move || write_cases(&cases, format)).await?;
-    let (media_type, extension) = match format {
-        FileFormat::Csv => ("text/csv; charset=utf-8", "csv"),
-        FileFormat::Jsonl => ("application/jsonl", "jsonl"),
-    };
-    let stem = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-    let disposition = format!("attachment; filename=\"{stem}.{extension}\"");
-    Ok(([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], file)
-        .into_response())
+    Ok(download(&name, format, file))
 }

@@ -1,7 +1,8 @@
-//! The routes of scores, rules, reviews, datasets, runs, the prompt registry and alerts.
+//! The routes of scores, rules, reviews, datasets, runs, experiments, the prompt registry and alerts.
 
 mod alerts;
 mod datasets;
+mod experiments;
 pub(crate) mod registry;
 mod review;
 mod rules;
@@ -9,10 +10,11 @@ mod runs;
 mod scores;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use spanledger_evals::EvalError;
+use spanledger_evals::{EvalError, FileFormat};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
@@ -27,6 +29,7 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
     large
         .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .merge(scores::routes())
+        .merge(experiments::routes())
         .merge(rules::routes())
         .merge(alerts::routes())
 }
@@ -38,6 +41,17 @@ struct Items<T> {
 
 fn items<T>(items: Vec<T>) -> axum::Json<Items<T>> {
     axum::Json(Items { items })
+}
+
+fn download(name: &str, format: FileFormat, file: Vec<u8>) -> Response {
+    let (media_type, extension) = match format {
+        FileFormat::Csv => ("text/csv; charset=utf-8", "csv"),
+        FileFormat::Jsonl => ("application/jsonl", "jsonl"),
+    };
+    let stem = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    let disposition = format!("attachment; filename=\"{stem}.{extension}\"");
+    ([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], file)
+        .into_response()
 }
 
 /// Who signs scores and changes to datasets.

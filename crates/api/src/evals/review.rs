@@ -42,6 +42,8 @@ struct QueueParams {
     #[serde(default)]
     #[param(inline)]
     pool: ReviewPool,
+    /// Only what this rule graded.
+    rule: Option<String>,
     /// How many to skip.
     #[serde(default)]
     skip: usize,
@@ -56,18 +58,31 @@ async fn review_queue(
     QueryParams(selection): QueryParams<SelectionParams>,
     QueryParams(params): QueryParams<QueueParams>,
 ) -> ApiResult<Json<ReviewQueue>> {
-    Ok(Json(state.evals.review_queue(selection.selection(&project)?, &name, params.pool, params.skip).await?))
+    Ok(Json(
+        state
+            .evals
+            .review_queue(selection.selection(&project)?, &name, params.rule, params.pool, params.skip)
+            .await?,
+    ))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RuleParams {
+    /// Where several rules give scores of this name.
+    rule: Option<String>,
 }
 
 /// How well a grader agrees with people's scores of the same name.
-#[utoipa::path(get, path = "/api/v1/evals/calibration/{name}", params(SelectionParams), responses((status = OK, body = Calibration)))]
+#[utoipa::path(get, path = "/api/v1/evals/calibration/{name}", params(SelectionParams, RuleParams), responses((status = OK, body = Calibration)))]
 async fn calibration(
     State(state): State<AppState>,
     ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
     QueryParams(selection): QueryParams<SelectionParams>,
+    QueryParams(RuleParams { rule }): QueryParams<RuleParams>,
 ) -> ApiResult<Json<Calibration>> {
-    Ok(Json(state.evals.calibration(selection.selection(&project)?, &name).await?))
+    Ok(Json(state.evals.calibration(selection.selection(&project)?, &name, rule).await?))
 }
 
 /// The model endpoints in the server's configuration, without their addresses and keys.

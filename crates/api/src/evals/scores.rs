@@ -1,22 +1,25 @@
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
-use spanledger_evals::NewScore;
+use spanledger_evals::{NewScore, StoredScores};
 use spanledger_model::{Score, ScoreId};
 use spanledger_query::SelectionParams;
 use spanledger_query::scores::{ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Items, Person, items};
+use super::{Items, MAX_UPLOAD_BYTES, Person, items};
 use crate::{ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(list_scores, add_score))
         .routes(routes!(delete_score))
+        .merge(
+            OpenApiRouter::new().routes(routes!(add_scores)).layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES)),
+        )
         .routes(routes!(summarise_scores))
 }
 
@@ -59,6 +62,24 @@ async fn add_score(
     Ok(Json(state.evals.add_score(&project, &person, score).await?))
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewScores {
+    #[schema(value_type = Vec<NewScore>)]
+    items: Vec<serde_json::Value>,
+}
+
+/// Stores up to 10,000 scores. Those that cannot be stored are listed, and the rest are kept.
+#[utoipa::path(post, path = "/api/v1/scores/bulk", request_body = NewScores, responses((status = OK, body = StoredScores)))]
+async fn add_scores(
+    State(state): State<AppState>,
+    ProjectScope(project): ProjectScope,
+    Person(person): Person,
+    JsonBody(NewScores { items }): JsonBody<NewScores>,
+) -> ApiResult<Json<StoredScores>> {
+    Ok(Json(state.evals.add_scores(&project, &person, items).await?))
+}
+
 /// Deletes a score or a note.
 #[utoipa::path(delete, path = "/api/v1/scores/{id}", responses((status = NO_CONTENT)))]
 async fn delete_score(
@@ -77,7 +98,8 @@ struct SummaryParams {
     group_by: Option<SummaryBy>,
 }
 
-/// The mean of each score from each source, with its sample size and 95% confidence interval. Up to 5000 rows.
+/// The mean and the labels of each score from each source, rule and version of a grader, with 95% confidence
+/// intervals. Up to 5000 rows.
 #[utoipa::path(get, path = "/api/v1/scores/summary", params(SelectionParams, ScoreFilter, SummaryParams), responses((status = OK, body = Items<ScoreSummary>)))]
 async fn summarise_scores(
     State(state): State<AppState>,

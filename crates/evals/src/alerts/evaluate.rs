@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use spanledger_model::{Filter, Project, Timestamp};
-use spanledger_store::{Dimension, Measure, MeasureQuery, ScoreGrouping, ScoreQuery, Selection, Source};
+use spanledger_store::{Dimension, Measure, MeasureQuery, Selection, Source};
 
 use super::{Alert, AlertMetric};
 use crate::definitions::Found;
@@ -24,10 +24,10 @@ pub(super) struct Reading {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Figure {
-    value: Option<f64>,
+pub(super) struct Figure {
+    pub value: Option<f64>,
     /// `None` for a sum, which needs no least number of samples.
-    samples: Option<u64>,
+    pub samples: Option<u64>,
 }
 
 impl Evals {
@@ -38,6 +38,7 @@ impl Evals {
         let filter = alert.narrowed_filter()?;
         let selection =
             Selection { project: project.clone(), from: Some(now - window), to: Some(now), filter };
+        let selection = self.store.measures.live_unless_asked(&selection).await?;
         if alert.metric == AlertMetric::Silence {
             // Nothing could be heard before the alert was made, or while the server was down.
             let listening_since = since.unwrap_or_default().max(self.shared.started_at);
@@ -77,7 +78,7 @@ impl Evals {
     async fn figures(&self, alert: &Alert, selection: &Selection) -> Result<Vec<(Option<String>, Figure)>> {
         use AlertMetric::*;
         let (source, measure, dimension) = match alert.metric {
-            Score | Silence => return Ok(vec![(None, self.mean_score(alert, selection).await?)]),
+            Score | Silence => return Ok(vec![(None, self.score_figure(alert, selection).await?)]),
             Cost => (Source::Calls, Measure::Cost, None),
             ErrorRate => (Source::Calls, Measure::ErrorRate, None),
             Latency => (Source::Calls, Measure::LatencyP95, None),
@@ -113,28 +114,7 @@ impl Evals {
             .map(|group| (group.key.clone(), figure(&group.figures)))
             .collect())
     }
-
-    /// By when the scores were given, since a session is graded long after it began.
-    async fn mean_score(&self, alert: &Alert, selection: &Selection) -> Result<Figure> {
-        let query = ScoreQuery {
-            selection: Selection {
-                from: selection.from.map(|from| from - SCORED_WITHIN),
-                to: None,
-                ..selection.clone()
-            },
-            name: alert.score.clone(),
-            created: selection.from.zip(selection.to),
-            ..ScoreQuery::default()
-        };
-        let groups = self.store.scores.groups(&query, ScoreGrouping::Nothing).await?;
-        let samples: u64 = groups.iter().map(|group| group.moments.count).sum();
-        let sum: f64 = groups.iter().map(|group| group.moments.mean * group.moments.count as f64).sum();
-        Ok(Figure { value: (samples > 0).then(|| sum / samples as f64), samples: Some(samples) })
-    }
 }
-
-/// A score of older traffic, as a backfill gives, says nothing of the present.
-const SCORED_WITHIN: Duration = Duration::from_secs(86_400);
 
 impl Alert {
     fn narrowed_filter(&self) -> Result<Filter> {
@@ -159,9 +139,9 @@ impl Alert {
         match self.metric {
             Cost | SessionCost | UserCost if value >= 1.0 => format!("${value:.2}"),
             Cost | SessionCost | UserCost => format!("${value:.4}"),
-            ErrorRate | CacheHitRate => format!("{:.1}%", value * 100.0),
+            Score if self.label.is_none() => format!("{value:.2}"),
+            ErrorRate | CacheHitRate | Score => format!("{:.1}%", value * 100.0),
             Latency => format!("{value:.0} ms"),
-            Score => format!("{value:.2}"),
             SessionCalls | UserCalls | Findings | Silence => format!("{value:.0}"),
         }
     }
@@ -170,7 +150,10 @@ impl Alert {
         use AlertMetric::*;
         let subject = subject.unwrap_or_default();
         match self.metric {
-            Score => format!("The mean of {}", self.score.as_deref().unwrap_or_default()),
+            Score => match (self.score.as_deref().unwrap_or_default(), &self.label) {
+                (score, Some(label)) => format!("The share of {label} in {score}"),
+                (score, None) => format!("The mean of {score}"),
+            },
             Cost => "The cost".into(),
             ErrorRate => "The error rate".into(),
             Latency => "The p95 latency".into(),
@@ -236,6 +219,7 @@ impl Alert {
         query.extend_pairs(
             (selection.project != Project::default()).then(|| ("project", selection.project.as_str())),
         );
+        query.extend_pairs(self.rule.iter().map(|rule| ("rule", rule)));
         if !matches!(self.metric, SessionCost | SessionCalls) {
             let filter = selection.filter.and(&terms);
             query.extend_pairs(

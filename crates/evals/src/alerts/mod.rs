@@ -3,10 +3,13 @@
 //! What is firing and what is still to be sent are one document, written before anything is sent. So a restart or a
 //! new leader neither repeats a change of state nor loses its notification.
 
+mod check;
 mod evaluate;
+mod scores;
 mod stored;
 mod webhook;
 
+pub use check::Mistake;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Filter, FindingKind, Project, Timestamp};
 use utoipa::ToSchema;
@@ -16,12 +19,11 @@ pub use webhook::{Delivery, WebhookConfig};
 use self::evaluate::Reading;
 use self::stored::{StoredAlert, StoredState};
 use crate::definitions::{Definition, Found};
-use crate::error::{check_name, require};
+use crate::error::require;
 use crate::{Evals, Result};
 
 const STATES: &str = "alert_states";
 const NOTIFICATIONS_KEPT: usize = 50;
-const MAX_WINDOW_SECONDS: u32 = 31 * 86_400;
 
 #[derive(
     Clone,
@@ -39,7 +41,7 @@ const MAX_WINDOW_SECONDS: u32 = 31 * 86_400;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AlertMetric {
-    /// The mean of the score that `score` names.
+    /// The mean of the score that `score` names, or the share that has `label`.
     Score,
     /// In US dollars.
     #[default]
@@ -73,6 +75,10 @@ pub struct Alert {
     pub name: String,
     pub metric: AlertMetric,
     pub score: Option<String>,
+    /// Watches the share of the scores that have this label, from 0 to 1. `pass` and `fail` work for any type.
+    pub label: Option<String>,
+    /// Only the scores of this rule.
+    pub rule: Option<String>,
     pub finding: Option<FindingKind>,
     pub filter: Filter,
     pub window_seconds: u32,
@@ -94,6 +100,8 @@ impl Default for Alert {
             name: String::new(),
             metric: AlertMetric::default(),
             score: None,
+            label: None,
+            rule: None,
             finding: None,
             filter: Filter::default(),
             window_seconds: 900,
@@ -105,45 +113,6 @@ impl Default for Alert {
             webhooks: Vec::new(),
             enabled: true,
         }
-    }
-}
-
-impl Alert {
-    pub(crate) fn check(&self, webhooks: &Webhooks) -> Result<()> {
-        use AlertMetric::{CacheHitRate, Findings, Score, Silence};
-        check_name("an alert", &self.name)?;
-        let (metric, limits) = (self.metric, [self.above, self.below, self.rises_by, self.falls_by]);
-        let limit_count = limits.iter().flatten().count();
-        require!(
-            (1..=MAX_WINDOW_SECONDS).contains(&self.window_seconds),
-            "The window must be from 1 second to 31 days."
-        );
-        require!(
-            self.score.is_some() == (metric == Score),
-            "Set `score` to a score's name with the metric `score`, and only then."
-        );
-        require!(self.finding.is_none() || metric == Findings, "`finding` goes with the metric `findings`.");
-        require!(limits.iter().flatten().all(|limit| limit.is_finite()), "A limit must be a number.");
-        require!(metric != Silence || limit_count == 0, "The metric `silence` takes a window and no limit.");
-        require!(
-            limit_count > 0 || matches!(metric, Silence | Findings),
-            "Set `above`, `below`, `rises_by` or `falls_by`."
-        );
-        require!(
-            !metric.is_for_each() || (self.above.is_some() && limit_count == 1),
-            "The metric `{metric}` takes only `above`."
-        );
-        require!(
-            self.rises_by.is_none_or(|share| share > 0.0)
-                && self.falls_by.is_none_or(|share| share > 0.0 && share <= 1.0),
-            "`rises_by` and `falls_by` are shares above 0. Write 20% as 0.2."
-        );
-        require!(
-            !matches!(metric, CacheHitRate | AlertMetric::ErrorRate)
-                || self.above.iter().chain(&self.below).all(|rate| *rate <= 1.0),
-            "A rate is from 0 to 1. Write 5% as 0.05."
-        );
-        webhooks.check_names(&self.webhooks)
     }
 }
 
@@ -187,6 +156,8 @@ pub struct Notification {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct State {
+    /// That of the alert when it last fired, for the recovery that its deletion sends.
+    metric: Option<AlertMetric>,
     firing: Vec<Firing>,
     /// Oldest first.
     notifications: Vec<Notification>,
@@ -199,6 +170,8 @@ pub struct AlertStatus {
     pub configured: bool,
     /// The figure as it is now, in a sentence.
     pub reading: String,
+    /// Why it may never fire, such as a score that does not exist.
+    pub warning: Option<String>,
     pub firing: Vec<Firing>,
     /// The latest, newest first.
     pub notifications: Vec<Notification>,
@@ -234,14 +207,43 @@ impl Evals {
         self.put_alert(project, alert).await
     }
 
+    /// The leader sends the recovery of what is firing, and then deletes the state.
     pub async fn delete_alert(&self, project: &Project, name: &str) -> Result<()> {
-        self.shared.alerts.delete(&self.store.documents, project, name).await?;
-        Ok(self.store.documents.delete(STATES, Some(project), name).await?)
+        self.shared.alerts.delete(&self.store.documents, project, name).await
+    }
+
+    /// The alerts of all projects. One that is gone but has left a state is there too, as if paused.
+    pub(crate) async fn alerts_to_run(&self) -> Result<Vec<Found<Alert>>> {
+        let mut alerts = self.shared.alerts.list(&self.store.documents, None).await?;
+        for document in self.store.documents.list_of_all_projects::<StoredState>(STATES).await? {
+            let (name, state) = (document.key, State::from(document.value));
+            let Some(project) = document.project else { continue };
+            if alerts.iter().any(|found| found.project == project && found.definition.name == name) {
+                continue;
+            }
+            let told =
+                state.notifications.last().into_iter().flat_map(|notification| &notification.deliveries);
+            let webhooks = told.map(|delivery| delivery.webhook.clone()).collect();
+            let definition = Alert {
+                name,
+                metric: state.metric.unwrap_or_default(),
+                webhooks,
+                enabled: false,
+                ..Alert::default()
+            };
+            alerts.push(Found { project, definition, since: None });
+        }
+        Ok(alerts)
     }
 
     async fn alert_status(&self, found: Found<Alert>) -> Result<AlertStatus> {
-        let (state, readings) = tokio::try_join!(self.alert_state(&found), self.read_alert(&found))?;
+        let (state, readings, warning) = tokio::try_join!(
+            self.alert_state(&found),
+            self.read_alert(&found),
+            self.score_warning(&found.project, &found.definition)
+        )?;
         Ok(AlertStatus {
+            warning,
             reading: readings
                 .into_iter()
                 .next()
@@ -264,8 +266,17 @@ impl Evals {
         let stored = self.alert_state(found).await?;
         let mut state = stored.clone();
         let readings = if alert.enabled { self.read_alert(found).await? } else { Vec::new() };
-        let gone = if alert.enabled { "It is back within the limit." } else { "The alert was paused." };
+        let is_deleted =
+            !alert.enabled && !self.shared.alerts.exists(&self.store.documents, project, &alert.name).await?;
+        let gone = match (alert.enabled, is_deleted) {
+            (true, _) => "It is back within the limit.",
+            (false, false) => "The alert was paused.",
+            (false, true) => "The alert was deleted.",
+        };
         state.advance(readings, gone, &self.shared.webhooks.deliveries(&alert.webhooks));
+        if !state.firing.is_empty() {
+            state.metric = Some(alert.metric);
+        }
         if state != stored {
             self.store
                 .documents
@@ -278,7 +289,16 @@ impl Evals {
                 .put(STATES, Some(project), &alert.name, &StoredState::from(state.clone()))
                 .await?;
         }
+        if is_deleted && state.notifications.iter().all(Notification::is_done) {
+            self.store.documents.delete(STATES, Some(project), &alert.name).await?;
+        }
         Ok(())
+    }
+}
+
+impl Notification {
+    fn is_done(&self) -> bool {
+        self.deliveries.iter().all(|delivery| delivery.next_attempt_at.is_none())
     }
 }
 
@@ -316,10 +336,8 @@ impl State {
             }
         }
         let surplus = self.notifications.len().saturating_sub(NOTIFICATIONS_KEPT);
-        let is_done = |notification: &&Notification| {
-            notification.deliveries.iter().all(|delivery| delivery.next_attempt_at.is_none())
-        };
-        let dropped = self.notifications[..surplus].iter().take_while(is_done).count();
+        let dropped =
+            self.notifications[..surplus].iter().take_while(|notification| notification.is_done()).count();
         self.notifications.drain(..dropped);
     }
 }
@@ -345,20 +363,5 @@ mod tests {
         let told: Vec<_> =
             state.notifications.iter().map(|told| (told.subject.as_deref().unwrap(), told.firing)).collect();
         assert_eq!(told, [("a", true), ("b", true), ("b", false), ("a", false)]);
-    }
-
-    #[test]
-    fn an_alert_that_could_never_fire_is_refused() {
-        let webhooks = Webhooks::new(Default::default(), "http://localhost").unwrap();
-        for (text, cause) in [
-            ("metric = 'cost'", "Set `above`"),
-            ("metric = 'error_rate'\nabove = 5", "Write 5% as 0.05"),
-            ("metric = 'score'\nbelow = 0.5", "Set `score`"),
-            ("metric = 'user_cost'\nrises_by = 1", "only `above`"),
-            ("metric = 'silence'\nwebhooks = ['ops']", "no webhook `ops`"),
-        ] {
-            let alert: Alert = toml::from_str(&format!("name = 'a'\n{text}")).unwrap();
-            assert!(alert.check(&webhooks).unwrap_err().to_string().contains(cause), "{text}");
-        }
     }
 }

@@ -11,6 +11,8 @@ pub(crate) struct StoredAlert {
     name: String,
     metric: AlertMetric,
     score: Option<String>,
+    label: Option<String>,
+    rule: Option<String>,
     finding: Option<FindingKind>,
     filter: Filter,
     window_seconds: u32,
@@ -29,6 +31,8 @@ impl From<Alert> for StoredAlert {
             name: alert.name,
             metric: alert.metric,
             score: alert.score,
+            label: alert.label,
+            rule: alert.rule,
             finding: alert.finding,
             filter: alert.filter,
             window_seconds: alert.window_seconds,
@@ -49,6 +53,8 @@ impl From<StoredAlert> for Alert {
             name: stored.name,
             metric: stored.metric,
             score: stored.score,
+            label: stored.label,
+            rule: stored.rule,
             finding: stored.finding,
             filter: stored.filter,
             window_seconds: stored.window_seconds,
@@ -66,6 +72,7 @@ impl From<StoredAlert> for Alert {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StoredState {
+    metric: Option<AlertMetric>,
     firing: Vec<StoredFiring>,
     notifications: Vec<StoredNotification>,
 }
@@ -73,6 +80,7 @@ pub(crate) struct StoredState {
 impl From<State> for StoredState {
     fn from(state: State) -> Self {
         Self {
+            metric: state.metric,
             firing: state.firing.into_iter().map(Into::into).collect(),
             notifications: state.notifications.into_iter().map(Into::into).collect(),
         }
@@ -82,6 +90,7 @@ impl From<State> for StoredState {
 impl From<StoredState> for State {
     fn from(stored: StoredState) -> Self {
         Self {
+            metric: stored.metric,
             firing: stored.firing.into_iter().map(Into::into).collect(),
             notifications: stored.notifications.into_iter().map(Into::into).collect(),
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use spanledger_model::{BlockKind, Call, Excerpt, Role, SegmentKind, Trace};
+use spanledger_model::{Block, BlockKind, Call, Excerpt, Role, SegmentKind, Template, Trace};
 use spanledger_store::Texts;
 
 /// A shorter answer, such as "Yes", may stand in a later prompt by chance.
@@ -20,6 +20,11 @@ pub struct Message {
 impl Message {
     pub(crate) fn new(role: Role, content: impl Into<String>) -> Self {
         Self { role: role.to_string(), content: content.into() }
+    }
+
+    /// As a part of a request.
+    pub fn into_part(self) -> (Block, String) {
+        (Block { role: Template::role_named(&self.role), ..Block::default() }, self.content)
     }
 
     /// `None` unless the input is a list of messages with text.

@@ -29,7 +29,7 @@ fn needs_guard(text: &str) -> bool {
     !is_small_integer && CONVERTED.is_match(text)
 }
 
-fn guarded(text: &str) -> Cow<'_, str> {
+pub(crate) fn guarded(text: &str) -> Cow<'_, str> {
     if needs_guard(text) { format!("'{text}").into() } else { text.into() }
 }
 
@@ -48,14 +48,19 @@ pub fn write_cases(cases: &[Case], format: FileFormat) -> Vec<u8> {
     rows.insert(0, names.iter().cloned().chain([JSON_COLUMNS.to_owned()]).collect());
     let has_json = rows[1..].iter().any(|row| !row[names.len()].is_empty());
 
+    let width = names.len() + usize::from(has_json);
+    csv_file(rows.iter().map(|row| row[..width].iter().map(|cell| guarded(cell).into_owned()).collect()))
+}
+
+/// Rows of one length, whose texts are [guarded] already.
+pub(crate) fn csv_file(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::CRLF)
         // A spreadsheet that splits at semicolons or tabs must not find a formula inside a cell.
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(BYTE_ORDER_MARK.as_bytes().to_vec());
-    for row in &rows {
-        let cells = row[..names.len() + usize::from(has_json)].iter().map(|cell| guarded(cell).into_owned());
-        writer.write_record(cells).expect("rows of one length can be written to memory");
+    for row in rows {
+        writer.write_record(row).expect("rows of one length can be written to memory");
     }
     writer.into_inner().expect("memory can be flushed")
 }

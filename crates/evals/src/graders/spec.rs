@@ -1,15 +1,23 @@
 //! Graders as users write them, in TOML or JSON.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use spanledger_model::Money;
+use spanledger_model::{ContentHash, Money, Project};
 use utoipa::ToSchema;
+
+use super::Marking;
+
+const VERSION_DIGITS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GraderSpec {
-    /// The name of its scores. Left out, it is the judge's rubric or the type.
+    /// The name of its scores. Left out, it is the judge's rubric, the HTTP grader's endpoint or the type.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    #[serde(flatten)]
+    pub marking: Marking,
     #[serde(flatten)]
     pub check: Check,
 }
@@ -18,15 +26,35 @@ impl GraderSpec {
     pub fn name(&self) -> &str {
         let default = match &self.check {
             Check::Judge(JudgeSpec { rubric: Some(rubric), .. }) => rubric.into(),
+            Check::Http { endpoint, .. } => endpoint.as_str(),
             check => check.into(),
         };
         self.name.as_deref().unwrap_or(default)
+    }
+
+    /// Whether a score's name is only a type of grader, such as `contains`, and so means another thing in each rule.
+    pub fn is_type_name(name: &str) -> bool {
+        <Check as strum::VariantNames>::VARIANTS.contains(&name)
+    }
+
+    /// A hash of all that decides its grades. `model` is the one that a judge asks.
+    pub(super) fn version(&self, model: Option<&str>) -> String {
+        let text = serde_json::json!([Self { name: None, ..self.clone() }, model]).to_string();
+        ContentHash::of(&Project::default(), text.as_bytes()).to_string()[..VERSION_DIGITS].to_owned()
+    }
+}
+
+impl From<Check> for GraderSpec {
+    fn from(check: Check) -> Self {
+        Self { name: None, marking: Marking::default(), check }
     }
 }
 
 /// Where `expected` is left out, it is that of the dataset's case.
 #[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[strum(serialize_all = "snake_case")]
 pub enum Check {
@@ -67,6 +95,33 @@ pub enum Check {
     Tools(ToolsSpec),
     Limits(LimitsSpec),
     Judge(JudgeSpec),
+    Command(CommandSpec),
+    Http {
+        /// A name under `[evals.graders]` in the server's configuration.
+        endpoint: String,
+        /// Change it when the code behind the endpoint changes, so that a backfill grades again.
+        version: Option<String>,
+    },
+}
+
+/// The server never runs it. Whoever makes the run does, and sends what it printed with each trial.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CommandSpec {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// 60 if left out.
+    pub timeout_seconds: Option<f64>,
+}
+
+impl CommandSpec {
+    /// `None` unless it is a length of time above zero.
+    pub fn timeout(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.timeout_seconds.unwrap_or(60.0))
+            .ok()
+            .filter(|timeout| !timeout.is_zero())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -19,7 +19,7 @@ fn answered(output: &str, expected: impl Into<Value>) -> Subject {
     Subject {
         transcript: Transcript { output: Some(output.into()), ..Transcript::default() },
         case: Some(Case { expected: Some(expected.into()), ..Case::default() }),
-        duration_ms: None,
+        ..Subject::default()
     }
 }
 
@@ -169,4 +169,66 @@ fn graders_survive_toml() {
     let graders = graders_from_text(text).unwrap();
     assert_eq!(graders_from_text(&graders_to_text(&graders)).unwrap(), graders);
     assert_eq!((graders[0].name(), graders[1].name()), ("limits", "order"));
+}
+
+#[test]
+fn graders_that_toml_cannot_hold_survive_as_json() {
+    for spec in [
+        json!({"type": "json_schema", "schema": {"enum": ["a", null]}}),
+        json!({"type": "json_schema", "schema": {"const": null}}),
+        json!({"type": "tools", "expected": [{"name": "ls", "arguments": {"path": null, "id": u64::MAX}}]}),
+    ] {
+        let graders = [serde_json::from_value(spec).unwrap()];
+        assert_eq!(graders_from_text(&graders_to_text(&graders)).unwrap(), graders);
+    }
+}
+
+#[test]
+fn an_own_grader_s_nonsense_is_an_error() {
+    let read = |marking: Value, reply: &str| {
+        let grade = own::read_reply(reply, &serde_json::from_value(marking).unwrap()).ok()?;
+        Some((grade.passed, grade.value, grade.label))
+    };
+    assert_eq!(read(json!({}), r#"{"value": false}"#), Some((Some(false), Some(0.0), None)));
+    assert_eq!(
+        read(json!({}), r#"{"value": 0.7, "label": "close"}"#),
+        Some((Some(true), Some(0.7), Some("close".into())))
+    );
+    assert_eq!(read(json!({"scale": [1, 5]}), r#"{"value": 1}"#), Some((None, Some(1.0), None)));
+    assert_eq!(
+        read(json!({"scale": [0, 1], "pass_max": 0.2}), r#"{"value": 0.1}"#),
+        Some((Some(true), Some(0.1), None))
+    );
+    let tones = json!({"labels": ["calm", "rude"], "pass_labels": ["calm"]});
+    assert_eq!(read(tones.clone(), r#"{"value": "Rude"}"#), Some((Some(false), None, Some("rude".into()))));
+    assert_eq!(read(tones, r#"{"label": "odd"}"#), None);
+    for reply in [
+        "",
+        "1",
+        "[]",
+        "{}",
+        r#"{"value": "1"}"#,
+        r#"{"value": NaN}"#,
+        r#"{"value": 4}"#,
+        r#"{"value": 0, "error": "down"}"#,
+    ] {
+        assert_eq!(read(json!({}), reply), None, "{reply}");
+    }
+}
+
+#[test]
+fn a_marking_that_cannot_work_is_refused() {
+    for (keys, cause) in [
+        ("scale = [5, 1]", "the lowest and the highest"),
+        ("pass_min = 4", "need a `scale`"),
+        ("scale = [1, 5]\npass_min = 80", "must lie on it"),
+        ("labels = ['a', 'A']", "different names"),
+        ("labels = ['a', 'b']\npass_labels = ['c']", "some of the `labels`"),
+        ("sclae = [1, 5]", "unknown field `sclae`"),
+    ] {
+        let graders = graders_from_text(&format!("[[graders]]\ntype = 'command'\ncommand = ['x']\n{keys}"));
+        let outcome =
+            graders.and_then(|graders| Grader::prepare_all(&graders, Setting::Run, &Endpoints::default()));
+        assert!(outcome.err().unwrap().to_string().contains(cause), "{keys}");
+    }
 }

@@ -7,23 +7,26 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use reqwest::RequestBuilder;
 use reqwest::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use spanledger_model::{Project, Timestamp, long_numbers};
+use spanledger_model::{Project, RawSpan, Timestamp, Usage, long_numbers};
+use spanledger_query::replay::{Draft, RequestFormat};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
+pub(crate) use wire::Question;
 pub use wire::{Completion, RequestedTool};
 
 use crate::error::require;
+use crate::graders::GraderEndpoint;
 use crate::host::{Host, own_span};
 use crate::http::{self, Failure};
-use crate::text::{excerpt, listed};
-use crate::{EvalError, Result};
+use crate::text::listed;
+use crate::{EvalsConfig, Result};
 
-const MAX_BACKOFF: Duration = Duration::from_secs(120);
 const COST_PROJECT_SUFFIX: &str = ".evals";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -54,6 +57,8 @@ pub struct EndpointConfig {
     pub concurrency: u16,
     pub max_attempts: u32,
     pub max_input_bytes: usize,
+    /// For a judge on the API `anthropic`, which requires a limit.
+    pub max_output_tokens: u32,
     pub structured_output: bool,
 }
 
@@ -71,6 +76,7 @@ impl Default for EndpointConfig {
             concurrency: 4,
             max_attempts: 4,
             max_input_bytes: 300_000,
+            max_output_tokens: 4096,
             structured_output: true,
         }
     }
@@ -84,36 +90,63 @@ pub struct EndpointSummary {
     pub model: String,
 }
 
+impl EndpointSummary {
+    /// The one that is most likely to serve the model and the settings of a request in this format.
+    pub fn best_for(format: RequestFormat, endpoints: &[Self]) -> Option<&Self> {
+        let same_api = endpoints.iter().find(|endpoint| endpoint.api.format() == format);
+        let same_provider = endpoints.iter().find(|endpoint| endpoint.api.format().has_provider_of(format));
+        same_api.or(same_provider).or(endpoints.first())
+    }
+
+    /// A request for another provider gets this endpoint's model, and loses the settings that only that provider has.
+    pub fn adapted(&self, format: RequestFormat, mut draft: Draft) -> Draft {
+        if !self.api.format().has_provider_of(format) {
+            draft.model = Some(self.model.clone());
+            draft.keep_common_settings();
+        }
+        draft
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose<'a> {
     Judge(&'a str),
     Rerun,
 }
 
+/// The addresses that graders may call, by name.
 #[derive(Default)]
-pub(crate) struct Endpoints(BTreeMap<String, Arc<Endpoint>>);
+pub(crate) struct Endpoints {
+    models: BTreeMap<String, Arc<Endpoint>>,
+    pub graders: BTreeMap<String, Arc<GraderEndpoint>>,
+}
 
 impl Endpoints {
-    pub fn new(configs: &BTreeMap<String, EndpointConfig>, host: &Arc<dyn Host>) -> Result<Self> {
-        let open =
-            |(name, config): (&String, _)| Ok((name.clone(), Arc::new(Endpoint::new(name, config, host)?)));
-        configs.iter().map(open).collect::<Result<_>>().map(Self)
+    pub fn new(config: &EvalsConfig, host: &Arc<dyn Host>) -> Result<Self> {
+        let mut endpoints = Self::default();
+        for (name, model) in &config.endpoints {
+            endpoints.models.insert(name.clone(), Arc::new(Endpoint::new(name, model, host)?));
+        }
+        for (name, grader) in &config.graders {
+            endpoints.graders.insert(name.clone(), Arc::new(GraderEndpoint::new(name, grader)?));
+        }
+        Ok(endpoints)
     }
 
     pub fn find(&self, name: Option<&str>) -> Result<Arc<Endpoint>, String> {
-        if self.0.is_empty() {
+        if self.models.is_empty() {
             return Err(
                 "no model endpoint is set up. Add [evals.endpoints.NAME] to the server's configuration."
                     .into(),
             );
         }
-        let only = self.0.values().next().filter(|_| self.0.len() == 1);
-        let found = name.map_or(only, |name| self.0.get(name));
-        found.cloned().ok_or_else(|| format!("set `endpoint` to one of {}.", listed(self.0.keys())))
+        let only = self.models.values().next().filter(|_| self.models.len() == 1);
+        let found = name.map_or(only, |name| self.models.get(name));
+        found.cloned().ok_or_else(|| format!("set `endpoint` to one of {}.", listed(self.models.keys())))
     }
 
     pub fn summaries(&self) -> Vec<EndpointSummary> {
-        self.0.values().map(|endpoint| endpoint.summary()).collect()
+        self.models.values().map(|endpoint| endpoint.summary()).collect()
     }
 }
 
@@ -135,12 +168,7 @@ impl Endpoint {
             "`concurrency`, `max_attempts` and `timeout_seconds` in {place} must be at least 1."
         );
         require!(config.max_input_bytes >= 2000, "`max_input_bytes` in {place} must be at least 2000.");
-        let from_environment = |variable: &String| {
-            let unset = |_| {
-                EvalError::Invalid(format!("The variable that `api_key_env` in {place} names is not set."))
-            };
-            std::env::var(variable).map_err(unset)
-        };
+        let from_environment = |variable: &String| http::key_in(variable, &place);
         let key = config.api_key_env.as_ref().map(from_environment).transpose()?.or(config.api_key.clone());
         Ok(Self {
             name: name.to_owned(),
@@ -151,25 +179,56 @@ impl Endpoint {
         })
     }
 
+    pub fn has_price(&self, model: &str) -> bool {
+        let usage = Usage { input_tokens: Some(1), output_tokens: Some(1), ..Usage::default() };
+        self.host.price(self.config.provider.as_deref(), model, usage).is_some()
+    }
+
     pub fn summary(&self) -> EndpointSummary {
         EndpointSummary { name: self.name.clone(), api: self.config.api, model: self.config.model.clone() }
     }
 
-    /// A request whose reply fits `schema`.
-    pub fn structured_request(&self, model: &str, system: &str, user: &str, schema: Value) -> Value {
-        self.config.api.request(model, system, user, self.config.structured_output.then_some(schema))
+    /// Asks for a reply that fits `schema`. The system prompt must describe it too, for a model that takes no schema.
+    pub async fn ask(
+        &self,
+        project: &Project,
+        purpose: Purpose<'_>,
+        question: &Question<'_>,
+        schema: Value,
+    ) -> Result<Completion, String> {
+        let request = |schema| self.config.api.request(question, self.config.max_output_tokens, schema);
+        let outcome =
+            self.complete(project, purpose, &request(self.config.structured_output.then_some(schema))).await;
+        match outcome {
+            // Claude models from before structured output say so.
+            Err(cause) if self.config.api == ProviderApi::Anthropic && refuses_schemas(&cause) => {
+                self.complete(project, purpose, &request(None)).await
+            }
+            outcome => outcome,
+        }
     }
 
-    /// Sends the request, again if need be, and books what it cost.
+    /// Sends the request, and books what it cost beside the project.
     pub async fn complete(
         &self,
         project: &Project,
         purpose: Purpose<'_>,
         request: &Value,
     ) -> Result<Completion, String> {
+        let completion = self.call(request).await?;
+        self.book(project, purpose, &completion).await;
+        Ok(completion)
+    }
+
+    /// Sends the request, again if need be. The caller records what it cost.
+    pub async fn call(&self, request: &Value) -> Result<Completion, String> {
         // The slot is kept through a pause, so that a provider that asks for less gets less.
         let _slot = self.slots.acquire().await.map_err(|error| error.to_string())?;
-        let (body, took) = self.send_patiently(request).await?;
+        let (body, took) = http::send_patiently(self.config.max_attempts, || self.post(request))
+            .await
+            .map_err(|failure| {
+                format!("Endpoint `{}` {}. {}", self.name, failure.cause, self.quote(&failure.body))
+            })?;
         let mut completion = self.config.api.read(&body).ok_or_else(|| {
             format!(
                 "Endpoint `{}` sent no reply in the format that `api` names: {}",
@@ -183,62 +242,38 @@ impl Endpoint {
         completion.duration_ms = took.as_secs_f64() * 1000.0;
         completion.cost_usd =
             self.host.price(self.config.provider.as_deref(), &completion.model, completion.usage);
-        self.book(project, purpose, &completion, took).await;
         Ok(completion)
     }
 
-    async fn send_patiently(&self, request: &Value) -> Result<(Vec<u8>, Duration), String> {
-        let mut attempt = 1;
-        loop {
-            let began = Instant::now();
-            let failure = match self.send(request).await {
-                Ok(body) => return Ok((body, began.elapsed())),
-                Err(failure) => failure,
-            };
-            let pause = failure.pause(attempt, MAX_BACKOFF);
-            if !failure.is_transient || attempt >= self.config.max_attempts || pause > MAX_BACKOFF {
-                let said = self.quote(&failure.body);
-                return Err(format!(
-                    "Endpoint `{}` {} at attempt {attempt}. {said}",
-                    self.name, failure.cause
-                ));
-            }
-            tokio::time::sleep(pause).await;
-            attempt += 1;
-        }
-    }
-
-    async fn send(&self, body: &Value) -> Result<Vec<u8>, Failure> {
+    fn post(&self, body: &Value) -> Result<RequestBuilder, Failure> {
         let api = self.config.api;
         let request =
             http::post(&api.address(&self.config.url), Duration::from_secs(self.config.timeout_seconds))?;
         let body = long_numbers::written(body);
         let request =
             api.authorise(request, self.key.as_deref()).header(CONTENT_TYPE, "application/json").body(body);
-        http::send(
-            self.config.headers.iter().fold(request, |request, (name, value)| request.header(name, value)),
-        )
-        .await
+        Ok(self.config.headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
     }
 
-    /// Some servers repeat the key that they refuse.
     fn quote(&self, body: &[u8]) -> String {
-        let parsed: Value = serde_json::from_slice(body).unwrap_or_default();
-        let message =
-            parsed["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(body), Into::into);
-        let secrets = self.key.iter().chain(self.config.headers.values()).filter(|secret| secret.len() >= 8);
-        excerpt(&secrets.fold(message.into_owned(), |text, secret| text.replace(secret, "[key]")), 300)
-            .into_owned()
+        http::quote(body, self.key.iter().chain(self.config.headers.values()))
     }
 
-    async fn book(&self, project: &Project, purpose: Purpose<'_>, completion: &Completion, took: Duration) {
+    async fn book(&self, project: &Project, purpose: Purpose<'_>, completion: &Completion) {
         let agent = match purpose {
             Purpose::Judge(grader) => format!("judge {grader}"),
             Purpose::Rerun => "rerun".to_owned(),
         };
+        let span = self.span_of(&agent, completion, &[("gen_ai.agent.name", Some(&agent))]);
+        if let Err(cause) = self.host.record(cost_project(project), vec![span]).await {
+            tracing::warn!(%cause, endpoint = self.name, "a model call of the evals is missing from the ledger");
+        }
+    }
+
+    /// A call that has just ended.
+    pub fn span_of(&self, name: &str, completion: &Completion, more: &[(&str, Option<&str>)]) -> RawSpan {
         let texts = [
             ("gen_ai.operation.name", Some("chat")),
-            ("gen_ai.agent.name", Some(&agent)),
             ("gen_ai.provider.name", self.config.provider.as_deref()),
             ("gen_ai.request.model", Some(&completion.model)),
         ];
@@ -249,11 +284,14 @@ impl Endpoint {
             ("gen_ai.usage.output_tokens", completion.usage.output_tokens),
             ("gen_ai.usage.reasoning.output_tokens", completion.usage.reasoning_tokens),
         ];
-        let span = own_span(&agent, Timestamp::now() - took, took, &texts, &counts);
-        if let Err(cause) = self.host.record(cost_project(project), vec![span]).await {
-            tracing::warn!(%cause, endpoint = self.name, "a model call of the evals is missing from the ledger");
-        }
+        let took = Duration::from_secs_f64(completion.duration_ms / 1000.0);
+        own_span(name, Timestamp::now() - took, took, &[&texts, more].concat(), &counts)
     }
+}
+
+fn refuses_schemas(cause: &str) -> bool {
+    let names = ["output_config", "output format", "output_format", "structured output"];
+    cause.contains("answered 400") && names.iter().any(|name| cause.to_lowercase().contains(name))
 }
 
 /// Where the judges and reruns of `project` are booked.

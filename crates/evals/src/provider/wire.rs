@@ -9,7 +9,12 @@ use super::ProviderApi;
 use crate::text::value_text;
 
 const ANSWER_NAME: &str = "verdict";
-const MAX_ANSWER_TOKENS: u32 = 4096;
+
+pub(crate) struct Question<'a> {
+    pub model: &'a str,
+    pub system: &'a str,
+    pub user: &'a str,
+}
 
 /// What a model answered.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +27,20 @@ pub struct Completion {
     pub usage: Usage,
     pub cost_usd: Option<Money>,
     pub duration_ms: f64,
+}
+
+impl Completion {
+    /// Its text, and a line for each tool call.
+    pub fn shown(&self) -> String {
+        let text = Some(self.text.clone()).filter(|text| !text.is_empty());
+        Vec::from_iter(text.into_iter().chain(self.tool_calls.iter().map(ToString::to_string))).join("\n")
+    }
+}
+
+impl std::fmt::Display for RequestedTool {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "→ {}({})", self.name, self.arguments)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +86,8 @@ impl ProviderApi {
     }
 
     /// It sets no temperature, which reasoning models refuse.
-    pub(super) fn request(self, model: &str, system: &str, user: &str, schema: Option<Value>) -> Value {
+    pub(super) fn request(self, question: &Question, max_tokens: u32, schema: Option<Value>) -> Value {
+        let Question { model, system, user } = question;
         let user = json!({"role": "user", "content": user});
         let mut request = match self {
             Self::OpenAi => {
@@ -77,7 +97,7 @@ impl ProviderApi {
                 json!({"model": model, "instructions": system, "input": [user], "store": false})
             }
             Self::Anthropic => {
-                json!({"model": model, "max_tokens": MAX_ANSWER_TOKENS, "system": system, "messages": [user]})
+                json!({"model": model, "max_tokens": max_tokens, "system": system, "messages": [user]})
             }
         };
         match (self, schema) {
@@ -92,8 +112,7 @@ impl ProviderApi {
                 request["text"] = json!({"format": format});
             }
             (Self::Anthropic, Some(schema)) => {
-                request["tools"] = json!([{"name": ANSWER_NAME, "description": "Records the verdict.", "input_schema": schema}]);
-                request["tool_choice"] = json!({"type": "tool", "name": ANSWER_NAME});
+                request["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
             }
         }
         request
@@ -143,8 +162,9 @@ fn read_openai(reply: &Value) -> Option<Completion> {
         tool_calls: calls.map(|function| requested(&function["name"], &function["arguments"])).collect(),
         usage: Usage {
             input_tokens: tokens(&usage["prompt_tokens"]),
-            cache_read_tokens: tokens(&usage["prompt_tokens_details"]["cached_tokens"]),
-            cache_write_tokens: None,
+            cache_read_tokens: tokens(&usage["prompt_tokens_details"]["cached_tokens"])
+                .or(tokens(&usage["prompt_cache_hit_tokens"])),
+            cache_write_tokens: tokens(&usage["prompt_tokens_details"]["cache_write_tokens"]),
             output_tokens: tokens(&usage["completion_tokens"]),
             reasoning_tokens: tokens(&usage["completion_tokens_details"]["reasoning_tokens"]),
         },
@@ -187,7 +207,7 @@ fn read_anthropic(reply: &Value) -> Option<Completion> {
             cache_read_tokens: read,
             cache_write_tokens: written,
             output_tokens: tokens(&usage["output_tokens"]),
-            reasoning_tokens: None,
+            reasoning_tokens: tokens(&usage["output_tokens_details"]["thinking_tokens"]),
         },
         ..Completion::default()
     })

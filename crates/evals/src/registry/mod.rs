@@ -1,6 +1,7 @@
 //! The prompt registry. A version never changes, and labels move between versions. Reads come from memory.
 
 mod changes;
+mod draft;
 mod memory;
 mod stored;
 
@@ -17,6 +18,7 @@ use spanledger_query::{Reader, Selection};
 use spanledger_store::{Documents, Locks, Store};
 use utoipa::{IntoParams, ToSchema};
 
+pub use self::draft::placeholder_name;
 use self::memory::{Entry, Memory};
 use self::stored::StoredVersion;
 use crate::error::require;

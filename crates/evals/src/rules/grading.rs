@@ -8,13 +8,14 @@ use serde::Serialize;
 use spanledger_model::{
     Grade, Money, Project, Score, ScoreId, ScoreSource, ScoreTarget, TargetKind, Timestamp, TraceId,
 };
+use spanledger_query::statistics::mean;
 use spanledger_store::{Prompts, ScoreQuery, Selection, TargetSearch};
 use utoipa::ToSchema;
 
 use super::Rule;
 use crate::error::require;
 use crate::graders::{Grader, Subject};
-use crate::{EvalError, Evals, Result};
+use crate::{Check, EvalError, Evals, Result};
 
 const MAX_PREVIEW: usize = 100;
 const MAX_SCORES_OF_A_WAVE: usize = 1_000_000;
@@ -28,7 +29,7 @@ pub struct RulePreview {
     pub sampled: u64,
     /// Of the latest matching targets, sampled or not.
     pub scores: Vec<Score>,
-    /// What grading all of the sample would cost, going by these.
+    /// What grading all of the sample would cost, going by these. Null if a judge has no price, or was not reached.
     pub projected_cost_usd: Option<Money>,
 }
 
@@ -53,18 +54,18 @@ impl Evals {
             self.store.targets.find(&all, 0, limit)
         )?;
         let scores = self.grade_targets(project, rule, &graders, &targets, &[]).await?;
-        let judged = scores.iter().filter(|score| score.source == ScoreSource::Judge);
-        let cost: Option<Money> = judged.map(|score| score.cost_usd).sum();
-        let scale = sampled as f64 / targets.len().max(1) as f64;
+        let judges =
+            rule.graders.iter().filter(|grader| sampled > 0 && matches!(grader.check, Check::Judge(_)));
+        let each: Option<f64> = judges.map(|judge| mean_cost(&scores, judge.name())).sum();
         Ok(RulePreview {
             matching,
             sampled,
             scores,
-            projected_cost_usd: cost.map(|cost| Money::from_usd(cost.usd() * scale)),
+            projected_cost_usd: each.map(|cost| Money::from_usd(cost * sampled as f64)),
         })
     }
 
-    /// Grades and stores what these targets lack. The scores of a target are written together.
+    /// Grades and stores what these targets lack, or have from an earlier version. The scores of a target are written together.
     pub(super) async fn grade_and_store(
         &self,
         project: &Project,
@@ -78,8 +79,13 @@ impl Evals {
             ..ScoreQuery::of_project(project)
         };
         let earlier = self.store.scores.list(&query, None, MAX_SCORES_OF_A_WAVE).await?;
-        let done: Vec<ScoreId> =
-            earlier.iter().filter(|score| score.error.is_none()).map(|score| score.id).collect();
+        let is_current = |score: &&Score| {
+            let of_grader = |grader: &Grader| {
+                grader.name == score.name && Some(&grader.version) == score.grader_version.as_ref()
+            };
+            score.error.is_none() && graders.iter().any(of_grader)
+        };
+        let done: Vec<ScoreId> = earlier.iter().filter(is_current).map(|score| score.id).collect();
         let scores = self.grade_targets(project, rule, graders, targets, &done).await?;
         self.store.scores.put(project, &scores).await?;
         Ok(scores)
@@ -104,6 +110,8 @@ impl Evals {
                         id,
                         target: target.clone(),
                         rule: Some(rule.name.clone()),
+                        grader_version: Some(grader.version.clone()),
+                        scale: grader.marking.scale,
                         ..score
                     })
                 };
@@ -114,7 +122,7 @@ impl Evals {
     }
 
     /// A target that has vanished since it was found is left out.
-    pub(crate) async fn subjects(
+    async fn subjects(
         &self,
         project: &Project,
         targets: &[ScoreTarget],
@@ -144,13 +152,24 @@ impl Evals {
     }
 }
 
+/// A judge that was not reached cost nothing, which says nothing of its price.
+fn mean_cost(scores: &[Score], judge: &str) -> Option<f64> {
+    let was_reached = |score: &&Score| {
+        score.name == judge && (score.error.is_none() || score.cost_usd != Some(Money::ZERO))
+    };
+    let costs: Option<Vec<Money>> = scores.iter().filter(was_reached).map(|score| score.cost_usd).collect();
+    mean(costs?.into_iter().map(Money::usd))
+}
+
 fn score_of(grade: Grade) -> Score {
-    let (explanation, error) =
-        if grade.passed.is_some() { (Some(grade.reason), None) } else { (None, Some(grade.reason)) };
+    let (value, is_error) = (grade.number(), grade.is_error());
+    let (explanation, error) = if is_error { (None, Some(grade.reason)) } else { (Some(grade.reason), None) };
+    let verdict = grade.passed.filter(|_| grade.value.is_none()).map(Score::verdict_label);
     Score {
         name: grade.name,
-        value: grade.passed.map(f64::from),
-        label: grade.passed.map(|passed| if passed { Score::PASS } else { Score::FAIL }.to_owned()),
+        value,
+        label: grade.label.or(verdict.map(str::to_owned)),
+        passed: grade.passed,
         explanation,
         error,
         source: if grade.judge.is_some() { ScoreSource::Judge } else { ScoreSource::Code },

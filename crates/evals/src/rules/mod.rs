@@ -7,6 +7,7 @@ mod grading;
 mod schedule;
 mod stored;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use grading::RulePreview;
@@ -64,7 +65,7 @@ impl Rule {
             self.sample_rate > 0.0 && self.sample_rate <= 1.0,
             "`sample_rate` must be above 0 and at most 1. Write 5% as 0.05."
         );
-        require!(self.daily_budget_usd >= Money::ZERO, "`daily_budget_usd` cannot be negative.");
+        require!(self.daily_budget_usd >= Money::ZERO, "The daily budget cannot be negative.");
         Grader::prepare_all(&self.graders, Setting::Traffic, endpoints)
     }
 
@@ -118,6 +119,10 @@ pub struct RuleStatus {
     pub out_of_budget: bool,
     /// One that is under way.
     pub backfill: Option<Backfill>,
+    /// How many targets that backfill has yet to grade.
+    pub backfill_targets: Option<u64>,
+    /// The current version of each grader, by name.
+    pub grader_versions: BTreeMap<String, String>,
     /// Why it cannot run, such as an endpoint that has left the configuration.
     pub problem: Option<String>,
 }
@@ -156,7 +161,8 @@ impl Evals {
         self.cancel_backfill(project, name).await
     }
 
-    /// Has the rule grade its sample of past traffic, within its daily budget. Earlier errors are tried again.
+    /// Has the rule grade its sample of past traffic, within its daily budget. Errors and the scores of earlier
+    /// versions of a grader are replaced.
     pub async fn backfill(
         &self,
         project: &Project,
@@ -169,8 +175,14 @@ impl Evals {
         let requested_at = Timestamp::now();
         let backfill = Backfill { from, to: to.unwrap_or(requested_at), requested_at };
         require!(from.is_none_or(|from| from < backfill.to), "`from` must be before `to`.");
+        let graders = status.rule.prepare(&self.shared.endpoints)?;
+        let waiting = self
+            .store
+            .targets
+            .count(&self.backfill_search(project, &status.rule, &graders, backfill))
+            .await?;
         self.store.documents.put(BACKFILLS, Some(project), name, &StoredBackfill::from(backfill)).await?;
-        Ok(RuleStatus { backfill: Some(backfill), ..status })
+        Ok(RuleStatus { backfill: Some(backfill), backfill_targets: Some(waiting), ..status })
     }
 
     pub async fn cancel_backfill(&self, project: &Project, name: &str) -> Result<()> {
@@ -180,8 +192,19 @@ impl Evals {
     async fn rule_status(&self, project: &Project, rule: Rule, configured: bool) -> Result<RuleStatus> {
         let (today, (_, backfill)) =
             tokio::try_join!(self.usage_today(project, &rule), self.progress(project, &rule))?;
-        let problem = rule.prepare(&self.shared.endpoints).err().map(|error| error.to_string());
+        let (graders, problem) = match rule.prepare(&self.shared.endpoints) {
+            Ok(graders) => (graders, None),
+            Err(error) => (Vec::new(), Some(error.to_string())),
+        };
+        let backfill_targets = match backfill.filter(|_| problem.is_none()) {
+            Some(backfill) => Some(
+                self.store.targets.count(&self.backfill_search(project, &rule, &graders, backfill)).await?,
+            ),
+            None => None,
+        };
         Ok(RuleStatus {
+            backfill_targets,
+            grader_versions: graders.into_iter().map(|grader| (grader.name, grader.version)).collect(),
             out_of_budget: rule.is_out_of_budget(&today),
             rule,
             configured,

@@ -63,23 +63,33 @@ impl Evals {
         }
         Ok(outcome == Outcome::MoreWaiting)
     }
+
+    fn sample(&self, project: &Project, rule: &Rule, from: Option<Timestamp>, to: Timestamp) -> TargetSearch {
+        let selection = Selection {
+            project: project.clone(),
+            from,
+            to: Some(to),
+            filter: rule.filter.live_unless_asked(),
+        };
+        TargetSearch { sample_rate: rule.sample_rate, ..self.search(selection, rule.target) }
+    }
+
+    /// What lacks a score from the current version of some grader.
+    pub(super) fn backfill_search(
+        &self,
+        project: &Project,
+        rule: &Rule,
+        graders: &[Grader],
+        backfill: Backfill,
+    ) -> TargetSearch {
+        let graders = graders.iter().map(|grader| (grader.name.clone(), grader.version.clone())).collect();
+        let skip =
+            AlreadyGraded::Fully { rule: rule.name.clone(), graders, errors_since: backfill.requested_at };
+        TargetSearch { skip, ..self.sample(project, rule, backfill.from, backfill.to) }
+    }
 }
 
 impl Turn<'_> {
-    fn search(&self, from: Option<Timestamp>, to: Timestamp, skip: AlreadyGraded) -> TargetSearch {
-        let selection = Selection {
-            project: self.project.clone(),
-            from,
-            to: Some(to),
-            filter: self.rule.filter.live_unless_asked(),
-        };
-        TargetSearch {
-            sample_rate: self.rule.sample_rate,
-            skip,
-            ..self.evals.search(selection, self.rule.target)
-        }
-    }
-
     async fn grade_new(&self, active_since: Timestamp, caught_up_at: Timestamp) -> Result<Outcome> {
         let quiet = if self.rule.target == TargetKind::Session {
             self.evals.shared.session_quiet
@@ -91,15 +101,13 @@ impl Turn<'_> {
             return Ok(Outcome::NothingLeft);
         };
         let skip = AlreadyGraded::ByRule(self.rule.name.clone());
-        let search = self.search(Some(range.first), Timestamp(range.last.0 + 1), skip);
-        self.grade(&TargetSearch { completed_since: active_since, settled_since, ..search }).await
+        let search =
+            self.evals.sample(self.project, self.rule, Some(range.first), Timestamp(range.last.0 + 1));
+        self.grade(&TargetSearch { skip, completed_since: active_since, settled_since, ..search }).await
     }
 
     async fn grade_past(&self, backfill: Backfill) -> Result<Outcome> {
-        let names = self.graders.iter().map(|grader| grader.name.clone()).collect();
-        let skip =
-            AlreadyGraded::Fully { rule: self.rule.name.clone(), names, errors_since: backfill.requested_at };
-        self.grade(&self.search(backfill.from, backfill.to, skip)).await
+        self.grade(&self.evals.backfill_search(self.project, self.rule, &self.graders, backfill)).await
     }
 
     /// Works in waves that the rest of the budget can pay for, going by the most expensive target so far. So the budget is

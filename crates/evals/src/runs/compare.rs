@@ -6,11 +6,8 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{CaseResult, Run, RunReport, RunSummary, ScoreMean};
+use super::{CaseResult, Run, RunReport, ScoreMean};
 use crate::Estimate;
-
-/// Pass rates are quotients, so a drop of exactly the threshold can come out a little above it.
-const ROUNDING: f64 = 1e-9;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, strum::Display,
@@ -35,6 +32,63 @@ pub struct CaseComparison {
     pub baseline: Option<CaseResult>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FigureUnit {
+    /// From 0 to 1.
+    Share,
+    Number,
+    /// For a trial, as is the next.
+    Usd,
+    Milliseconds,
+}
+
+/// A figure of both runs, over the cases that have it in both.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PairedFigure {
+    /// `pass_rate`, `cost`, `latency`, or the name of a score.
+    pub name: String,
+    pub unit: FigureUnit,
+    pub baseline: Estimate,
+    pub run: Estimate,
+    pub change: Estimate,
+}
+
+impl PairedFigure {
+    fn new(
+        name: &str,
+        unit: FigureUnit,
+        cases: &[CaseComparison],
+        of_case: &dyn Fn(&CaseResult) -> Option<f64>,
+    ) -> Self {
+        let both = |case: &CaseComparison| of_case(case.baseline.as_ref()?).zip(of_case(case.run.as_ref()?));
+        let (before, now): (Vec<f64>, Vec<f64>) = cases.iter().filter_map(both).unzip();
+        let changes = Vec::from_iter(now.iter().zip(&before).map(|(now, before)| now - before));
+        let estimate = |values: &[f64]| {
+            let plain = Estimate::of_values(values);
+            match unit {
+                FigureUnit::Share => Estimate::of_share(plain.mean.unwrap_or_default(), plain.samples),
+                FigureUnit::Number => plain,
+                FigureUnit::Usd | FigureUnit::Milliseconds => {
+                    Estimate { low: plain.low.map(|low| low.max(0.0)), ..plain }
+                }
+            }
+        };
+        let change = if unit == FigureUnit::Share {
+            Estimate::of_changes_in_share(&changes)
+        } else {
+            Estimate::of_values(&changes)
+        };
+        Self { name: name.to_owned(), unit, baseline: estimate(&before), run: estimate(&now), change }
+    }
+
+    /// 0.1 is a tenth more.
+    pub fn growth(&self) -> Option<f64> {
+        Some(self.change.mean? / self.baseline.mean.filter(|before| *before > 0.0)?)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub run: Run,
@@ -44,9 +98,15 @@ pub struct Comparison {
     /// 0.1 is a tenth more.
     pub cost_change: Option<f64>,
     pub latency_change: Option<f64>,
-    /// For each score of an experiment, the mean of the cases' changes.
+    /// For each score, the mean of the cases' changes.
     #[serde(default)]
     pub score_changes: Vec<ScoreMean>,
+    /// The pass rate, each score, the cost and the latency, in that order.
+    #[serde(default)]
+    pub figures: Vec<PairedFigure>,
+    /// Why the two runs may not measure the same thing.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// The regressions come first.
     pub cases: Vec<CaseComparison>,
 }
@@ -64,38 +124,27 @@ impl Comparison {
         cases.extend(gone.map(|result| compare(&result.case.id, None, Some(result))));
         cases.sort_by_key(|case| case.change);
 
-        let pairs = |measure: fn(&CaseResult) -> Option<f64>| {
-            cases.iter().filter_map(move |case| {
-                case.run.as_ref().and_then(measure).zip(case.baseline.as_ref().and_then(measure))
-            })
-        };
-        let growth = |measure| {
-            let (now, before) =
-                pairs(measure).fold((0.0, 0.0), |sums, (now, before)| (sums.0 + now, sums.1 + before));
-            (before > 0.0).then(|| now / before - 1.0)
-        };
-        let changes: Vec<f64> = pairs(CaseResult::pass_rate).map(|(now, before)| now - before).collect();
-        let change = Estimate::of_values(&changes);
-        let score_change = |ScoreMean { name, .. }: &ScoreMean| {
-            let change = |case: &CaseComparison| {
-                Some(case.run.as_ref()?.mean_score(name)? - case.baseline.as_ref()?.mean_score(name)?)
-            };
-            ScoreMean {
-                name: name.clone(),
-                estimate: Estimate::of_values(&Vec::from_iter(cases.iter().filter_map(change))),
-            }
-        };
+        let pass_rate = PairedFigure::new("pass_rate", FigureUnit::Share, &cases, &CaseResult::pass_rate);
+        let cost = PairedFigure::new("cost", FigureUnit::Usd, &cases, &CaseResult::mean_cost_usd);
+        let latency =
+            PairedFigure::new("latency", FigureUnit::Milliseconds, &cases, &CaseResult::mean_latency_ms);
+        let (mut scores, mut score_changes) = (Vec::new(), Vec::new());
+        for ScoreMean { name, is_share, .. } in &run.summary.scores {
+            let is_share = *is_share && baseline.summary.score(name).is_none_or(|before| before.is_share);
+            let unit = if is_share { FigureUnit::Share } else { FigureUnit::Number };
+            let figure = PairedFigure::new(name, unit, &cases, &|case| case.mean_score(name));
+            score_changes.push(ScoreMean { name: name.clone(), is_share, estimate: figure.change });
+            scores.push(figure);
+        }
         Self {
-            score_changes: run.summary.scores.iter().map(score_change).collect(),
             run: run.run.clone(),
             baseline: baseline.run.clone(),
-            pass_rate_change: Estimate {
-                low: change.low.map(|low| low.max(-1.0)),
-                high: change.high.map(|high| high.min(1.0)),
-                ..change
-            },
-            cost_change: growth(CaseResult::mean_cost_usd),
-            latency_change: growth(CaseResult::mean_latency_ms),
+            pass_rate_change: pass_rate.change,
+            cost_change: cost.growth(),
+            latency_change: latency.growth(),
+            score_changes,
+            figures: [vec![pass_rate], scores, vec![cost, latency]].concat(),
+            caveats: caveats(&run.run, &baseline.run, &cases),
             cases,
         }
     }
@@ -105,8 +154,28 @@ impl Comparison {
     }
 }
 
+fn caveats(run: &Run, baseline: &Run, cases: &[CaseComparison]) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if run.graders != baseline.graders {
+        caveats.push("The two runs have different graders.".to_owned());
+    }
+    let both = cases.iter().filter_map(|case| case.run.as_ref().zip(case.baseline.as_ref()));
+    let edited = both.filter(|(now, before)| {
+        (&now.case.input, &now.case.expected) != (&before.case.input, &before.case.expected)
+    });
+    match edited.count() {
+        0 => {}
+        count => caveats
+            .push(format!("Cases whose input or expected answer differs between the two runs: {count}.")),
+    }
+    caveats
+}
+
 fn compare(case_id: &str, run: Option<&CaseResult>, baseline: Option<&CaseResult>) -> CaseComparison {
     let change = match (run.and_then(CaseResult::pass_rate), baseline.and_then(CaseResult::pass_rate)) {
+        (None, None) if [run, baseline].iter().all(|side| side.is_some_and(CaseResult::is_only_measured)) => {
+            CaseChangeKind::Unchanged
+        }
         (None, _) => CaseChangeKind::Missing,
         (_, None) => CaseChangeKind::New,
         (Some(now), Some(before)) if now < before => CaseChangeKind::Regressed,
@@ -114,44 +183,4 @@ fn compare(case_id: &str, run: Option<&CaseResult>, baseline: Option<&CaseResult
         _ => CaseChangeKind::Unchanged,
     };
     CaseComparison { case_id: case_id.to_owned(), change, run: run.cloned(), baseline: baseline.cloned() }
-}
-
-/// When a run fails. All are shares: 0.05 is five points of pass rate, or 5% of cost or latency.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Thresholds {
-    pub min_pass_rate: Option<f64>,
-    pub max_regression: f64,
-    pub max_cost_increase: Option<f64>,
-    pub max_latency_increase: Option<f64>,
-}
-
-impl Thresholds {
-    /// One sentence for each threshold that is passed, or that cannot be checked.
-    pub fn breaches(&self, summary: &RunSummary, comparison: Option<&Comparison>) -> Vec<String> {
-        let mut breaches = Vec::new();
-        if let Some((rate, least)) =
-            summary.pass_rate.mean.zip(self.min_pass_rate).filter(|(rate, least)| rate + ROUNDING < *least)
-        {
-            breaches.push(format!("The pass rate is {:.1}%, below {:.1}%.", rate * 100.0, least * 100.0));
-        }
-        let Some(comparison) = comparison else { return breaches };
-        let drop = comparison.pass_rate_change.mean.map(|change| -change);
-        for (measure, verb, unit, change, limit) in [
-            ("pass rate", "fell", " points", drop, Some(self.max_regression)),
-            ("cost", "rose", "%", comparison.cost_change, self.max_cost_increase),
-            ("latency", "rose", "%", comparison.latency_change, self.max_latency_increase),
-        ] {
-            match (change, limit) {
-                (None, Some(_)) => breaches
-                    .push(format!("No case has a known {measure} in both runs, so they cannot be compared.")),
-                (Some(change), Some(limit)) if change > limit + ROUNDING => breaches.push(format!(
-                    "The {measure} {verb} by {:.1}{unit}; the limit is {:.1}{unit}.",
-                    change * 100.0,
-                    limit * 100.0
-                )),
-                _ => {}
-            }
-        }
-        breaches
-    }
 }

@@ -1,5 +1,7 @@
 //! A run as JUnit XML: a test for each case, and one for the thresholds.
 
+use spanledger_model::Trial;
+
 use super::{CaseResult, RunReport};
 
 /// XML 1.0 cannot hold most control characters in any form.
@@ -30,7 +32,7 @@ fn test_of(result: &CaseResult, link: &impl Fn(spanledger_model::TraceId) -> Str
     let fault = if result.passes < result.graded {
         Some(("failure", format!("{} of {} trials passed. {cause}", result.passes, result.graded)))
     } else {
-        (result.graded == 0 || (result.graded as usize) < result.trials.len()).then_some(("error", cause))
+        (result.trials.is_empty() || result.trials.iter().any(Trial::is_ungraded)).then_some(("error", cause))
     };
     Test {
         name: result.case.id.clone(),

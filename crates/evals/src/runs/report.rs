@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Case, Money, RunScore, Trial};
+use spanledger_model::{Case, Grade, Money, RunScore, Trial};
 use spanledger_query::statistics::{mean, pass_all_k, pass_at_k, percentile};
 use utoipa::ToSchema;
 
 use super::Run;
-use crate::Estimate;
+use crate::{Estimate, GraderSpec};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunReport {
@@ -26,8 +26,18 @@ pub struct RunReport {
 /// A mean over cases, each of which counts with the mean of its trials.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ScoreMean {
+    /// `NAME:LABEL` for the share of a label.
     pub name: String,
+    /// Each trial has it or not, so the mean is from 0 to 1.
+    #[serde(default)]
+    pub is_share: bool,
     pub estimate: Estimate,
+}
+
+impl ScoreMean {
+    pub fn written(&self, value: f64) -> String {
+        if self.is_share { format!("{:.1}%", value * 100.0) } else { format!("{value:.2}") }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -67,11 +77,31 @@ pub struct RunSummary {
     pub judge_cost_usd: Money,
     pub latency_p50_ms: Option<f64>,
     pub latency_p95_ms: Option<f64>,
-    /// Of an experiment's scores that have numbers, in order of name.
+    /// Of each grader, or of an experiment's scores that have numbers. In order of name.
     pub scores: Vec<ScoreMean>,
 }
 
+impl RunSummary {
+    pub fn score(&self, name: &str) -> Option<&ScoreMean> {
+        self.scores.iter().find(|score| score.name == name)
+    }
+
+    /// Of the trials whose cost is known.
+    pub fn mean_cost_usd(&self) -> Option<f64> {
+        Some(
+            self.cost_usd?.usd()
+                / self.trials.checked_sub(self.trials_without_cost).filter(|priced| *priced > 0)? as f64,
+        )
+    }
+}
+
 impl CaseResult {
+    /// It has numbers or labels, and no pass or failure.
+    pub fn is_only_measured(&self) -> bool {
+        let is_measured = |trial: &Trial| !trial.is_ungraded() || trial.grades.contains(&Grade::no_verdict());
+        self.graded == 0 && self.trials.iter().any(is_measured)
+    }
+
     pub fn pass_rate(&self) -> Option<f64> {
         (self.graded > 0).then(|| f64::from(self.passes) / f64::from(self.graded))
     }
@@ -82,8 +112,7 @@ impl CaseResult {
     }
 
     pub fn mean_score(&self, name: &str) -> Option<f64> {
-        let scores = self.trials.iter().flat_map(|trial| &trial.scores);
-        mean(scores.filter(|score| score.name == name).filter_map(|score| score.value))
+        mean(self.trials.iter().flat_map(|trial| values_of(trial, name)))
     }
 
     pub fn mean_latency_ms(&self) -> Option<f64> {
@@ -92,15 +121,15 @@ impl CaseResult {
 
     /// The first trial that failed, else the first that could not be graded, else the first.
     pub fn telling_trial(&self) -> Option<&Trial> {
-        let with = |outcome| self.trials.iter().find(|trial| trial.passed() == outcome);
-        with(Some(false)).or_else(|| with(None)).or(self.trials.first())
+        let failed = self.trials.iter().find(|trial| trial.passed() == Some(false));
+        failed.or_else(|| self.trials.iter().find(|trial| trial.is_ungraded())).or(self.trials.first())
     }
 
     /// Why that trial did not pass.
     pub fn fault(&self) -> Option<String> {
         let trial = self.telling_trial()?;
-        let deciding =
-            trial.grades.iter().find(|grade| grade.passed == trial.passed() && grade.passed != Some(true));
+        let failed = trial.grades.iter().find(|grade| grade.passed == Some(false));
+        let deciding = failed.or_else(|| trial.grades.iter().find(|grade| grade.is_error()));
         trial.error.clone().or(deciding.map(|grade| format!("{}: {}", grade.name, grade.reason)))
     }
 }
@@ -122,45 +151,81 @@ impl RunReport {
             }
         };
         let cases: Vec<CaseResult> = cases.into_iter().map(result).collect();
-        Self { summary: summarise(&cases, run.trials), run, cases, scores: Vec::new(), cases_left_out: 0 }
+        Self { summary: summarise(&cases, &run), run, cases, scores: Vec::new(), cases_left_out: 0 }
     }
 }
 
-fn summarise(cases: &[CaseResult], trials_per_case: u32) -> RunSummary {
+fn summarise(cases: &[CaseResult], run: &Run) -> RunSummary {
     let trials = || cases.iter().flat_map(|case| &case.trials);
     let count = |is_counted: fn(&Trial) -> bool| trials().filter(|trial| is_counted(trial)).count() as u64;
     let mut latencies: Vec<f64> = trials().map(|trial| trial.duration_ms).collect();
     latencies.sort_by(f64::total_cmp);
-    let rates: Vec<f64> = cases.iter().filter_map(CaseResult::pass_rate).collect();
+    // Where the graders only measure, crashes alone would make a pass rate of zero.
+    let decided = if run.has_verdicts() { cases } else { &[] };
+    let rates: Vec<f64> = decided.iter().filter_map(CaseResult::pass_rate).collect();
     RunSummary {
         cases: cases.len() as u64,
         trials: latencies.len() as u64,
         app_errors: count(|trial| trial.error.is_some()),
-        ungraded: count(|trial| trial.passed().is_none()),
+        ungraded: count(Trial::is_ungraded),
         pass_rate: Estimate::of_share(mean(rates.iter().copied()).unwrap_or(0.0), rates.len() as u64),
-        by_k: (1..=trials_per_case).filter_map(|k| pass_rates(cases, k)).collect(),
+        by_k: (1..=run.trials).filter_map(|k| pass_rates(decided, k)).collect(),
         cost_usd: trials().filter_map(|trial| trial.cost_usd).reduce(|sum, cost| sum + cost),
         trials_without_cost: count(|trial| trial.cost_usd.is_none()),
         judge_cost_usd: trials().flat_map(|trial| &trial.grades).filter_map(|grade| grade.cost_usd).sum(),
         latency_p50_ms: percentile(&latencies, 0.5),
         latency_p95_ms: percentile(&latencies, 0.95),
-        scores: score_means(cases),
+        scores: score_means(cases, &run.graders),
     }
 }
 
-fn score_means(cases: &[CaseResult]) -> Vec<ScoreMean> {
-    let scores = cases.iter().flat_map(|case| &case.trials).flat_map(|trial| &trial.scores);
-    let names: BTreeSet<&String> =
-        scores.clone().filter(|score| score.value.is_some()).map(|score| &score.name).collect();
-    let mean_of = |name: &String| {
-        let values: Vec<f64> = cases.iter().filter_map(|case| case.mean_score(name)).collect();
-        let is_binary =
-            scores.clone().all(|score| score.name != *name || matches!(score.value, None | Some(0.0 | 1.0)));
+/// A grader of labels has one for each label, and one for its pass rate if it has one.
+pub(super) fn score_names(graders: &[GraderSpec]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for grader in graders {
+        let (name, marking) = (grader.name(), &grader.marking);
+        names.extend(marking.labels.iter().flatten().map(|label| format!("{name}:{label}")));
+        names.extend((marking.labels.is_none() || marking.decides()).then(|| name.to_owned()));
+    }
+    names
+}
+
+/// An experiment's trial has scores, and grades that only repeat them.
+fn values_of(trial: &Trial, name: &str) -> Vec<f64> {
+    if !trial.scores.is_empty() {
+        return trial
+            .scores
+            .iter()
+            .filter(|score| score.name == name)
+            .filter_map(|score| score.value)
+            .collect();
+    }
+    let value = |grade: &Grade| match name.strip_prefix(&grade.name)? {
+        "" => grade.value.or(grade.passed.map(f64::from)),
+        rest => Some(f64::from(rest.strip_prefix(':')? == grade.label.as_deref()?)),
+    };
+    trial.grades.iter().filter_map(value).collect()
+}
+
+fn score_means(cases: &[CaseResult], graders: &[GraderSpec]) -> Vec<ScoreMean> {
+    let trials = || cases.iter().flat_map(|case| &case.trials);
+    let mut names = score_names(graders);
+    names.extend(
+        trials()
+            .flat_map(|trial| &trial.scores)
+            .filter(|score| score.value.is_some())
+            .map(|score| score.name.clone()),
+    );
+    let mean_of = |name: String| {
+        let values: Vec<f64> = cases.iter().filter_map(|case| case.mean_score(&name)).collect();
+        let has_scale = graders.iter().any(|grader| grader.name() == name && grader.marking.scale.is_some());
+        let is_share = !has_scale
+            && trials().flat_map(|trial| values_of(trial, &name)).all(|value| matches!(value, 0.0 | 1.0));
         let estimate = match mean(values.iter().copied()) {
-            Some(share) if is_binary => Estimate::of_share(share, values.len() as u64),
+            Some(share) if is_share => Estimate::of_share(share, values.len() as u64),
             _ => Estimate::of_values(&values),
         };
-        ScoreMean { name: name.clone(), estimate }
+        ScoreMean { name, is_share, estimate }
     };
     names.into_iter().map(mean_of).collect()
 }

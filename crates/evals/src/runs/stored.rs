@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Money, RunScore, ScoreId, Timestamp};
 
-use super::{PassRates, Run, RunSummary, ScoreMean};
+use super::{Gate, PassRates, Run, RunSummary, ScoreMean};
 use crate::{Estimate, GraderSpec};
 
 #[derive(Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub(super) struct StoredRun {
     synthetic: bool,
     summary: Option<StoredRunSummary>,
     is_experiment: Option<bool>,
+    experiment_id: Option<String>,
+    gate: Option<Gate>,
     /// Of the items and scores that an experiment's summary was made from.
     pub digest: Option<u64>,
 }
@@ -42,6 +44,8 @@ impl From<Run> for StoredRun {
             synthetic: run.synthetic,
             summary: run.summary.map(Into::into),
             is_experiment: Some(run.is_experiment),
+            experiment_id: run.experiment_id,
+            gate: run.gate,
             digest: None,
         }
     }
@@ -60,6 +64,9 @@ impl From<StoredRun> for Run {
             created_at: stored.created_at,
             synthetic: stored.synthetic,
             summary: stored.summary.map(Into::into),
+            experiment_id: stored.experiment_id,
+            gate: stored.gate,
+            pinned: false,
         }
     }
 }
@@ -79,6 +86,8 @@ pub(super) struct StoredRunSummary {
     latency_p50_ms: Option<f64>,
     latency_p95_ms: Option<f64>,
     scores: Option<Vec<(String, StoredEstimate)>>,
+    /// The names of the scores that are shares.
+    shares: Option<Vec<String>>,
 }
 
 impl From<RunSummary> for StoredRunSummary {
@@ -95,6 +104,14 @@ impl From<RunSummary> for StoredRunSummary {
             judge_cost_usd: summary.judge_cost_usd,
             latency_p50_ms: summary.latency_p50_ms,
             latency_p95_ms: summary.latency_p95_ms,
+            shares: Some(
+                summary
+                    .scores
+                    .iter()
+                    .filter(|score| score.is_share)
+                    .map(|score| score.name.clone())
+                    .collect(),
+            ),
             scores: Some(
                 summary.scores.into_iter().map(|score| (score.name, score.estimate.into())).collect(),
             ),
@@ -120,7 +137,11 @@ impl From<StoredRunSummary> for RunSummary {
                 .scores
                 .into_iter()
                 .flatten()
-                .map(|(name, mean)| ScoreMean { name, estimate: mean.into() })
+                .map(|(name, mean)| ScoreMean {
+                    is_share: stored.shares.iter().flatten().any(|share| *share == name),
+                    name,
+                    estimate: mean.into(),
+                })
                 .collect(),
         }
     }

@@ -1,4 +1,4 @@
-use spanledger_model::{Grade, Money};
+use spanledger_model::{Case, Grade, Money, Trial};
 
 use super::*;
 
@@ -41,7 +41,8 @@ fn new_easy_cases_hide_no_regression() {
         comparison.cases.iter().map(|case| format!("{} {}", case.case_id, case.change)).collect();
     assert_eq!(changes, ["a regressed", "new new", "gone missing", "b unchanged"]);
     let breaches = |max_regression| {
-        Thresholds { max_regression, ..Thresholds::default() }.breaches(&run.summary, Some(&comparison))
+        Thresholds { max_regression: Some(max_regression), ..Thresholds::default() }
+            .breaches(&run, Some(&comparison))
     };
     assert_eq!(breaches(0.2), ["The pass rate fell by 25.0 points; the limit is 20.0 points."]);
     assert!(breaches(0.25).is_empty());
@@ -51,9 +52,7 @@ fn new_easy_cases_hide_no_regression() {
 fn runs_with_nothing_in_common_do_not_pass() {
     let run = report(&[("a", "p")]);
     let comparison = Comparison::new(&run, &report(&[("b", "p")]));
-    assert!(
-        Thresholds::default().breaches(&run.summary, Some(&comparison))[0].contains("cannot be compared")
-    );
+    assert!(Thresholds::default().breaches(&run, Some(&comparison))[0].contains("cannot be compared"));
 }
 
 #[test]

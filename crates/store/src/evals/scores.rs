@@ -1,7 +1,7 @@
 //! Writes and lists scores. A score's version is its `created_at`, so writing an old one again undoes no deletion.
 
 use serde::Deserialize;
-use spanledger_model::{Project, Score, ScoreId, ScoreSource, Timestamp, TraceId};
+use spanledger_model::{Project, Scale, Score, ScoreId, ScoreSource, Timestamp, TraceId};
 
 use super::stored::StoredScore;
 use super::{fetch_json, from_json, to_json};
@@ -35,6 +35,7 @@ pub struct ScoreQuery {
     pub name: Option<String>,
     pub sources: Vec<ScoreSource>,
     pub rule: Option<String>,
+    pub grader_version: Option<String>,
     pub trace_ids: Option<Vec<TraceId>>,
     pub session_id: Option<String>,
     /// See `ScoreTarget::key`.
@@ -48,8 +49,9 @@ pub struct ScoreQuery {
     pub outcome: Option<ScoreOutcome>,
     /// When they were given: from the first time, and before the second.
     pub created: Option<(Timestamp, Timestamp)>,
-    /// Only verdicts beside which no person has put one of the same name.
+    /// Only those whose trace is here, and beside which no person has put a score of the same name.
     pub unreviewed: bool,
+    pub without_eval_traffic: bool,
 }
 
 impl ScoreQuery {
@@ -64,6 +66,7 @@ impl ScoreQuery {
         let texts = [
             ("name", &self.name),
             ("rule", &self.rule),
+            ("grader_version", &self.grader_version),
             ("session_key", &self.session_id),
             ("target_key", &self.target_key),
             ("model", &self.model),
@@ -88,9 +91,15 @@ impl ScoreQuery {
             conditions.push(Sql::new("NOT startsWith(target_key, 'session:')"));
         }
         if self.unreviewed {
-            let unreviewed = "errored = 0 AND (target_key, name) NOT IN
-                (SELECT target_key, name FROM scores FINAL WHERE project = ? AND source = 'human')";
-            conditions.push(Sql::new(unreviewed).bind(project));
+            let unreviewed =
+                "errored = 0 AND session_key != '' AND notEmpty(trace_id) AND (target_key, name) NOT IN
+                (SELECT target_key, name FROM scores FINAL WHERE project = ? AND source = 'human'";
+            let of_rule = self.rule.as_ref().map(|rule| Sql::new("AND rule IN ('', ?)").bind(rule));
+            conditions.push(Sql::new(unreviewed).bind(project).append(of_rule.unwrap_or_default()).then(")"));
+        }
+        if self.without_eval_traffic {
+            let live = "trace_id NOT IN (SELECT trace_id FROM traces WHERE project = ? AND traffic = 'eval')";
+            conditions.push(Sql::new(live).bind(project));
         }
         if !filter.is_empty() {
             let traces = Sql::new("trace_id IN (SELECT trace_id FROM traces FINAL WHERE");
@@ -101,11 +110,10 @@ impl ScoreQuery {
 }
 
 impl ScoreOutcome {
-    /// As `Score::category` decides.
     fn condition(self) -> &'static str {
         match self {
-            Self::Pass => "if(label = '', value BETWEEN 0.5 AND 1, lower(label) = 'pass')",
-            Self::Fail => "if(label = '', value >= 0 AND value < 0.5, lower(label) = 'fail')",
+            Self::Pass => "verdict = 'pass'",
+            Self::Fail => "verdict = 'fail'",
             Self::Error => "errored = 1",
         }
     }
@@ -241,6 +249,10 @@ impl Scores {
             .text("name", |(score, ..)| &score.name)
             .number_or_null("value", |(score, ..)| score.value)
             .text_or_empty("label", |(score, ..)| &score.label)
+            .text("verdict", |(score, ..)| score.verdict().map_or("", Score::verdict_label))
+            .text_or_empty("grader_version", |(score, ..)| &score.grader_version)
+            .number("scale_min", |(score, ..)| score.scale.map_or(0.0, Scale::min))
+            .number("scale_max", |(score, ..)| score.scale.map_or(0.0, Scale::max))
             .flag("errored", |(score, ..)| score.error.is_some())
             .flag("synthetic", |(score, ..)| score.synthetic)
             .text("source", |(score, ..)| score.source.into())

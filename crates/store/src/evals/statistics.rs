@@ -1,9 +1,9 @@
-//! Scores added up. Scores of one name from different sources are never averaged together unless asked.
+//! Scores added up. Those from different sources, rules or versions of a grader are never averaged together.
 
 use std::time::Duration;
 
 use serde::Deserialize;
-use spanledger_model::{Money, Project, ScoreSource, Timestamp};
+use spanledger_model::{Money, Project, Scale, ScoreSource, Timestamp};
 
 use super::ScoreQuery;
 use crate::filter::Table;
@@ -38,18 +38,28 @@ pub enum ScoreGrouping {
 pub struct ScoreGroup {
     pub name: String,
     pub source: ScoreSource,
+    pub rule: Option<String>,
+    pub grader_version: Option<String>,
     pub key: String,
     pub scores: u64,
     pub errors: u64,
     /// Some of them were made up for the demo.
     pub synthetic: bool,
     pub moments: Moments,
+    pub scale: Option<Scale>,
+    pub passes: u64,
+    pub failures: u64,
+    /// In order of label.
+    pub labels: Vec<(String, u64)>,
+    pub last_given: Timestamp,
 }
 
 #[derive(clickhouse::Row, Deserialize)]
 struct GroupRow {
     name: String,
     source: String,
+    rule: String,
+    grader_version: String,
     group_key: String,
     scores: u64,
     errors: u64,
@@ -58,6 +68,13 @@ struct GroupRow {
     variance: f64,
     fractions: u64,
     made_up: u64,
+    lowest: f64,
+    highest: f64,
+    passes: u64,
+    failures: u64,
+    labels: Vec<String>,
+    label_counts: Vec<u64>,
+    last_given: i64,
 }
 
 /// The scores of one name on the traces and calls of one prompt version.
@@ -89,7 +106,7 @@ struct UsageRow {
 }
 
 impl Scores {
-    /// In order of name, source and key.
+    /// In order of name, source, rule, version and key.
     pub async fn groups(&self, query: &ScoreQuery, grouping: ScoreGrouping) -> Result<Vec<ScoreGroup>> {
         let key = match grouping {
             ScoreGrouping::Nothing => Sql::new("''"),
@@ -99,19 +116,30 @@ impl Scores {
             ScoreGrouping::Release => Sql::new("release"),
             ScoreGrouping::Label => Sql::new("label"),
         };
-        let sql = Sql::new("SELECT name, source, toString(")
+        let sql = Sql::new("SELECT name, source, rule, grader_version, toString(")
             .append(key)
             .then(
                 ") AS group_key, count() AS scores, countIf(errored = 1) AS errors, count(value) AS valued,
                  ifNull(avg(value), 0) AS mean, ifNull(varSampStable(value), 0) AS variance,
-                 countIf(ifNull(value, 0) NOT IN (0, 1)) AS fractions, countIf(synthetic = 1) AS made_up",
+                 countIf(ifNull(value, 0) NOT IN (0, 1)) AS fractions, countIf(synthetic = 1) AS made_up,
+                 minIf(scale_min, scale_min < scale_max) AS lowest, maxIf(scale_max, scale_min < scale_max) AS highest,
+                 countIf(verdict = 'pass') AS passes, countIf(verdict = 'fail') AS failures,
+                 sumMapIf([label], [toUInt64(1)], label != '').1 AS labels,
+                 sumMapIf([label], [toUInt64(1)], label != '').2 AS label_counts, max(created_at) AS last_given",
             )
             .append(query.rows())
-            .then("GROUP BY name, source, group_key ORDER BY name, source, group_key LIMIT ?")
+            .then("GROUP BY ALL ORDER BY name, source, rule, grader_version, group_key LIMIT ?")
             .bind(MAX_GROUPS);
         let read = |row: GroupRow| ScoreGroup {
             name: row.name,
             source: row.source.parse().unwrap_or_default(),
+            rule: Some(row.rule).filter(|rule| !rule.is_empty()),
+            grader_version: Some(row.grader_version).filter(|version| !version.is_empty()),
+            scale: Some(Scale([row.lowest, row.highest])).filter(|scale| scale.is_valid()),
+            passes: row.passes,
+            failures: row.failures,
+            labels: row.labels.into_iter().zip(row.label_counts).collect(),
+            last_given: Timestamp(row.last_given),
             key: row.group_key,
             scores: row.scores,
             errors: row.errors,
@@ -120,7 +148,7 @@ impl Scores {
                 count: row.valued,
                 mean: row.mean,
                 variance: row.variance,
-                is_binary: row.fractions == 0,
+                is_binary: row.fractions == 0 && row.lowest >= row.highest,
             },
         };
         Ok(self.database.fetch_all(sql).await?.into_iter().map(read).collect())
@@ -155,7 +183,7 @@ impl Scores {
             "SELECT uniqExact(target_key) AS targets, countIf(errored = 1) AS errors, ifNull(sum(cost), 0) AS spent,
                  countIf(source = 'judge' AND isNull(cost)) AS unpriced
              FROM (SELECT DISTINCT id, created_at, target_key, errored, source, cost FROM scores
-                   WHERE project = ? AND rule = ? AND created_at >= ?)",
+                   WHERE project = ? AND rule = ? AND source != 'human' AND created_at >= ?)",
         );
         let row: UsageRow = self.database.fetch_one(sql.bind(project).bind(rule).bind(since)).await?;
         Ok(RuleUsage {

@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use spanledger_model::{
-    Case, Grade, Money, Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, SpanId, TargetKind, Timestamp,
-    TraceId, Trial,
+    Case, Grade, Money, Scale, Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, SpanId, TargetKind,
+    Timestamp, TraceId, Trial,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,12 @@ pub(super) struct StoredScore {
     external_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale: Option<Scale>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    passed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grader_version: Option<String>,
 }
 
 impl From<Score> for StoredScore {
@@ -54,6 +60,9 @@ impl From<Score> for StoredScore {
             text: score.text,
             external_id: score.external_id,
             metadata: score.metadata,
+            scale: score.scale,
+            passed: score.passed,
+            grader_version: score.grader_version,
         }
     }
 }
@@ -77,6 +86,9 @@ impl From<StoredScore> for Score {
             data_type: stored.data_type,
             text: stored.text,
             external_id: stored.external_id,
+            scale: stored.scale,
+            passed: stored.passed,
+            grader_version: stored.grader_version,
             metadata: stored.metadata,
         }
     }
@@ -213,6 +225,8 @@ pub(super) struct StoredGrade {
     passed: Option<bool>,
     reason: String,
     judge: Option<String>,
+    value: Option<f64>,
+    label: Option<String>,
     cost_usd: Option<Money>,
 }
 
@@ -223,6 +237,8 @@ impl From<Grade> for StoredGrade {
             passed: grade.passed,
             reason: grade.reason,
             judge: grade.judge,
+            value: grade.value,
+            label: grade.label,
             cost_usd: grade.cost_usd,
         }
     }
@@ -235,6 +251,8 @@ impl From<StoredGrade> for Grade {
             passed: stored.passed,
             reason: stored.reason,
             judge: stored.judge,
+            value: stored.value,
+            label: stored.label,
             cost_usd: stored.cost_usd,
         }
     }

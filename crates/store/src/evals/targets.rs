@@ -28,8 +28,9 @@ pub enum AlreadyGraded {
     Nothing,
     /// Those with any score of this rule.
     ByRule(String),
-    /// Those with all of these scores of the rule. An error from before `errors_since` is no score.
-    Fully { rule: String, names: Vec<String>, errors_since: Timestamp },
+    /// Those with a score of the rule from each of these graders, by name and version. An error from before
+    /// `errors_since` is no score.
+    Fully { rule: String, graders: Vec<(String, String)>, errors_since: Timestamp },
     /// Those with a person's score of this name.
     ByPerson(String),
 }
@@ -119,15 +120,16 @@ impl TargetSearch {
         let sampled = Sql::new(format!("AND sipHash64({key}) % {SAMPLING_STEPS} < ?")).bind(steps);
         let graded = match &self.skip {
             AlreadyGraded::Nothing => return sampled,
-            AlreadyGraded::ByRule(rule) => Sql::new("rule = ?").bind(rule),
+            AlreadyGraded::ByRule(rule) => Sql::new("rule = ? AND source != 'human'").bind(rule),
             AlreadyGraded::ByPerson(name) => Sql::new("source = 'human' AND name = ?").bind(name),
-            AlreadyGraded::Fully { rule, names, errors_since } => Sql::new(
-                "rule = ? AND name IN ? AND (errored = 0 OR created_at >= ?) GROUP BY target_key HAVING uniqExact(name) = ?",
+            AlreadyGraded::Fully { rule, graders, errors_since } => Sql::new(
+                "rule = ? AND concat(name, ' ', grader_version) IN ? AND (errored = 0 OR created_at >= ?)
+                 GROUP BY target_key HAVING uniqExact(name) = ?",
             )
             .bind(rule)
-            .bind_all(names)
+            .bind_all(graders.iter().map(|(name, version)| format!("{name} {version}")))
             .bind(*errors_since)
-            .bind(names.len()),
+            .bind(graders.len()),
         };
         let first = if self.kind == TargetKind::Session {
             Timestamp::MIN

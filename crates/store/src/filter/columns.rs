@@ -1,7 +1,7 @@
 //! Which table's rows can answer a term by themselves, and how.
 
 use spanledger_model::filter::{Comparison, Field, Mark, Measure, Pattern, Term, Test};
-use spanledger_model::{Notice, Project};
+use spanledger_model::{Notice, Project, Score};
 
 use super::Table::{self, Calls, Events, Findings, Spans, Traces};
 use super::patterns::{all, any, any_matches, contains, matches, sign};
@@ -184,8 +184,13 @@ pub(super) fn score_condition(name: &str, test: &Test) -> Sql {
                 .and_then(|text| text.parse().ok())
                 .filter(|number: &f64| number.is_finite());
             let equal = number.map(|number| value(Comparison::Equal, number));
-            any(equal.into_iter().chain([matches("label", pattern, false)]))
+            let verdict = pattern.literal().and_then(Score::verdict_of_label).map(Score::verdict_label);
+            let verdict = verdict.map(|verdict| Sql::new("verdict = ?").bind(verdict));
+            any(equal.into_iter().chain(verdict).chain([matches("label", pattern, false)]))
         }
     };
-    all([Sql::new("name = ?").bind(name), passes])
+    // Two rules may give scores of one name.
+    let is_named =
+        if name.contains('/') { "has([toString(name), concat(rule, '/', name)], ?)" } else { "name = ?" };
+    all([Sql::new(is_named).bind(name), passes])
 }

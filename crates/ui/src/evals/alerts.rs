@@ -1,7 +1,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::{ApiResult, AppState};
+use spanledger_api::{ApiError, ApiResult, AppState};
 use spanledger_evals::{Alert, AlertMetric, AlertStatus, Delivery, Notification};
 use spanledger_model::FindingKind;
 use strum::VariantArray;
@@ -47,7 +47,10 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
     ))
 }
 
-fn row(page: &Page, AlertStatus { alert, configured, reading, firing, .. }: &AlertStatus) -> Vec<AnyView> {
+fn row(
+    page: &Page,
+    AlertStatus { alert, configured, reading, warning, firing, .. }: &AlertStatus,
+) -> Vec<AnyView> {
     let delete = forms::destructive(
         page,
         "Delete",
@@ -62,10 +65,11 @@ fn row(page: &Page, AlertStatus { alert, configured, reading, firing, .. }: &Ale
         match firing.first() {
             _ if !alert.enabled => badge(Tone::Neutral, "Paused"),
             Some(first) => view! { <a class="badge bad" href=first.path.clone()>"Firing"</a> }.into_any(),
+            None if warning.is_some() => badge(Tone::Warn, "Check it"),
             None => badge(Tone::Good, "OK"),
         },
         (condition(alert), filter).into_any(),
-        span("muted", reading.clone()),
+        warning.as_deref().map_or_else(|| span("muted", reading.clone()), widgets::prose),
         if *configured { span("muted", "From the configuration file") } else { delete },
     ]
 }
@@ -78,7 +82,8 @@ fn condition(alert: &Alert) -> String {
     let limits: Vec<String> = amounts.into_iter().chain(changes).flatten().collect();
     let subject = alert
         .score
-        .clone()
+        .as_ref()
+        .map(|score| alert.label.as_ref().map_or(score.clone(), |label| format!("{label} in {score}")))
         .or(alert.finding.map(format::label))
         .unwrap_or_else(|| format::label(alert.metric));
     format!("{subject} {} within {} ", limits.join(" or "), alert.window())
@@ -121,6 +126,8 @@ pub async fn form_page(State(state): State<AppState>, page: Page) -> ApiResult<R
         ("name", alert.name),
         ("metric", alert.metric.to_string()),
         ("score", shown(alert.score)),
+        ("label", shown(alert.label)),
+        ("rule", shown(alert.rule)),
         ("finding", shown(alert.finding)),
         ("filter", alert.filter.to_string()),
         ("minutes", (f64::from(alert.window_seconds) / 60.0).to_string()),
@@ -145,6 +152,8 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
             name: page.parameter("name").unwrap_or(fields.text("name")).to_owned(),
             metric,
             score: fields.optional("score").filter(|_| metric == AlertMetric::Score),
+            label: fields.optional("label").filter(|_| metric == AlertMetric::Score),
+            rule: fields.optional("rule").filter(|_| metric == AlertMetric::Score),
             finding: fields.choice("finding")?.filter(|_| metric == AlertMetric::Findings),
             filter: fields.text("filter").parse()?,
             window_seconds: (fields.parsed::<f64>("minutes")?.unwrap_or(0.0) * 60.0).round() as u32,
@@ -161,6 +170,9 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
                 .collect(),
             enabled: fields.optional("enabled").is_some(),
         };
+        if let Some(mistake) = alert.mistake() {
+            return Err(ApiError::bad_request(mistake.of_form));
+        }
         match page.parameter("name") {
             Some(_) => state.evals.put_alert(&page.project, alert).await?,
             None => state.evals.create_alert(&page.project, alert).await?,
@@ -184,7 +196,6 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
             "fields",
             vec![
                 fields.select("Watch", "metric", metrics),
-                block("for-score", vec![fields.input("Score", "score", "correctness")]),
                 block(
                     "for-findings",
                     vec![fields.select(
@@ -194,6 +205,14 @@ fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Res
                     )],
                 ),
                 fields.number("Window, in minutes", "minutes"),
+            ],
+        ),
+        block(
+            "fields for-score",
+            vec![
+                fields.input("Score", "score", "correctness"),
+                fields.input("Share of the label", "label", "Empty for the mean"),
+                fields.input("From the rule", "rule", "Any"),
             ],
         ),
         fields.input("Filter", "filter", "environment:production"),

@@ -1,113 +1,237 @@
-//! The scores that an experiment's own evaluators gave.
+//! Starting an experiment, and watching it.
 
-use std::collections::BTreeSet;
-
+use axum::extract::State;
+use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_evals::{Comparison, Estimate, RunReport};
-use spanledger_model::RunScore;
+use spanledger_api::{ApiError, ApiResult, AppState, PathParams};
+use spanledger_evals::{
+    Candidate, EvalError, Experiment, ExperimentPlan, ExperimentState, PRODUCTION, Variant, graders_from_text,
+};
+use spanledger_model::Money;
 
-use super::parts::{card, hint, table, text};
-use crate::format;
+use super::parts::{block, card, hint, padded};
+use super::rule_form::graders_field;
+use super::{Tab, comparison, render};
+use crate::forms::{self, Fields, button, go_to, refused, shown};
+use crate::widgets::{self, Tone, badge, span};
+use crate::{Page, format};
 
-const OF_RUN: &str = "The whole run";
+const DEFAULT_BUDGET: &str = "1";
+const LIVE_SECONDS: u32 = 2;
+const MAX_VERSIONS_LISTED: usize = 100;
+/// The heading of each variant, and the names of its fields.
+const SIDES: [(&str, [&str; 3]); 2] = [
+    ("Baseline", ["prompt_a", "endpoint_a", "model_a"]),
+    ("Compared with", ["prompt_b", "endpoint_b", "model_b"]),
+];
 
-fn number(value: Option<f64>) -> String {
-    // Adding zero takes the sign off a negative zero.
-    value.map_or("–".to_owned(), |value| ((value * 1000.0).round() / 1000.0 + 0.0).to_string())
+/// The dataset, the trials and the budget.
+pub(crate) fn plan_fields(fields: &Fields, datasets: Vec<String>) -> AnyView {
+    let or = |name: &'static str, default: &str| (name, fields.raw(name).unwrap_or(default).to_owned());
+    let fields = Fields::of([or("dataset", ""), or("trials", "1"), or("budget", DEFAULT_BUDGET)]);
+    let controls = vec![
+        fields.select("Dataset", "dataset", datasets.into_iter().map(|name| (name.clone(), name))),
+        fields.number("Trials of each case", "trials"),
+        fields.number("Budget, in USD", "budget"),
+    ];
+    block("fields", controls)
 }
 
-fn interval(estimate: &Estimate) -> String {
-    estimate
-        .low
-        .map_or("–".to_owned(), |_| format!("{} to {}", number(estimate.low), number(estimate.high)))
-}
-
-/// A score's category or text, or else its number.
-pub fn shown(score: &RunScore) -> String {
-    score.label.as_ref().map_or_else(|| number(score.value), |label| format::excerpt(label, 60))
-}
-
-/// What the figures of an experiment rest on, and what they leave out.
-pub fn caveats(report: &RunReport) -> AnyView {
-    let mut notes = Vec::new();
-    if report.cases_left_out > 0 {
-        let cases = format::plural(report.cases_left_out, "case", "cases");
-        notes.push(format!("The figures leave out {cases} of the dataset, with no trace in this run. Older SDKs send none for a task that crashed."));
+/// Answers with the way to the experiment's page.
+pub(crate) async fn start(
+    state: &AppState,
+    page: &Page,
+    fields: &Fields,
+    candidates: [Candidate; 2],
+) -> ApiResult<Response> {
+    let plan = ExperimentPlan {
+        dataset: fields.text("dataset").to_owned(),
+        trials: fields.parsed("trials")?,
+        graders: graders_from_text(fields.text("graders"))?,
+        budget_usd: Money::from_usd(fields.parsed("budget")?.unwrap_or_default()),
+        allow_unpriced: fields.optional("confirmed").is_some(),
+    };
+    match state.evals.start_experiment(&page.project, plan, candidates).await {
+        Err(EvalError::Conflict(cause)) => Err(forms::unconfirmed(format!("{cause} Run it anyway?"))),
+        outcome => Ok(go_to(&page.link("/evals/experiments").segment(outcome?.id))),
     }
-    let grades = report.cases.iter().flat_map(|case| &case.trials).flat_map(|trial| &trial.grades);
-    let deciding =
-        BTreeSet::from_iter(grades.filter(|grade| grade.passed.is_some()).map(|grade| &*grade.name));
-    if report.run.is_experiment && !deciding.is_empty() {
-        let names = Vec::from_iter(deciding).join("`, `");
-        notes.push(format!(
-            "The pass rate is decided by `{names}`, where 1 is a pass. If 0 is good for a score, give it the metadata `{{\"lower_is_better\": true}}`."
-        ));
+}
+
+fn version_choice(name: &str, version: u32) -> String {
+    format!("{version} {name}")
+}
+
+pub async fn form_page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let prompts = state.registry.list(&page.project);
+    let prompt =
+        prompts.iter().find(|prompt| page.parameter("prompt").is_none_or(|name| name == prompt.name));
+    let mut values = vec![("dataset", shown(page.parameter("dataset")))];
+    if let Some(prompt) = prompt {
+        let asked = page.parameter("version").and_then(|number| number.parse().ok());
+        let version = asked.or(prompt.versions.last().copied()).unwrap_or_default();
+        let in_production = prompt.labels.get(PRODUCTION).copied().filter(|number| *number != version);
+        let before = prompt.versions.iter().copied().rfind(|number| *number < version);
+        values.push(("prompt_a", version_choice(&prompt.name, in_production.or(before).unwrap_or(version))));
+        values.push(("prompt_b", version_choice(&prompt.name, version)));
     }
-    (!notes.is_empty()).then(|| hint(&notes.join(" "))).into_any()
+    let datasets = state.evals.dataset_names(&page.project).await?;
+    Ok(form(&state, &page, &Fields::of(values), datasets, ().into_any()))
 }
 
-pub fn scores(report: &RunReport) -> AnyView {
-    let means = report.summary.scores.iter().map(|score| {
-        let cases = format::plural(score.estimate.samples, "case", "cases");
-        vec![
-            text(&score.name),
-            text(format!("The mean of {cases}")),
-            text(number(score.estimate.mean)),
-            text(interval(&score.estimate)),
-        ]
-    });
-    let own = report.scores.iter().map(|score| {
-        let about =
-            score.explanation.as_ref().map_or(OF_RUN.to_owned(), |reason| format!("{OF_RUN}: {reason}"));
-        vec![text(&score.name), text(about), text(shown(score)), text("")]
-    });
-    let rows: Vec<_> = means.chain(own).collect();
-    (!rows.is_empty())
-        .then(|| card("Scores", Vec::new(), table(&["~Score", "~Of", "#Value", "#95% interval"], rows)))
-        .into_any()
+pub async fn submit(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+    let candidate = |(_, [prompt, endpoint, model]): (&str, [&str; 3])| {
+        let (version, prompt) =
+            fields.text(prompt).split_once(' ').ok_or_else(|| ApiError::bad_request("Choose a prompt."))?;
+        let variant = Variant {
+            prompt: prompt.to_owned(),
+            version: version.parse().ok(),
+            endpoint: fields.optional(endpoint),
+            model: fields.optional(model),
+        };
+        Ok::<_, ApiError>(state.evals.candidate(&state.registry, &page.project, &variant)?)
+    };
+    let [baseline, other] = SIDES.map(candidate);
+    let datasets = state.evals.dataset_names(&page.project).await?;
+    let outcome = async { start(&state, &page, &fields, [baseline?, other?]).await };
+    outcome.await.or_else(|error| refused(error, |reason| form(&state, &page, &fields, datasets, reason)))
 }
 
-pub fn compared_scores(comparison: &Comparison, reports: [&RunReport; 2]) -> AnyView {
-    let mut rows = Vec::new();
-    for name in
-        BTreeSet::from_iter(reports.iter().flat_map(|report| &report.summary.scores).map(|score| &score.name))
-    {
-        let (mut shared_before, mut shared_now) = (Vec::new(), Vec::new());
-        for case in &comparison.cases {
-            let [before, now] = [&case.baseline, &case.run].map(|side| side.as_ref()?.mean_score(name));
-            if let Some((before, now)) = before.zip(now) {
-                shared_before.push(before);
-                shared_now.push(now);
+fn form(state: &AppState, page: &Page, fields: &Fields, datasets: Vec<String>, refusal: AnyView) -> Response {
+    let (prompts, endpoints) = (state.registry.list(&page.project), state.evals.endpoints());
+    let lack = match () {
+        () if endpoints.is_empty() => Some((
+            "No model endpoint is set up",
+            "Add `[evals.endpoints.NAME]` to the server's configuration, and restart.",
+        )),
+        () if datasets.is_empty() => {
+            Some(("There is no dataset yet", "Make one under Datasets, from a file or from traffic."))
+        }
+        () if prompts.is_empty() => Some((
+            "There is no prompt yet",
+            "Save one under Prompts. Or open a call in the replay, and choose “Edit and run again”.",
+        )),
+        () => None,
+    };
+    if let Some((title, advice)) = lack {
+        return render(
+            page,
+            Tab::Runs,
+            "New experiment",
+            Vec::new(),
+            vec![refusal, block("card", vec![widgets::empty(title, advice)])],
+        );
+    }
+    let mut versions = Vec::new();
+    for prompt in &prompts {
+        for (place, version) in prompt.versions.iter().rev().enumerate() {
+            let choice = version_choice(&prompt.name, *version);
+            let labels = prompt.labels.iter().filter(|(_, number)| *number == version);
+            let labels: String = labels.map(|(label, _)| format!(", {label}")).collect();
+            if place < MAX_VERSIONS_LISTED
+                || !labels.is_empty()
+                || SIDES.iter().any(|(_, [field, ..])| fields.text(field) == choice)
+            {
+                versions.push((choice, format!("{}, version {version}{labels}", prompt.name)));
             }
         }
-        let change = comparison
-            .score_changes
+    }
+    let side = |(title, [prompt, endpoint, model]): (&'static str, [&'static str; 3])| {
+        let known = endpoints
             .iter()
-            .find(|score| score.name == *name)
-            .map(|score| score.estimate)
-            .unwrap_or_default();
-        let [before, now] =
-            [shared_before, shared_now].map(|values| text(number(Estimate::of_values(&values).mean)));
-        let shared = format::plural(change.samples, "shared case", "shared cases");
-        rows.push(vec![
-            text(name),
-            text(shared),
-            before,
-            now,
-            text(number(change.mean)),
-            text(interval(&change)),
-        ]);
+            .map(|endpoint| (endpoint.name.clone(), format!("{} ({})", endpoint.name, endpoint.model)));
+        let controls = vec![
+            fields.select("Prompt", prompt, versions.clone()),
+            fields.select(
+                "Endpoint",
+                endpoint,
+                [(String::new(), "The one that fits the prompt".into())].into_iter().chain(known),
+            ),
+            fields.input("Model", model, "The prompt's, or else the endpoint's"),
+        ];
+        view! { <fieldset class="variant stack"><legend class="eyebrow">{title}</legend>{controls}</fieldset> }.into_any()
+    };
+    let controls = vec![
+        block("pair", SIDES.map(side).into()),
+        plan_fields(fields, datasets),
+        view! { <details open=fields.optional("graders").is_some()><summary>"Other graders than the dataset's"</summary>{graders_field(page, fields)}</details> }.into_any(),
+        hint("Each case goes to both, and costs money. Its columns fill the prompt's variables, and its input is the question. No tool is run."),
+    ];
+    let start = block("row", vec![button("button primary", "", "Start")]);
+    render(
+        page,
+        Tab::Runs,
+        "New experiment",
+        Vec::new(),
+        vec![refusal, forms::editor(page, "card card-body stack", controls, start)],
+    )
+}
+
+pub async fn detail(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(id): PathParams<String>,
+) -> ApiResult<Response> {
+    let (evals, project) = (&state.evals, &page.project);
+    let experiment = evals.experiment(project, &id).await?;
+    let is_running = experiment.state == ExperimentState::Running;
+    let mut content = vec![progress(&page, &experiment)];
+    if !is_running && experiment.done_trials > 0 {
+        match tokio::try_join!(
+            evals.report(project, &experiment.baseline_id),
+            evals.report(project, &experiment.run_id)
+        ) {
+            Ok((baseline, run)) => content.extend(comparison::side_by_side(&page, [&baseline, &run])),
+            Err(EvalError::NotFound(_)) => {
+                content.push(hint("One of its runs has been deleted, so there is nothing to compare."))
+            }
+            Err(error) => return Err(error.into()),
+        }
     }
-    for name in BTreeSet::from_iter(reports.iter().flat_map(|report| &report.scores).map(|score| &score.name))
-    {
-        let [before, now] = reports.map(|report| report.scores.iter().rfind(|score| score.name == *name));
-        let change = before
-            .and_then(|score| score.value)
-            .zip(now.and_then(|score| score.value))
-            .map(|(before, now)| now - before);
-        let [before, now] = [before, now].map(|score| text(score.map_or("–".to_owned(), shown)));
-        rows.push(vec![text(name), text(OF_RUN), before, now, text(number(change)), text("")]);
+    let live = view! { <div id="experiment" class="stack" data-live=is_running.then_some(LIVE_SECONDS)>{content}</div> };
+    Ok(render(
+        &page,
+        Tab::Runs,
+        &format!("Experiment on {}", experiment.dataset),
+        Vec::new(),
+        vec![live.into_any()],
+    ))
+}
+
+pub async fn stop(
+    State(state): State<AppState>,
+    page: Page,
+    PathParams(id): PathParams<String>,
+) -> ApiResult<Response> {
+    state.evals.stop_experiment(&page.project, &id).await?;
+    Ok(go_to(&page.here()))
+}
+
+fn progress(page: &Page, experiment: &Experiment) -> AnyView {
+    let Experiment { planned_trials, done_trials, failed_calls, .. } = *experiment;
+    let (tone, state) = match experiment.state {
+        ExperimentState::Running => (Tone::Accent, "Running"),
+        ExperimentState::Finished => (Tone::Good, "Finished"),
+        ExperimentState::OutOfBudget => (Tone::Warn, "Stopped at its budget"),
+        ExperimentState::Stopped => (Tone::Warn, "Stopped"),
+        ExperimentState::Failed => (Tone::Bad, "Stopped by errors"),
+        ExperimentState::Interrupted => (Tone::Bad, "Interrupted: its server stopped"),
+    };
+    let spent = format::total_cost(experiment.spent_usd, experiment.unpriced_calls);
+    let facts = format!(
+        "{} of {} trials · {spent} of a budget of {}",
+        format::count(done_trials),
+        format::count(planned_trials),
+        format::money(experiment.budget_usd)
+    );
+    let bar = view! { <progress max=planned_trials.to_string() value=(done_trials + failed_calls).to_string() aria-label="Trials that are done"></progress> };
+    let mut body = vec![block("row", vec![bar.into_any(), span("nowrap", facts)])];
+    if let Some(error) = &experiment.last_error {
+        let calls = (failed_calls > 0).then(|| {
+            format!("The figures leave out {} with no reply. ", format::plural(failed_calls, "call", "calls"))
+        });
+        body.push(span("bad toned", format!("{}{error}", calls.unwrap_or_default())));
     }
-    let headings = ["~Score", "Of", "#Baseline", "#This run", "#Change", "#95% interval"];
-    (!rows.is_empty()).then(|| card("Scores", Vec::new(), table(&headings, rows))).into_any()
+    let stop = (experiment.state == ExperimentState::Running)
+        .then(|| forms::post(page, "", &page.here(), vec![button("button small", "", "Stop")]));
+    card("Progress", vec![badge(tone, state), stop.into_any()], padded(body))
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use leptos::prelude::*;
 use spanledger_api::{ApiError, ApiResult, AppState, Person};
-use spanledger_evals::NewScore;
+use spanledger_evals::{Answers, GraderSpec, NewScore};
 use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
 
 use super::parts::{author, block, reason, target_link, verdict};
@@ -80,11 +80,17 @@ fn score_form(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> AnyView 
     let fields = Fields::of([("name", "quality".into()), ("about", "trace".into())]);
     let subjects = options(&[("call", "This call"), ("trace", "This trace"), ("session", "The session")]);
     let subjects = subjects.into_iter().skip(usize::from(selected.kind != TargetKind::Call));
+    let verdict = |class: &'static str, answer: &'static str, label: &'static str| {
+        view! { <button class=class name="answer" value=answer>{label}</button> }.into_any()
+    };
     let buttons = vec![
-        button("button good toned", "pass", "Pass"),
-        button("button bad toned", "fail", "Fail"),
+        verdict("button good toned", Score::PASS, "Pass"),
+        verdict("button bad toned", Score::FAIL, "Fail"),
         button("button", "note", "Only the note"),
     ];
+    // Enter in a field presses the form's first button, which must not be Pass.
+    let typed =
+        vec![fields.input("A number or a label", "typed", "4, or polite"), button("button", "typed", "Save")];
     let controls = vec![
         target_fields(page, selected),
         block(
@@ -92,6 +98,7 @@ fn score_form(page: &Page, selected: &ScoreTarget, scores: &[Score]) -> AnyView 
             vec![fields.suggesting("Your score", "name", names), fields.select("About", "about", subjects)],
         ),
         fields.area("Note", "explanation", 2),
+        block("row typed-score", typed),
         block("row", buttons),
     ];
     forms::post(page, "stack code", &page.link("/evals/scores"), controls)
@@ -110,28 +117,52 @@ fn go_back(page: &Page, fields: &Fields) -> Response {
         .map_or_else(|| forms::go_to(&page.link("/evals")), |path| Redirect::to(path).into_response())
 }
 
+/// `chosen` is what a reviewer wrote in place of the score's usual answers.
+pub async fn answers(
+    state: &AppState,
+    page: &Page,
+    name: &str,
+    rule: Option<&str>,
+    chosen: Option<&str>,
+) -> ApiResult<Answers> {
+    Ok(match chosen {
+        Some(chosen) => chosen.parse()?,
+        None => state.evals.answers_for(&page.project, name, rule).await?,
+    })
+}
+
 pub async fn add_score(
     State(state): State<AppState>,
     page: Page,
     Person(person): Person,
     fields: Fields,
 ) -> ApiResult<Response> {
-    let label =
-        fields.optional("action").filter(|action| [Score::PASS, Score::FAIL].contains(&action.as_str()));
     let about = fields.text("about");
-    let score = NewScore {
-        name: if label.is_some() { fields.text("name") } else { Score::NOTE }.to_owned(),
+    let mut score = NewScore {
+        name: Score::NOTE.into(),
         trace_id: fields.parsed("trace_id")?.filter(|_| about != "session"),
         span_id: fields.parsed("span_id")?.filter(|_| about != "trace"),
         session_id: fields.raw("session_id").map(str::to_owned),
-        value: label.as_ref().map(|label| f64::from(label == Score::PASS)),
-        label,
         explanation: fields.optional("explanation"),
         source: ScoreSource::Human,
-        key: None,
+        ..NewScore::default()
     };
-    if score.label.is_none() && score.explanation.is_none() {
-        return Err(ApiError::bad_request("The note is empty. Write one, or choose Pass or Fail."));
+    let is_typed = fields.text("action") == "typed";
+    match fields.optional(if is_typed { "typed" } else { "answer" }) {
+        Some(answer) => {
+            let (name, rule) = (fields.text("name"), fields.optional("rule"));
+            let answers =
+                answers(&state, &page, name, rule.as_deref(), fields.optional("answers").as_deref()).await?;
+            let Score { value, label, scale, .. } = answers.read(&answer)?;
+            // Under any other name, the answer holds for every grader of that name.
+            let rule = rule.filter(|_| GraderSpec::is_type_name(name));
+            score = NewScore { name: name.to_owned(), value, label, scale, rule, ..score };
+        }
+        None if is_typed => return Err(ApiError::bad_request("Type a number or a label first.")),
+        None if score.explanation.is_none() => {
+            return Err(ApiError::bad_request("The note is empty. Write one, or choose Pass or Fail."));
+        }
+        None => {}
     }
     if fields.optional("confirmed").is_none()
         && let Some(earlier) = state.evals.score_replaced_by(&page.project, &person, score.clone()).await?

@@ -4,13 +4,16 @@ mod alerts;
 mod calibration;
 mod case_forms;
 mod chart;
+mod comparison;
 mod datasets;
-mod experiments;
+pub(crate) mod experiments;
 mod inspector;
 pub(crate) mod parts;
 mod review;
 mod rule_form;
 mod rules;
+mod run_plot;
+mod run_scores;
 mod runs;
 mod scores;
 mod trials;
@@ -34,7 +37,7 @@ pub(crate) fn routes() -> Router<AppState> {
         .layer(DefaultBodyLimit::max(MAX_UPLOAD_BYTES))
         .route("/evals", get(scores::overview))
         .route("/evals/scores", post(inspector::add_score))
-        .route("/evals/scores/{name}", get(scores::detail))
+        .route("/evals/scores/{name}", get(scores::detail).post(scores::add_to_dataset))
         .route("/evals/delete-score", post(inspector::delete_score))
         .route("/evals/rules", get(rules::list).post(rules::act))
         .route("/evals/rule", get(rule_form::page).post(rule_form::submit))
@@ -43,7 +46,9 @@ pub(crate) fn routes() -> Router<AppState> {
         .route("/evals/datasets", get(datasets::list).post(case_forms::add_traces))
         .route("/evals/datasets/{name}", get(datasets::detail).post(datasets::act))
         .route("/evals/runs", get(runs::list))
-        .route("/evals/runs/{id}", get(runs::detail).post(runs::delete))
+        .route("/evals/runs/{id}", get(runs::detail).post(runs::act))
+        .route("/evals/experiment", get(experiments::form_page).post(experiments::submit))
+        .route("/evals/experiments/{id}", get(experiments::detail).post(experiments::stop))
         .route("/evals/alerts", get(alerts::list).post(alerts::delete))
         .route("/evals/alert", get(alerts::form_page).post(alerts::save))
 }

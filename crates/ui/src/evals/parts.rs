@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use serde_json::Value;
 use spanledger_evals::{Estimate, Message, value_text};
 use spanledger_model::{Score, ScoreSource, ScoreTarget, TargetKind};
+use spanledger_query::scores::ScoreSummary;
 
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Link, Page, format, forms};
@@ -138,7 +139,8 @@ pub fn source_name(source: ScoreSource, synthetic: bool) -> &'static str {
 
 pub fn author(score: &Score) -> String {
     let source = source_name(score.source, score.synthetic);
-    score.author.as_ref().map_or(source.into(), |author| format!("{source}: {author}"))
+    let author = score.author.as_ref().map_or(source.into(), |author| format!("{source}: {author}"));
+    score.rule.as_ref().map_or(author.clone(), |rule| format!("{author} · {rule}"))
 }
 
 pub fn outcome(passed: Option<bool>) -> AnyView {
@@ -153,13 +155,37 @@ pub fn verdict(score: &Score) -> AnyView {
     if score.error.is_some() {
         return outcome(None);
     }
-    let tone = match score.category().as_deref() {
-        Some(Score::PASS) => Tone::Good,
-        Some(Score::FAIL) => Tone::Bad,
-        _ => Tone::Neutral,
+    let tone = match score.verdict() {
+        Some(true) => Tone::Good,
+        Some(false) => Tone::Bad,
+        None => Tone::Neutral,
     };
-    let number = score.value.map(|value| ((value * 1000.0).round() / 1000.0).to_string());
+    let top = score.scale.map(|scale| format!(" of {}", scale.max())).unwrap_or_default();
+    let number = score.value.map(|value| format!("{}{top}", (value * 1000.0).round() / 1000.0));
+    let passed = score.passed.map(|passed| Score::verdict_label(passed).to_owned());
+    // A grader's plain pass may be written as 1.
+    let is_plain = score.scale.is_none() && score.passed.map(f64::from) == score.value;
+    let number = if is_plain { passed.or(number) } else { number.or(passed) };
     score.label.clone().or(number).map(|shown| badge(tone, shown)).into_any()
+}
+
+/// Who gave these scores, with as much as tells them from the others of their name.
+pub fn origin(summary: &ScoreSummary, all: &[ScoreSummary]) -> String {
+    let mut words = vec![source_name(summary.source, summary.synthetic).to_owned()];
+    words.extend(summary.rule.clone());
+    let is_other_version = |other: &ScoreSummary| {
+        (&other.name, other.source, &other.rule) == (&summary.name, summary.source, &summary.rule)
+            && !other.has_origin_of(summary)
+    };
+    if all.iter().any(is_other_version) {
+        words.push(
+            summary
+                .grader_version
+                .as_ref()
+                .map_or("no version".into(), |version| format!("version {version}")),
+        );
+    }
+    words.join(" · ")
 }
 
 pub fn reason(score: &Score) -> String {

@@ -5,19 +5,20 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, QueryParams};
-use spanledger_evals::{ReviewPool, TargetRef, Transcript, Turn};
-use spanledger_model::{BlockKind, Role, ScoreSource, ScoreTarget};
-use spanledger_query::scores::{ScoreFilter, score_summaries};
+use spanledger_evals::{Answers, EvalError, ReviewPool, TargetRef, Transcript, Turn};
+use spanledger_model::{BlockKind, Role, Scale, Score, ScoreSource, ScoreTarget};
+use spanledger_query::scores::{ScoreFilter, ScoreSummary, score_summaries};
 use spanledger_query::{Selection, SelectionParams};
 
-use super::inspector::target_fields;
-use super::parts::{block, card, hint, listing, padded, source_name, text, transcript, verbatim};
+use super::inspector::{answers, target_fields};
+use super::parts::{block, card, hint, listing, origin, padded, text, transcript, verbatim};
 use super::{Tab, in_place, render};
 use crate::forms::{self, Fields, button, hidden, shown};
 use crate::widgets::{self, span};
 use crate::{Link, Page, format};
 
 const DEFAULT_SCORE: &str = "quality";
+const MAX_LABELS: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,6 +43,11 @@ fn referred(reference: &str) -> TargetRef {
         span_id: parts.next().and_then(|id| id.parse().ok()),
         session_id: parts.next().filter(|id| !id.is_empty()).map(str::to_owned),
     }
+}
+
+fn skip_link(page: &Page, place: &Place) -> AnyView {
+    let skip = place.skip.saturating_add(usize::from(place.again.is_none()));
+    keyed_link("s", "Skip", &page.here().without_all(&["last", "again"]).with("skip", skip))
 }
 
 fn back_link(page: &Page, place: &Place) -> Option<AnyView> {
@@ -70,17 +76,25 @@ async fn queue(
     let selection = wanted.selection(&page.project)?;
     let unnamed = (place.pool == ReviewPool::Traces).then_some(DEFAULT_SCORE);
     let Some(name) = page.parameter("name").or(unnamed) else { return queues(state, page, selection).await };
-    let queue = state.evals.review_queue(selection, name, place.pool, place.skip).await?;
-    let calibration = widgets::link("button", &page.link("/evals/calibration").segment(name), "Calibration");
+    let rule = page.parameter("rule");
+    let queue =
+        state.evals.review_queue(selection, name, rule.map(str::to_owned), place.pool, place.skip).await?;
+    let answers = answers(state, page, name, rule, page.parameter("answers")).await?;
+    let calibration = page.link("/evals/calibration").segment(name).with_some("rule", rule);
+    let calibration = widgets::link("button", &calibration, "Calibration");
     let waiting = view! { <span class="muted" id="waiting">{format!("{} waiting", format::count(queue.waiting))}</span> }.into_any();
     let content = match place.again.as_deref().map(referred).or(queue.next.as_ref().map(TargetRef::from)) {
-        Some(target) => {
-            let (target, read) = state.evals.transcript(&page.project, &target).await?;
-            block(
+        Some(target) => match state.evals.transcript(&page.project, &target).await {
+            Ok((target, read)) => block(
                 "review",
-                vec![conversation(page, &target, &read), verdict_form(page, name, &target, place)],
-            )
-        }
+                vec![conversation(page, &target, &read), verdict_form(page, name, &answers, &target, place)],
+            ),
+            Err(EvalError::NotFound(_)) => {
+                let gone = view! { <h2>"This transcript is no longer kept"</h2> }.into_any();
+                block("card empty", vec![gone, skip_link(page, place)])
+            }
+            Err(error) => return Err(error.into()),
+        },
         None if place.skip > 0 => {
             let again = widgets::link(
                 "button",
@@ -103,15 +117,19 @@ async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResul
     let summaries = score_summaries(&state.reader, &ScoreFilter::default().query(selection), None).await?;
     let graded =
         summaries.iter().filter(|summary| matches!(summary.source, ScoreSource::Judge | ScoreSource::Code));
-    let row = |summary: &spanledger_query::scores::ScoreSummary| {
-        let reviewed =
-            summaries.iter().find(|other| other.name == summary.name && other.source == ScoreSource::Human);
+    let row = |summary: &ScoreSummary| {
+        let answers_it = |other: &&ScoreSummary| {
+            other.name == summary.name
+                && other.source == ScoreSource::Human
+                && (other.rule.is_none() || other.rule == summary.rule)
+        };
+        let of_rule = |link: Link| link.with_some("rule", summary.rule.as_ref());
         vec![
-            widgets::link("", &page.here().with("name", &summary.name), summary.name.clone()),
-            span("muted", source_name(summary.source, summary.synthetic)),
+            widgets::link("", &of_rule(page.here().with("name", &summary.name)), summary.name.clone()),
+            span("muted", origin(summary, &summaries)),
             text(format::count(summary.scores - summary.errors)),
-            text(format::count(reviewed.map_or(0, |reviewed| reviewed.scores))),
-            widgets::link("", &page.link("/evals/calibration").segment(&summary.name), "Compare"),
+            text(format::count(summaries.iter().filter(answers_it).map(|reviewed| reviewed.scores).sum())),
+            widgets::link("", &of_rule(page.link("/evals/calibration").segment(&summary.name)), "Compare"),
         ]
     };
     let advice = "Once a rule has graded some traffic, review a part of it here to learn how far its grader can be trusted.";
@@ -123,6 +141,7 @@ async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResul
     let fields = Fields::of([("name", DEFAULT_SCORE.into())]);
     let own = vec![
         fields.input("Score", "name", ""),
+        fields.input("Answers, if not pass or fail", "answers", "1-5, or: polite, rude"),
         fields.input("Filter", "q", "has:error"),
         button("button primary", "", "Start"),
     ];
@@ -180,34 +199,71 @@ fn keyed_link(key: &'static str, label: &'static str, target: &Link) -> AnyView 
     view! { <a class="button" href=target.href() data-key=key data-key-help=label>{label}<kbd>{key}</kbd></a> }.into_any()
 }
 
-fn verdict_form(page: &Page, name: &str, target: &ScoreTarget, place: &Place) -> AnyView {
-    let queue = page.here().without_all(&["last", "again"]);
-    let skip = place.skip.saturating_add(usize::from(place.again.is_none()));
-    let verdict = |key: &'static str, action: &'static str, label: &'static str, class: &'static str| {
-        view! { <button class=class name="action" value=action data-key=key data-key-help=label>{label}<kbd>{key}</kbd></button> }.into_any()
+/// A digit chooses the number that it is, or else the label in its place.
+fn answer_controls(answers: &Answers) -> AnyView {
+    let choice = |key: Option<String>, answer: String, label: String, class: &'static str| {
+        let shown_key = key.clone().filter(|key| *key != label).map(|key| view! { <kbd>{key}</kbd> });
+        view! { <button class=class name="answer" value=answer data-key=key data-key-help=label.clone()>{label.clone()}{shown_key}</button> }.into_any()
     };
+    let digit = |number: i64| (0..=9).contains(&number).then(|| number.to_string());
+    let typed = |label| {
+        let input =
+            view! { <input name="typed" autocomplete="off" data-key="v" data-key-help="Type the answer"/> };
+        block(
+            "row bottom grow",
+            vec![forms::field(label, input.into_any()), button("button primary", "typed", "Save")],
+        )
+    };
+    match answers {
+        Answers::PassFail => {
+            let choices = [
+                ("p", Score::PASS, "Pass", "button good toned"),
+                ("f", Score::FAIL, "Fail", "button bad toned"),
+            ];
+            block(
+                "row halves",
+                choices
+                    .map(|(key, answer, label, class)| {
+                        choice(Some(key.into()), answer.into(), label.into(), class)
+                    })
+                    .into(),
+            )
+        }
+        Answers::Scale(scale) => match scale.and_then(Scale::steps) {
+            Some(steps) => {
+                let step = |step: i64| choice(digit(step), step.to_string(), step.to_string(), "button");
+                block("row wrap halves", steps.into_iter().map(step).collect())
+            }
+            None => typed(scale.map_or("A number".into(), |scale| format!("A number from {scale}"))),
+        },
+        Answers::Labels(labels) | Answers::SeenLabels(labels) => {
+            let label =
+                |(place, label): (i64, &String)| choice(digit(place), label.clone(), label.clone(), "button");
+            let other = matches!(answers, Answers::SeenLabels(_)).then(|| typed("Another label".into()));
+            // Enter in the field presses the form's first button.
+            (other, block("row wrap halves", (1..).zip(labels.iter().take(MAX_LABELS)).map(label).collect()))
+                .into_any()
+        }
+    }
+}
+
+fn verdict_form(page: &Page, name: &str, answers: &Answers, target: &ScoreTarget, place: &Place) -> AnyView {
+    let queue = page.here().without_all(&["last", "again"]);
     let note =
         view! { <textarea name="explanation" rows="4" data-key="n" data-key-help="Write a note"></textarea> }
             .into_any();
     let controls = vec![
         target_fields(page, target),
         hidden("name", name),
-        hidden("next", queue.clone().with("last", reference(target)).href()),
-        block(
-            "row halves",
-            vec![
-                verdict("p", "pass", "Pass", "button good toned"),
-                verdict("f", "fail", "Fail", "button bad toned"),
-            ],
-        ),
+        hidden("rule", shown(page.parameter("rule"))),
+        hidden("answers", shown(page.parameter("answers"))),
+        hidden("next", queue.with("last", reference(target)).href()),
+        answer_controls(answers),
         forms::field("Note", note),
         hint(
             "`n` writes a note, and `Esc` leaves it. The grader's verdict is hidden until you have given yours.",
         ),
-        block(
-            "row halves",
-            vec![back_link(page, place).into_any(), keyed_link("s", "Skip", &queue.with("skip", skip))],
-        ),
+        block("row halves", vec![back_link(page, place).into_any(), skip_link(page, place)]),
     ];
     page.for_writers(card(
         "Your verdict",

@@ -16,10 +16,22 @@ use crate::widgets::{self, span};
 use crate::{Page, format};
 
 const TRIED_TARGETS: usize = 10;
-const TEMPLATES: [(&str, &str); 9] = [
+const TEMPLATES: [(&str, &str); 12] = [
     (
         "Judge",
         "type = \"judge\"\nrubric = \"correctness\" # or groundedness, trajectory\n# instructions = \"Your own rubric\"",
+    ),
+    (
+        "Judge: scale",
+        "type = \"judge\"\nname = \"helpfulness\"\ninstructions = \"How helpful is the answer? 1 is useless, and 5 solves the problem.\"\nscale = [1, 5]\npass_min = 4",
+    ),
+    (
+        "Judge: label",
+        "type = \"judge\"\nname = \"tone\"\ninstructions = \"What is the tone of the answer?\"\nlabels = [\"polite\", \"neutral\", \"rude\"]\npass_labels = [\"polite\", \"neutral\"]",
+    ),
+    (
+        "HTTP",
+        "type = \"http\"\nendpoint = \"NAME\" # from [evals.graders.NAME] in the server's configuration",
     ),
     ("Contains", "type = \"contains\"\nexpected = \"refund\"\nignore_case = true"),
     ("Exact", "type = \"exact\"\nexpected = \"OK\""),
@@ -119,6 +131,9 @@ fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Resp
         true => "A judge needs `[evals.endpoints.NAME]` in the server's configuration.".to_owned(),
         false => format!("A judge's `endpoint` can be {}. Trying a judge costs money.", endpoints.join(", ")),
     };
+    let own = state.evals.grader_endpoints();
+    let own =
+        (!own.is_empty()).then(|| format!(" An HTTP grader's `endpoint` can be `{}`.", own.join("`, `")));
     let controls = vec![
         page.parameter("name").is_none().then(|| fields.input("Name", "name", "support-answers")).into_any(),
         fields.input("Filter", "filter", "service:support-bot -status:error"),
@@ -136,7 +151,7 @@ fn form(state: &AppState, page: &Page, fields: &Fields, result: AnyView) -> Resp
             ],
         ),
         graders_field(page, fields),
-        hint(&judges),
+        hint(&(judges + &own.unwrap_or_default())),
         fields.checkbox("Enabled", "enabled"),
     ];
     let buttons = vec![
@@ -157,7 +172,11 @@ fn preview(page: &Page, rule: &Rule, tried: &RulePreview) -> AnyView {
     let stats = vec![
         widgets::stat(format!("Matching {}s", rule.target), format::count(tried.matching), None),
         widgets::stat("In the sample", format::count(tried.sampled), None),
-        widgets::stat("Judges would cost", format::cost(tried.projected_cost_usd), None),
+        widgets::stat(
+            "Judges would cost",
+            tried.projected_cost_usd.map_or("Unknown".into(), format::money),
+            tried.projected_cost_usd.is_none().then(|| span("", "A judge did not answer, or has no price")),
+        ),
     ];
     let scores = match tried.scores.is_empty() {
         true => widgets::empty(

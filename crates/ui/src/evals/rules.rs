@@ -8,6 +8,7 @@ use spanledger_query::SelectionParams;
 use super::parts::{RANGES, block, listing, text};
 use super::{Tab, render};
 use crate::forms::{self, Fields, button, go_to, hidden};
+use crate::shell::Flash;
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -116,7 +117,11 @@ pub async fn act(State(state): State<AppState>, page: Page, fields: Fields) -> A
         _ => {
             let (from, to) =
                 SelectionParams { range: fields.optional("range"), ..SelectionParams::default() }.times()?;
-            evals.backfill(project, name, from, to).await?;
+            let message = match evals.backfill(project, name, from, to).await?.backfill_targets.unwrap_or(0) {
+                0 => "There is nothing to grade. The rule's sample of that period is empty, or has its current scores.".into(),
+                count => format!("The backfill will grade {}.", format::plural(count, "target", "targets")),
+            };
+            return Ok(Flash::new(message).shown_at(&page.link("/evals/rules")));
         }
     }
     Ok(go_to(&page.link("/evals/rules")))

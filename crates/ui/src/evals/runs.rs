@@ -1,16 +1,17 @@
-//! The runs, one run, and two side by side.
+//! The runs, and one run.
 
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState, PathParams};
-use spanledger_evals::{CaseChangeKind, Comparison, PassRates, Run, RunReport, RunSummary};
+use spanledger_evals::{PassRates, Run, RunSummary};
 use spanledger_model::Money;
 
 use super::parts::{block, card, hint, interval, interval_bar, listing, paged, table, text};
-use super::trials::{case_list, compared_case, single_case};
-use super::{Tab, datasets, experiments, render};
-use crate::forms::{self, go_to};
+use super::trials::{case_list, single_case};
+use super::{Tab, comparison, datasets, render, run_plot, run_scores};
+use crate::forms::{self, Fields, button, go_to};
+use crate::shell::Flash;
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Link, Page, format};
 
@@ -31,6 +32,8 @@ fn marks(run: &Run) -> AnyView {
         run.synthetic.then(|| badge(Tone::Neutral, "Synthetic")),
         run.is_experiment.then(|| badge(Tone::Neutral, "Experiment")),
         run.summary.is_none().then(|| badge(Tone::Warn, "Unfinished")),
+        run.gate.as_ref().filter(|gate| !gate.breaches.is_empty()).map(|_| badge(Tone::Bad, "Failed")),
+        run.pinned.then(|| badge(Tone::Accent, "Pinned")),
     )
         .into_any()
 }
@@ -59,7 +62,12 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
             block("row", vec![widgets::link("", &link(&page, run), run.name.clone()), marks(run)]),
             dataset(&page, run),
             text(format!("{} × {}", format::count(summary.cases), run.trials)),
-            text(format::percent(summary.pass_rate.mean)),
+            (
+                run_scores::gaps(run, &summary)
+                    .map(|gaps| view! { <span data-tip=gaps>{badge(Tone::Warn, "partial")}" "</span> }),
+                format::percent(summary.pass_rate.mean),
+            )
+                .into_any(),
             interval_bar(&summary.pass_rate),
             text(cost(&summary)),
             text(latency(summary.latency_p50_ms)),
@@ -71,7 +79,9 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
                 .into_any(),
         ]
     };
-    let (shown, paging) = paged(&page, &runs);
+    let (shown, mut tools) = paged(&page, &runs);
+    let new = page.link("/evals/experiment").with_some("dataset", page.parameter("dataset"));
+    tools.push(page.for_writers(widgets::link("button primary", &new, "New experiment")));
     let headings = [
         "Run",
         "Dataset",
@@ -88,8 +98,11 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
         &page,
         Tab::Runs,
         "Runs",
-        paging,
-        vec![listing(&headings, shown.iter().map(row).collect(), ("No runs yet", advice))],
+        tools,
+        vec![
+            run_plot::score_against_cost(&page, &runs).into_any(),
+            listing(&headings, shown.iter().map(row).collect(), ("No runs yet", advice)),
+        ],
     ))
 }
 
@@ -108,14 +121,27 @@ pub async fn detail(
         "Delete this run? Its traces stay.".into(),
         Vec::new(),
     );
-    let tools = vec![marks(&report.run), delete, baseline_picker(&page, &report.run, &others)];
+    let (action, label) = if report.run.pinned { ("unpin", "Unpin") } else { ("pin", "Pin as the baseline") };
+    let can_be_baseline = report.run.summary.is_some() && !report.run.dataset.is_empty();
+    let pin = can_be_baseline
+        .then(|| forms::post(&page, "", &link(&page, &report.run), vec![button("button", action, label)]));
+    let experiment = report.run.experiment_id.as_ref();
+    let experiment = experiment
+        .map(|id| widgets::link("button", &page.link("/evals/experiments").segment(id), "Its experiment"));
+    let tools = vec![
+        marks(&report.run),
+        delete,
+        pin.into_any(),
+        experiment.into_any(),
+        baseline_picker(&page, &report.run, &others),
+    ];
     let Run { name, dataset, dataset_version, .. } = &report.run;
     let title =
         if dataset.is_empty() { name.clone() } else { format!("{name} on {dataset} v{dataset_version}") };
     let mut content = match page.parameter("baseline") {
         Some(baseline) => {
             let baseline = evals.report(project, baseline).await?;
-            side_by_side(&page, &Comparison::new(&report, &baseline), [&baseline, &report])
+            comparison::side_by_side(&page, [&baseline, &report])
         }
         None => {
             let mut cases: Vec<_> = report.cases.iter().collect();
@@ -127,12 +153,13 @@ pub async fn detail(
             );
             vec![
                 stats(&report.summary),
-                experiments::scores(&report),
+                run_scores::caveats(&report),
+                run_scores::scores(&report),
                 cases_and_rates(card("Cases", paging, cases), &[&report.summary]),
             ]
         }
     };
-    content.insert(1, experiments::caveats(&report));
+    content.insert(0, gate(&page, &report.run));
     Ok(render(&page, Tab::Runs, &title, tools, content))
 }
 
@@ -155,11 +182,15 @@ fn stats(summary: &RunSummary) -> AnyView {
         "stats",
         vec![
             widgets::stat(
-                "Pass rate",
+                if summary.ungraded > 0 && summary.pass_rate.mean.is_some() {
+                    "Pass rate, of the graded trials only"
+                } else {
+                    "Pass rate"
+                },
                 format::percent(summary.pass_rate.mean),
                 note(match summary.pass_rate.mean {
                     Some(_) => format!("95% interval {}", interval(&summary.pass_rate, true)),
-                    None => "No score is a pass or a fail".to_owned(),
+                    None => "No trial has a pass or a fail".to_owned(),
                 }),
             ),
             widgets::stat(
@@ -177,7 +208,7 @@ fn stats(summary: &RunSummary) -> AnyView {
     )
 }
 
-fn cases_and_rates(cases: AnyView, summaries: &[&RunSummary]) -> AnyView {
+pub fn cases_and_rates(cases: AnyView, summaries: &[&RunSummary]) -> AnyView {
     if summaries.iter().all(|summary| summary.by_k.is_empty()) {
         return cases;
     }
@@ -207,57 +238,27 @@ fn by_k(summaries: &[&RunSummary]) -> AnyView {
     card("Over k trials", Vec::new(), (rows, meaning).into_any())
 }
 
-fn side_by_side(page: &Page, comparison: &Comparison, reports: [&RunReport; 2]) -> Vec<AnyView> {
-    let [before, now] = reports.map(|report| &report.summary);
-    let points =
-        |change: Option<f64>| change.map_or("–".into(), |change| format!("{:+.1}", change * 100.0));
-    let growth = |change: Option<f64>| {
-        change.map(|change| text(format!("{:+.0}% a trial, on the shared cases", change * 100.0)))
-    };
-    let both = |write: &dyn Fn(&RunSummary) -> String| format!("{} → {}", write(before), write(now));
-    let change = comparison.pass_rate_change;
-    let paired = format!(
-        "{} points (95% interval {} to {}, n = {})",
-        points(change.mean),
-        points(change.low),
-        points(change.high),
-        change.samples
-    );
-    let counts = [CaseChangeKind::Improved, CaseChangeKind::Unchanged]
-        .map(|kind| format!("{} {kind}", comparison.count(kind)));
-    let stats = vec![
-        widgets::stat(
-            "Pass rate",
-            both(&|summary| format::percent(summary.pass_rate.mean)),
-            Some(text(paired)),
-        ),
-        widgets::stat(
-            "Cases that regressed",
-            comparison.count(CaseChangeKind::Regressed).to_string(),
-            Some(text(counts.join(", "))),
-        ),
-        widgets::stat("Cost", both(&cost), growth(comparison.cost_change)),
-        widgets::stat(
-            "p50 latency",
-            both(&|summary| latency(summary.latency_p50_ms)),
-            growth(comparison.latency_change),
-        ),
-    ];
-    let (shown, paging) = paged(page, &comparison.cases);
-    let headings = ["Case", &format!("Baseline: {}", comparison.baseline.name), &comparison.run.name];
-    let cases = case_list(&headings, shown.iter().map(|case| compared_case(page, case)).collect());
-    vec![
-        block("stats", stats),
-        experiments::compared_scores(comparison, reports),
-        cases_and_rates(card("Cases", paging, cases), &[before, now]),
-    ]
+/// Whether it passed, and what it was checked against.
+fn gate(page: &Page, run: &Run) -> AnyView {
+    let Some(gate) = run.gate.as_ref().filter(|gate| !gate.breaches.is_empty()) else { return ().into_any() };
+    let baseline = gate.baseline_id.as_ref().filter(|id| page.parameter("baseline") != Some(id));
+    let compare = baseline
+        .map(|id| widgets::link("", &link(page, run).with("baseline", id), "Compare it with its baseline"));
+    let words = format!("This run failed its gate. {} ", gate.breaches.join(" "));
+    widgets::callout(Tone::Bad, view! { <p>{words}{compare}</p> }.into_any())
 }
 
-pub async fn delete(
+pub async fn act(
     State(state): State<AppState>,
     page: Page,
     PathParams(id): PathParams<String>,
+    fields: Fields,
 ) -> ApiResult<Response> {
-    state.evals.delete_run(&page.project, &id).await?;
-    Ok(go_to(&page.link("/evals/runs")))
+    if fields.text("action") == "delete" {
+        state.evals.delete_run(&page.project, &id).await?;
+        return Ok(go_to(&page.link("/evals/runs")));
+    }
+    let run = state.evals.pin_run(&page.project, &id, fields.text("action") == "pin").await?;
+    let which = if run.pinned { "this run" } else { "the latest run of that name that passed" };
+    Ok(Flash::new(format!("The baseline “{}” is now {which}.", run.name)).shown_at(&link(&page, &run)))
 }

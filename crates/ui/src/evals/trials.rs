@@ -39,15 +39,11 @@ pub fn compared_case(page: &Page, compared: &CaseComparison) -> AnyView {
         CaseChangeKind::Improved => Tone::Good,
         _ => Tone::Neutral,
     };
-    // Where neither run has a pass or a fail for a case, it is not missing from this one.
-    let has_only_scores = [run, baseline].iter().all(|result| result.as_ref().is_some_and(has_only_scores));
     let name = block(
         "row",
         vec![
             span("mono clip", case_id.clone()),
-            (*change != CaseChangeKind::Unchanged && !has_only_scores)
-                .then(|| badge(tone, change.to_string()))
-                .into_any(),
+            (*change != CaseChangeKind::Unchanged).then(|| badge(tone, change.to_string())).into_any(),
         ],
     );
     let case = run.as_ref().or(baseline.as_ref()).map(|result| question(&result.case)).into_any();
@@ -60,18 +56,20 @@ pub fn compared_case(page: &Page, compared: &CaseComparison) -> AnyView {
 }
 
 fn lacks_verdict(trial: &Trial) -> bool {
-    trial.grades.contains(&Grade::no_verdict())
+    trial.grades.contains(&Grade::no_verdict()) || (trial.passed().is_none() && !trial.is_ungraded())
 }
 
-fn has_only_scores(result: &CaseResult) -> bool {
-    result.graded == 0 && result.trials.iter().any(lacks_verdict)
+/// `None` for a grade that is only a pass or a failure.
+fn measured(grade: &Grade) -> Option<String> {
+    let number = grade.value.filter(|value| grade.passed.map(f64::from) != Some(*value));
+    grade.label.clone().or(number.map(|value| super::run_scores::number(Some(value))))
 }
 
 fn score_line(trial: &Trial) -> String {
-    Vec::from_iter(
-        trial.scores.iter().map(|score| format!("{} {}", score.name, super::experiments::shown(score))),
-    )
-    .join(" · ")
+    let scores =
+        trial.scores.iter().map(|score| format!("{} {}", score.name, super::run_scores::shown(score)));
+    let grades = trial.grades.iter().filter_map(|grade| Some(format!("{} {}", grade.name, measured(grade)?)));
+    Vec::from_iter(scores.chain(grades)).join(" · ")
 }
 
 fn tally(result: Option<&CaseResult>) -> AnyView {
@@ -82,16 +80,21 @@ fn tally(result: Option<&CaseResult>) -> AnyView {
         (passes, graded) if passes < graded => Tone::Warn,
         _ => Tone::Good,
     };
+    let ungraded = result.trials.iter().filter(|trial| trial.is_ungraded() && !lacks_verdict(trial)).count();
     let answer = result
         .telling_trial()
         .map(|trial| format::excerpt(trial.error.as_ref().unwrap_or(&trial.output), 200));
     block(
         "row",
         vec![
-            match result.telling_trial().filter(|_| has_only_scores(result)) {
+            match result.telling_trial().filter(|_| result.is_only_measured()) {
                 Some(trial) => span("clip", score_line(trial)),
-                None => badge(tone, format!("{} of {}", result.passes, result.graded)),
+                None if result.trials.is_empty() => span("muted", "Not run"),
+                None => (result.graded > 0)
+                    .then(|| badge(tone, format!("{} of {}", result.passes, result.graded)))
+                    .into_any(),
             },
+            (ungraded > 0).then(|| badge(Tone::Warn, format!("{ungraded} not graded"))).into_any(),
             span("clip muted", answer.unwrap_or_default()),
         ],
     )
@@ -129,20 +132,28 @@ fn trial(page: &Page, trial: &Trial) -> AnyView {
     let line = |grade: &Grade| {
         let by = grade.judge.as_ref().map(|model| format!(" (model judge: {model})")).unwrap_or_default();
         span(
-            if grade.passed == Some(true) { "muted" } else { "bad toned" },
-            format!("{}{by}: {}", grade.name, grade.reason),
+            if grade.passed == Some(false) || grade.is_error() { "bad toned" } else { "muted" },
+            format!(
+                "{}{}{by}: {}",
+                grade.name,
+                measured(grade).map(|value| format!(" {value}")).unwrap_or_default(),
+                grade.reason
+            ),
         )
     };
-    let is_told_by_a_score =
-        |grade: &Grade| lacks_verdict(trial) || trial.scores.iter().any(|score| score.name == grade.name);
-    let is_telling =
-        |grade: &&Grade| (grade.passed != Some(true) || grade.judge.is_some()) && !is_told_by_a_score(grade);
+    let is_told_by_a_score = |grade: &Grade| {
+        *grade == Grade::no_verdict() || trial.scores.iter().any(|score| score.name == grade.name)
+    };
+    let is_telling = |grade: &&Grade| {
+        (grade.passed != Some(true) || grade.judge.is_some() || measured(grade).is_some())
+            && !is_told_by_a_score(grade)
+    };
     let score = |score: &RunScore| {
         let has_failed =
             trial.grades.iter().any(|grade| grade.name == score.name && grade.passed == Some(false));
         let reason = score.explanation.as_ref().map(|reason| format!(": {}", format::excerpt(reason, 600)));
         let words =
-            format!("{} {}{}", score.name, super::experiments::shown(score), reason.unwrap_or_default());
+            format!("{} {}{}", score.name, super::run_scores::shown(score), reason.unwrap_or_default());
         span(if has_failed { "bad toned" } else { "muted" }, words)
     };
     let grades = trial.grades.iter().filter(is_telling).map(line).chain(trial.scores.iter().map(score));

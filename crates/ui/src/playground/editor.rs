@@ -8,6 +8,7 @@ use spanledger_model::{Block, BlockKind, Role, long_numbers};
 use spanledger_query::replay::{Draft, RequestFormat};
 
 use crate::content::part_name;
+use crate::evals::experiments::plan_fields;
 use crate::forms::{self, Fields, button, options, shown};
 use crate::widgets::{self, div, span};
 use crate::{Page, format};
@@ -28,16 +29,6 @@ fn is_tool(block: &Block) -> bool {
     block.kind == BlockKind::ToolDefinition
 }
 
-/// Whether the endpoint is likely to serve the model and settings of a request in this format.
-fn suits(endpoint: &EndpointSummary, format: RequestFormat) -> bool {
-    endpoint.api.format().has_provider_of(format)
-}
-
-fn endpoint_for(format: RequestFormat, endpoints: &[EndpointSummary]) -> Option<&EndpointSummary> {
-    let same_api = endpoints.iter().find(|endpoint| endpoint.api.format() == format);
-    same_api.or(endpoints.iter().find(|endpoint| suits(endpoint, format))).or(endpoints.first())
-}
-
 fn pretty(value: &Value) -> String {
     long_numbers::unmark(&format!("{value:#}")).into_owned()
 }
@@ -51,12 +42,8 @@ fn tools_text(draft: &Draft) -> String {
 }
 
 pub(super) fn initial_fields(format: RequestFormat, draft: &Draft, endpoints: &[EndpointSummary]) -> Fields {
-    let endpoint = endpoint_for(format, endpoints);
-    let mut draft = draft.clone();
-    if let Some(foreign) = endpoint.filter(|endpoint| !suits(endpoint, format)) {
-        draft.model = Some(foreign.model.clone());
-        draft.keep_common_settings();
-    }
+    let endpoint = EndpointSummary::best_for(format, endpoints);
+    let draft = endpoint.map_or_else(|| draft.clone(), |endpoint| endpoint.adapted(format, draft.clone()));
     let names: Vec<String> = (0..draft.parts.len()).map(text_field).collect();
     let values = [
         ("endpoint", shown(endpoint.map(|endpoint| &endpoint.name))),
@@ -156,13 +143,21 @@ fn check_pairs(original: &Draft, kept: &[(Block, String)]) -> ApiResult<()> {
     Ok(())
 }
 
-/// `more` stands below the messages.
+/// The fold from which the request is run on a dataset. `None` where there is none.
+pub(super) fn experiment_fold(fields: &Fields, datasets: &[String], advice: &str) -> Option<AnyView> {
+    let start = div("row", [button("button", "experiment", "Start the experiment")]);
+    let body = vec![widgets::paragraph(advice), plan_fields(fields, datasets.to_vec()), start];
+    (!datasets.is_empty()).then(|| fold("Run a dataset", "Compare your edit with the original", false, body))
+}
+
+/// `more` stands below the messages, and `experiment` below the button, which Enter must press.
 pub(super) fn form(
     page: &Page,
     draft: &Draft,
     endpoints: &[EndpointSummary],
     fields: &Fields,
     more: Vec<AnyView>,
+    experiment: Option<AnyView>,
 ) -> AnyView {
     let tools = draft.parts.iter().filter(|(block, _)| is_tool(block)).count() as u64;
     let request = [
@@ -202,7 +197,7 @@ pub(super) fn form(
         page,
         "card card-body stack",
         controls,
-        (!endpoints.is_empty()).then(|| div("row run", run)).into_any(),
+        (!endpoints.is_empty()).then(|| (div("row run", run), experiment)).into_any(),
     )
 }
 

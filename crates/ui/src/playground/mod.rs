@@ -10,11 +10,12 @@ use axum::response::{Redirect, Response};
 use axum::routing::get;
 use leptos::prelude::*;
 use spanledger_api::{ApiError, ApiResult, AppState, MAX_UPLOAD_BYTES, PathParams};
-use spanledger_evals::EndpointSummary;
+use spanledger_evals::{Candidate, EndpointSummary};
 use spanledger_model::{Call, SpanId, TraceId};
 use spanledger_query::replay::{Draft, RequestFormat, load_draft};
 
 use self::result::Output;
+use crate::evals::experiments;
 use crate::forms::{self, Fields};
 use crate::widgets::{self, Tone, div, paragraph};
 use crate::{Link, Page, Section};
@@ -50,6 +51,7 @@ struct Playground {
     draft: Draft,
     recorded: Output,
     endpoints: Vec<EndpointSummary>,
+    datasets: Vec<String>,
 }
 
 async fn show(
@@ -72,7 +74,26 @@ async fn run(
     let playground = Playground::load(&state, page, ids).await?;
     let outcome = async {
         let endpoint = state.evals.endpoint(fields.optional("endpoint").as_deref())?;
-        let request = editor::edited(&playground.draft, &fields, &endpoint)?.body(endpoint.api.format());
+        let edited = editor::edited(&playground.draft, &fields, &endpoint)?;
+        if fields.text("action") == "experiment" {
+            let format = RequestFormat::of(&playground.call);
+            let usual = EndpointSummary::best_for(format, &playground.endpoints).unwrap_or(&endpoint);
+            let candidate = |title: &str, endpoint: &EndpointSummary, draft| Candidate {
+                title: title.into(),
+                endpoint: endpoint.name.clone(),
+                draft,
+                ..Candidate::default()
+            };
+            let recorded = candidate("As recorded", usual, usual.adapted(format, playground.draft.clone()));
+            return experiments::start(
+                &state,
+                &playground.page,
+                &fields,
+                [recorded, candidate("Edited", &endpoint, edited)],
+            )
+            .await;
+        }
+        let request = edited.body(endpoint.api.format());
         let completion = state.evals.rerun(&playground.page.project, &endpoint.name, &request).await?;
         Ok(playground.render(&fields, result::compared(&playground.recorded, &completion.into())))
     };
@@ -88,13 +109,16 @@ impl Playground {
             ));
         }
         let recorded = Output::recorded(state, &page, &call).await?;
-        Ok(Self { page, call, draft, recorded, endpoints: state.evals.endpoints() })
+        let datasets = state.evals.dataset_names(&page.project).await?;
+        Ok(Self { page, call, draft, recorded, endpoints: state.evals.endpoints(), datasets })
     }
 
     fn render(&self, fields: &Fields, result: AnyView) -> Response {
         let page = &self.page;
         let replay = page.session(self.call.trace_id).with("span", self.call.id);
-        let form = editor::form(page, &self.draft, &self.endpoints, fields, Vec::new());
+        let advice = "Each case goes to the recorded request and to your edit, with their system prompts, tools, models and settings. The case takes the place of the other messages.";
+        let experiment = editor::experiment_fold(fields, &self.datasets, advice);
+        let form = editor::form(page, &self.draft, &self.endpoints, fields, Vec::new(), experiment);
         let back = widgets::link("button", &replay, "Back to the replay");
         frame(page, Section::Sessions, "Edit and run again", back, &self.endpoints, [form, result])
     }

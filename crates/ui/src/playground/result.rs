@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use spanledger_api::{ApiResult, AppState};
-use spanledger_evals::Completion;
+use spanledger_evals::{Completion, RequestedTool};
 use spanledger_model::{BlockKind, Call, Money, Usage};
 use spanledger_query::replay::{diff_texts, fill_passages, reply_parts};
 use spanledger_query::wire::milliseconds;
@@ -22,10 +22,6 @@ pub(super) struct Output {
     duration_ms: Option<f64>,
 }
 
-fn tool_line(name: &str, arguments: &str) -> String {
-    format!("→ {name}({arguments})")
-}
-
 impl Output {
     pub async fn recorded(state: &AppState, page: &Page, call: &Call) -> ApiResult<Self> {
         let mut parts = reply_parts(call);
@@ -33,9 +29,10 @@ impl Output {
         let passages = parts.iter_mut().map(|part| &mut part.content).collect();
         fill_passages(&state.reader, &page.project, passages, MAX_REPLY_BYTES).await?;
         let lines = parts.into_iter().map(|part| match part.kind {
-            BlockKind::ToolCall => {
-                Some(tool_line(part.name.as_deref().unwrap_or_default(), &part.content.text?))
-            }
+            BlockKind::ToolCall => Some(
+                RequestedTool { name: part.name.unwrap_or_default(), arguments: part.content.text? }
+                    .to_string(),
+            ),
             _ => part.content.text,
         });
         let lines = lines.collect::<Option<Vec<String>>>().filter(|lines| !lines.is_empty());
@@ -76,12 +73,9 @@ impl Output {
 
 impl From<Completion> for Output {
     fn from(completion: Completion) -> Self {
-        let tools = completion.tool_calls.iter().map(|tool| tool_line(&tool.name, &tool.arguments));
-        let lines: Vec<String> =
-            Some(completion.text).filter(|text| !text.is_empty()).into_iter().chain(tools).collect();
         Self {
+            text: Some(completion.shown()),
             model: Some(completion.model),
-            text: Some(lines.join("\n")),
             is_truncated: completion.is_truncated,
             usage: completion.usage,
             cost: completion.cost_usd,

@@ -149,6 +149,11 @@ fn content(page: &Page, version: &RegisteredVersion) -> AnyView {
     let edit = page.link("/prompts/edit").with("name", name).with("version", number);
     let tools = vec![
         widgets::link("button small", &crate::playground::prompt_link(page, name, number), "Playground"),
+        widgets::link(
+            "button small",
+            &page.link("/evals/experiment").with("prompt", name).with("version", number),
+            "Run a dataset",
+        ),
         page.for_writers(widgets::link("button small", &edit, "Edit as a new version")),
         forms::destructive(
             page,

@@ -127,10 +127,9 @@ fn scores_link(replay: &Replay) -> Option<AnyView> {
 }
 
 pub(crate) fn scores_badge(scores: &[Score]) -> Option<AnyView> {
-    let count =
-        |category: &str| scores.iter().filter(|score| score.category().as_deref() == Some(category)).count();
+    let count = |passed: bool| scores.iter().filter(|score| score.verdict() == Some(passed)).count();
     let all = format::plural(scores.len() as u64, "score", "scores");
-    Some(match (count(Score::FAIL), count(Score::PASS)) {
+    Some(match (count(false), count(true)) {
         _ if scores.is_empty() => return None,
         (0, 0) => widgets::badge(Tone::Neutral, all),
         (0, _) => widgets::badge(Tone::Good, all),

@@ -22,7 +22,7 @@ const RUN_SCORES: &str = "run_scores";
 /// For so long, the trace of a linked item may still grow.
 const LINKED_TRACE_WAIT: Duration = Duration::from_secs(3600);
 
-struct Experiment {
+struct ObservedRun {
     report: RunReport,
     may_change_unnoticed: bool,
 }
@@ -52,7 +52,7 @@ impl Evals {
         project: &Project,
         run_id: &str,
     ) -> Result<Option<RunReport>> {
-        Ok(self.experiment(project, run_id).await?.map(|experiment| experiment.report))
+        Ok(self.observed_run(project, run_id).await?.map(|experiment| experiment.report))
     }
 
     /// Brings the stored runs up to date, and adds those that are new.
@@ -68,7 +68,7 @@ impl Evals {
             {
                 continue;
             }
-            let Some(experiment) = self.experiment(project, &state.run).await? else { continue };
+            let Some(experiment) = self.observed_run(project, &state.run).await? else { continue };
             let mut run = StoredRun::from(experiment.report.run);
             run.digest = Some(state.digest).filter(|_| !experiment.may_change_unnoticed);
             self.store.documents.put(RUNS, Some(project), &state.run, &run).await?;
@@ -100,7 +100,7 @@ impl Evals {
         Ok(items)
     }
 
-    async fn experiment(&self, project: &Project, run_id: &str) -> Result<Option<Experiment>> {
+    async fn observed_run(&self, project: &Project, run_id: &str) -> Result<Option<ObservedRun>> {
         let items = self.run_items(project, run_id).await?;
         let Some(mut run) = self.run_of(project, &items).await? else { return Ok(None) };
         let mut known = match run.dataset_version {
@@ -143,7 +143,7 @@ impl Evals {
         report.scores = self.run_scores(project, run_id).await?.into_iter().map(RunScore::from).collect();
         let is_recent_link =
             |item: &RunItem| item.is_linked && Timestamp::now().since(item.received_at) < LINKED_TRACE_WAIT;
-        Ok(Some(Experiment { report, may_change_unnoticed: items.iter().any(is_recent_link) }))
+        Ok(Some(ObservedRun { report, may_change_unnoticed: items.iter().any(is_recent_link) }))
     }
 
     async fn run_of(&self, project: &Project, items: &[RunItem]) -> Result<Option<Run>> {

@@ -1,0 +1,145 @@
+//! The metric `score`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use spanledger_model::{Project, Score};
+use spanledger_store::{ScoreGroup, ScoreGrouping, ScoreQuery, Selection};
+
+use super::Alert;
+use super::evaluate::Figure;
+use crate::text::listed;
+use crate::{Evals, Result};
+
+/// A score of older traffic, as a backfill gives, says nothing of the present.
+const SCORED_WITHIN: Duration = Duration::from_secs(86_400);
+const NAMES_LISTED: usize = 20;
+
+impl Evals {
+    /// By when the scores were given, since a session is graded long after it began.
+    pub(super) async fn score_figure(&self, alert: &Alert, window: &Selection) -> Result<Figure> {
+        let query = ScoreQuery {
+            // With the alert's own filter, since any other would leave out the scores whose traces have not come.
+            selection: Selection {
+                project: window.project.clone(),
+                from: window.from.map(|from| from - SCORED_WITHIN),
+                to: None,
+                filter: alert.filter.clone(),
+            },
+            without_eval_traffic: !alert.filter.names_traffic(),
+            name: alert.score.clone(),
+            rule: alert.rule.clone(),
+            created: window.from.zip(window.to),
+            ..ScoreQuery::default()
+        };
+        let (mut sum, mut samples) = (0.0, 0);
+        for group in current_versions(self.store.scores.groups(&query, ScoreGrouping::Nothing).await?) {
+            let (part, of) = match alert.label.as_deref() {
+                Some(label) => share_of(&group, label),
+                None if group.moments.count == 0 => share_of(&group, Score::PASS),
+                None => (group.moments.mean * group.moments.count as f64, group.moments.count),
+            };
+            (sum, samples) = (sum + part, samples + of);
+        }
+        Ok(Figure { value: (samples > 0).then(|| sum / samples as f64), samples: Some(samples) })
+    }
+
+    /// Why the alert may not watch what was meant.
+    pub(super) async fn score_warning(&self, project: &Project, alert: &Alert) -> Result<Option<String>> {
+        let Some(name) = alert.score.as_deref() else { return Ok(None) };
+        let all = ScoreQuery::of_project(project);
+        let (groups, rules) = tokio::try_join!(
+            async { Ok(self.store.scores.groups(&all, ScoreGrouping::Nothing).await?) },
+            self.shared.rules.list(&self.store.documents, Some(project))
+        )?;
+        let mut known: Vec<Known> = groups.into_iter().map(Known::from).collect();
+        for rule in rules.into_iter().map(|found| found.definition) {
+            known.extend(rule.graders.iter().map(|grader| Known {
+                name: grader.name().to_owned(),
+                rule: Some(rule.name.clone()),
+                labels: grader.marking.labels.clone().unwrap_or_default(),
+                has_numbers: grader.marking.labels.is_none(),
+                has_verdicts: grader.marking.decides(),
+            }));
+        }
+        Ok(warning(alert, name, &known))
+    }
+}
+
+/// An edit may have changed the scale, so an earlier version's scores don't add up with those of the latest.
+fn current_versions(groups: Vec<ScoreGroup>) -> Vec<ScoreGroup> {
+    let is_outdated = |group: &ScoreGroup| {
+        groups.iter().any(|other| {
+            (other.source, &other.rule) == (group.source, &group.rule) && other.last_given > group.last_given
+        })
+    };
+    groups.iter().filter(|group| !is_outdated(group)).cloned().collect()
+}
+
+/// How many have the label, and of how many.
+fn share_of(group: &ScoreGroup, label: &str) -> (f64, u64) {
+    if let Some(passed) = Score::verdict_of_label(label) {
+        return (if passed { group.passes } else { group.failures } as f64, group.passes + group.failures);
+    }
+    let with_label = group.labels.iter().filter(|(known, _)| known.to_lowercase() == label.to_lowercase());
+    (with_label.map(|(_, count)| *count as f64).sum(), group.labels.iter().map(|(_, count)| count).sum())
+}
+
+/// A score that was given, or that a rule will give.
+struct Known {
+    name: String,
+    rule: Option<String>,
+    labels: Vec<String>,
+    has_numbers: bool,
+    has_verdicts: bool,
+}
+
+impl From<ScoreGroup> for Known {
+    fn from(group: ScoreGroup) -> Self {
+        Self {
+            name: group.name,
+            rule: group.rule,
+            labels: group.labels.into_iter().map(|(label, _)| label).collect(),
+            has_numbers: group.moments.count > 0,
+            has_verdicts: group.passes + group.failures > 0,
+        }
+    }
+}
+
+fn warning(alert: &Alert, name: &str, known: &[Known]) -> Option<String> {
+    let some_of = |names: BTreeSet<&String>| listed(names.into_iter().take(NAMES_LISTED));
+    let named: Vec<&Known> = known.iter().filter(|score| score.name == name).collect();
+    if named.is_empty() {
+        let names = some_of(known.iter().map(|score| &score.name).collect());
+        return Some(format!(
+            "No score is named `{name}` yet, so this alert cannot fire. The project has: {names}."
+        ));
+    }
+    let rules: BTreeSet<&String> = named.iter().filter_map(|score| score.rule.as_ref()).collect();
+    let watched = || named.iter().filter(|score| alert.rule.is_none() || score.rule == alert.rule);
+    let labels: BTreeSet<&String> = watched().flat_map(|score| &score.labels).collect();
+    let has_verdicts = watched().any(|score| score.has_verdicts);
+    let is_known = |label: &str| match Score::verdict_of_label(label) {
+        Some(_) => has_verdicts,
+        None => labels.iter().any(|known| known.to_lowercase() == label.to_lowercase()),
+    };
+    Some(match (&alert.rule, &alert.label) {
+        (Some(rule), _) if !rules.contains(rule) => {
+            format!("The rule `{rule}` gives no score `{name}`. These do: {}.", some_of(rules))
+        }
+        (_, Some(label)) if !is_known(label) => {
+            format!("No score `{name}` has the label `{label}` yet. Its labels are: {}.", some_of(labels))
+        }
+        (_, None) if !labels.is_empty() && !has_verdicts && !watched().any(|score| score.has_numbers) => {
+            format!(
+                "The score `{name}` has labels and no mean, so this alert cannot fire. Choose a label: {}.",
+                some_of(labels)
+            )
+        }
+        (None, _) if rules.len() > 1 => format!(
+            "The rules {} all give a score `{name}`, and this alert mixes them. Choose a rule.",
+            some_of(rules)
+        ),
+        _ => return None,
+    })
+}
