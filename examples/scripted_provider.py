@@ -1,7 +1,8 @@
 """Stands in for OpenAI's Chat Completions and Anthropic's Messages, so that the recipes run without a key.
 
 Usage: python scripted_provider.py [PORT]. It prints its address. The token counts are fixed, not measured:
-a plain answer misses the prompt cache, and a streamed one hits it.
+a plain answer misses the prompt cache, and a streamed one hits it. The models of scripted_triage.py answer by its
+script, and count four characters as a token.
 """
 
 import json
@@ -9,6 +10,8 @@ import sys
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+import scripted_triage
 
 Json = dict[str, Any]
 
@@ -36,6 +39,17 @@ def chat_usage(prompt: int, cached: int, completion: int) -> Json:
 def chat_response() -> Json:
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "".join(PIECES)}}
     return chat_body(streamed=False) | {"choices": [choice], "usage": chat_usage(1200, 0, 40)}
+
+
+def triage_response(request: Json) -> Json:
+    texts = [str(message["content"]) for message in request["messages"]]
+    replies = [scripted_triage.reply(request["model"], texts, index) for index in range(request.get("n") or 1)]
+    choices = [
+        {"index": index, "finish_reason": "stop", "message": {"role": "assistant", "content": reply}}
+        for index, reply in enumerate(replies)
+    ]
+    usage = chat_usage(len("".join(texts)) // 4, 0, len("".join(replies)) // 4)
+    return chat_body(streamed=False) | {"model": request["model"], "choices": choices, "usage": usage}
 
 
 def chat_events() -> list[Json]:
@@ -96,7 +110,10 @@ class Handler(BaseHTTPRequestHandler):
             return
         response, events = ROUTES[self.path]
         streamed = request.get("stream")
-        body = "".join(map(server_sent, events())) if streamed else json.dumps(response())
+        if request.get("model") in (scripted_triage.SORTER, scripted_triage.WRITER):
+            streamed, body = False, json.dumps(triage_response(request))
+        else:
+            body = "".join(map(server_sent, events())) if streamed else json.dumps(response())
         self.send_response(200)
         self.send_header("content-type", "text/event-stream" if streamed else "application/json")
         self.end_headers()

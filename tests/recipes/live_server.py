@@ -22,6 +22,8 @@ def free_addresses():
 
 
 class LiveServerTest(unittest.TestCase):
+    config = ""
+
     @classmethod
     def start(cls, command, **options):
         process = cls.enterClassContext(subprocess.Popen(command, **options))
@@ -36,17 +38,28 @@ class LiveServerTest(unittest.TestCase):
         cls.url, cls.grpc_url = f"http://{http}", f"http://{grpc}"
         cls.data = cls.enterClassContext(tempfile.TemporaryDirectory())
         command = [os.environ["SPANLEDGER_BINARY"], "serve", "--data-dir", cls.data]
+        if cls.config:
+            config = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "config.toml")
+            config.write_text(cls.config)
+            command += ["--config", config]
         cls.server = cls.start([*command, "--listen", http, "--grpc-listen", grpc])
         cls.wait_until_settled()
 
     @classmethod
-    def open(cls, url, headers):
+    def open(cls, url, headers, body=None, method=None):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return opener.open(urllib.request.Request(url, headers=headers), timeout=60)
+        return opener.open(urllib.request.Request(url, body, headers, method=method), timeout=60)
 
     @classmethod
     def get(cls, path, key=None):
         with cls.open(f"{cls.url}/api/v1/{path}", {"Authorization": f"Bearer {key}"} if key else {}) as response:
+            return json.load(response)
+
+    @classmethod
+    def send(cls, path, body, method="POST"):
+        """Bytes go as they are, and anything else as JSON."""
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        with cls.open(f"{cls.url}/api/v1/{path}", {"content-type": "application/json"}, body, method) as response:
             return json.load(response)
 
     @classmethod
@@ -61,10 +74,10 @@ class LiveServerTest(unittest.TestCase):
             time.sleep(0.1)
         raise AssertionError(f"the server did not settle: exit status {cls.server.poll()}, last error {error}")
 
-    def run_client(self, command, settings):
+    def run_client(self, command, settings, status=0):
         """Nothing that the caller has set up for real providers, servers or proxies reaches it."""
         home = self.enterContext(tempfile.TemporaryDirectory())
         environment = {"HOME": home, "PATH": os.environ["PATH"]} | settings
         ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-        self.assertEqual(ended.returncode, 0, ended.stderr)
+        self.assertEqual(ended.returncode, status, ended.stdout + ended.stderr)
         return ended
