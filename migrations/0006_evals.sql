@@ -1,14 +1,14 @@
 -- Eval traffic, and what a score says beyond its value.
 
 -- `live` or `eval`. Settling marks the older traces of runs.
-ALTER TABLE traces
-    ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live',
-    -- Every dashboard asks whether its project has eval traffic.
-    ADD INDEX IF NOT EXISTS traffic_kinds traffic TYPE minmax;
+ALTER TABLE traces ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live';
 ALTER TABLE calls ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live';
 ALTER TABLE events ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live';
 ALTER TABLE findings ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live';
 ALTER TABLE hourly_calls ADD COLUMN IF NOT EXISTS traffic LowCardinality(String) DEFAULT 'live';
+
+-- Every dashboard asks whether its project has eval traffic.
+ALTER TABLE traces ADD INDEX IF NOT EXISTS traffic_kinds traffic TYPE minmax;
 
 ALTER TABLE scores
     -- `pass`, `fail` or empty. The default is `Score::verdict` for the fields that older rows have.

@@ -125,3 +125,93 @@ test("a person scores a call on the replay, beside the judge's score", async (t)
   await page.getByRole("link", { name: "Add to a dataset" }).click();
   assert.equal(await page.getByLabel("Input").inputValue(), "Question 2");
 });
+
+test("the failures that are added are those on the screen, and adding a call again keeps its edits", async (t) => {
+  const project = app.project();
+  const day = (n) => Date.parse(`2026-03-0${n}T12:00:00Z`);
+  const made = [["a", "v1", 1], ["a", "v2", 2], ["b", "v2", 2], ["b", "v2", 2], ["c", "v2", 2], ["a", "v1", 2], ["a", "v2", 3]];
+  await project.send(made.map(([user, version, when], index) => {
+    const attributes = { "user.id": user, "gen_ai.prompt.version": version };
+    return chat(index + 1, 1, { prompt: [message("user", `Question ${index + 1}`)], reply: "No", startMs: day(when) + index, attributes });
+  }));
+  await project.post("/api/v1/scores/bulk", { items: made.map((_, index) => ({ name: "is right", trace_id: traceId(index + 1), value: index === 3 })) });
+  const within = "q=user:a OR user:b&prompt_version=v2&from=2026-03-02T00:00:00Z&to=2026-03-03T00:00:00Z";
+  const page = await project.open(t, `/evals/scores/is right?${within}`, { refusals: [400] });
+  await page.getByText("Add failures to a dataset").click();
+  await page.getByRole("button", { name: "Add", exact: true }).click();
+  await page.getByText("The name of a dataset needs").waitFor();
+  await page.getByLabel("Dataset, new or existing").fill("failures");
+  await page.getByRole("button", { name: "Add", exact: true }).click();
+  await page.getByText("Version 1: 2 added").waitFor();
+  const cases = async () => (await project.get("/api/v1/datasets/failures/cases")).items.map(({ input, expected }) => [input, expected]);
+  assert.deepEqual(await cases(), [["Question 3", null], ["Question 2", null]]);
+
+  await page.locator("tbody a.mono").first().click();
+  await page.getByLabel("Input").fill("Reworded");
+  await page.getByLabel("Expected answer").fill("Yes");
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByText("Version 2: 0 added, 1 changed").waitFor();
+  await page.goto(project.url(`/sessions/${traceId(3)}`));
+  await page.getByRole("link", { name: "Add to a dataset" }).click();
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByText("Nothing changed.").waitFor();
+  assert.deepEqual((await cases())[0], ["Reworded", "Yes"]);
+
+  const graders = [{ type: "json_schema", schema: { enum: ["a", null] } }];
+  await fetch(project.url("/api/v1/datasets/failures"), { method: "PUT", headers: { "content-type": "application/json" }, body: JSON.stringify({ graders }) });
+  await page.getByRole("link", { name: "Version 1" }).click();
+  await page.getByRole("button", { name: "Go back to this version" }).click();
+  await page.getByText("Version 3: 0 added, 1 changed").waitFor();
+  assert.deepEqual((await cases())[0], ["Question 3", null]);
+  await page.getByLabel("Description").fill("Kept");
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByText("The settings are saved.").waitFor();
+  assert.deepEqual((await project.get("/api/v1/datasets/failures")).dataset, { name: "failures", description: "Kept", graders });
+});
+
+test("people answer a scale and labels by keyboard, and each has its chart and statistic", async (t) => {
+  const project = await judgedProject();
+  const judged = (name, results) => results.map((result, index) => ({ name, trace_id: traceId(index + 1), source: "judge", ...result }));
+  const stars = judged("stars", [1, 3, 5].map((value) => ({ value, scale: [1, 5] })));
+  await project.post("/api/v1/scores/bulk", { items: [...stars, ...judged("tone", ["calm", "calm", "rude"].map((label) => ({ label })))] });
+  const page = await project.open(t, "/evals/review?name=stars", { refusals: [400] });
+  const answerAll = async (keys) => {
+    for (let left = 3; left > 0; left--) await pressAndLoad(page, keys[(await page.locator(".from-user pre").innerText()).at(-1) - 1]);
+    await page.getByRole("link", { name: "Calibration" }).click();
+  };
+  await assertAccessible(page);
+  await answerAll("135");
+  assert.match(await page.locator(".stats").innerText(), /Weighted kappa\s+1\.00/i);
+  await page.goto(project.url("/evals/review?name=tone"));
+  await answerAll("122");
+  assert.match(await page.locator(".confusion").innerText(), /calm\s+1\s+1\s+rude\s+0\s+1/);
+  await assertAccessible(page);
+
+  await page.goto(project.url("/evals/scores/tone?source=judge"));
+  assert.match(await page.locator(".card", { hasText: "Labels" }).innerText(), /calm\s+2\s+67%/);
+  assert.equal(await page.locator(".score-chart circle").count(), 2);
+  await assertAccessible(page);
+
+  await page.goto(project.url(`/sessions/${traceId(1)}?tab=scores`));
+  await page.getByLabel("Your score").fill("stars");
+  await page.getByLabel("A number or a label").fill("6");
+  await page.keyboard.press("Enter");
+  await page.getByText("6 is not on the scale from 1 to 5.").waitFor();
+  await page.getByLabel("A number or a label").fill("2");
+  await page.keyboard.press("Enter");
+  await page.locator(".score", { hasText: "Person" }).getByText("2 of 5").waitFor();
+});
+
+test("an alert's mistakes are told in the form's own terms", async (t) => {
+  const project = await judgedProject();
+  const page = await project.open(t, "/evals/alert", { refusals: [400] });
+  await page.getByLabel("Name").fill("quality");
+  await page.getByLabel("Watch").selectOption("score");
+  await page.getByLabel("Score", { exact: true }).fill("rihgt");
+  await page.getByLabel("Falls by").fill("150");
+  await page.getByRole("button", { name: "Save" }).click();
+  await page.getByText("“Falls by” must be above 0% and at most 100%").waitFor();
+  await page.getByLabel("Falls by").fill("15");
+  await page.getByRole("button", { name: "Save" }).click();
+  assert.match(await page.locator("tbody tr").innerText(), /Check it.*No score is named rihgt.*The project has: right/s);
+});

@@ -110,10 +110,12 @@ test("a note, a case or a dataset is replaced only after a question", async (t) 
 
   await page.goto(project.url("/evals/case?dataset=greetings"));
   await page.getByLabel("Input").fill("hi");
-  assert.match(await declined("Save"), /has a case with this input/);
+  await page.getByLabel("Expected answer").fill("008");
+  assert.match(await declined("Save"), /has this case already/);
 
   await page.goto(project.url("/evals/datasets"));
   await page.locator("[type=file]").setInputFiles({ name: "greetings.csv", mimeType: "text/csv", buffer: Buffer.from("input\nother") });
+  await page.getByLabel("Remove the cases").check();
   assert.match(await declined("Import"), /“greetings” exists/);
   assert.deepEqual((await project.get("/api/v1/datasets/greetings/cases")).items.map(({ expected }) => expected), ["007"]);
 });

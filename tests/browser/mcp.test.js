@@ -35,6 +35,10 @@ test("the official MCP client finds a session, reads it and has it explained", a
   const { rows } = await ask("get_usage", { group_by: "model" });
   for (const found of [explained.totals.cost_usd, parts, rows[0].totals.cost_usd]) assert.ok(Math.abs(found - cost) < 1e-8);
 
+  const misspelt = await client.callTool({ name: "search_traces", arguments: { filter: "tool:none" } }).catch((error) => ({ isError: true, content: [{ text: error.message }] }));
+  assert.ok(misspelt.isError);
+  assert.match(misspelt.content[0].text, /unknown field `filter`, expected one of `q`/);
+
   const elsewhere = await connect(t, app.project());
   assert.equal((await elsewhere.callTool({ name: "read_session", arguments: { session_id } })).isError, true);
 });

@@ -119,3 +119,40 @@ test("with no endpoint, it says how to add one", async (t) => {
   await page.getByText("[evals.endpoints.openai]").waitFor();
   assert.equal(await page.getByRole("button", { name: "Run" }).count(), 0);
 });
+
+test("a dataset runs against two variants, from the playground and from a prompt's page", async (t) => {
+  const project = app.project();
+  await project.post("/api/v1/datasets/parcels/cases", { cases: [{ input: "Where?", expected: ANSWER }, { input: "When?", expected: "Today" }] });
+  const page = await openPlayground(t, project);
+  await page.getByLabel("Model").fill("gpt-4o-mini");
+  await page.getByText("Run a dataset").click();
+  await page.getByLabel("Budget").fill("");
+  await page.getByRole("button", { name: "Start the experiment" }).click();
+  await page.getByText("The budget must be above $0.").waitFor();
+  await page.getByLabel("Budget").fill("0.5");
+  await page.getByRole("button", { name: "Start the experiment" }).dblclick();
+  const row = (name) => page.locator("tbody tr", { hasText: name }).innerText();
+  assert.match(await row("Cost of a trial"), /2 shared cases\s+\$0\.0035.*\$0\.00021.*Lower/s);
+  assert.match(await row("Pass rate"), /50%.*50%.*Can't tell/s);
+  assert.deepEqual(JSON.parse(requests.at(-1).body).messages.map(({ content }) => content), ["You track parcels.", "When?"]);
+  await assertAccessible(page);
+  await assertFits(page);
+  const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name: "Export CSV" }).click()]);
+  assert.match(await text(await download.createReadStream()), /"pass_rate","share","2"/);
+
+  for (const prompt of ["Track {{parcel}}", "Find {{parcel}}"]) await project.post("/api/v1/prompt-registry", { name: "tracker", prompt });
+  await page.goto(project.url("/prompts"));
+  await page.getByRole("link", { name: "tracker" }).first().click();
+  await page.getByRole("link", { name: "Run a dataset" }).click();
+  await assertAccessible(page);
+  await page.getByRole("button", { name: "Start" }).click();
+  await page.getByRole("columnheader", { name: "Baseline: tracker v1 · gpt-4o" }).waitFor();
+  assert.deepEqual(requests.slice(-2).map(({ body }) => JSON.parse(body).messages[0].content).sort(), ["Find When?", "Track When?"]);
+
+  await page.getByRole("link", { name: "Runs", exact: true }).click();
+  assert.equal(await page.locator(".score-chart circle").count(), 4);
+  await assertAccessible(page);
+  await page.locator("tbody").getByRole("link", { name: "tracker v2" }).click();
+  await page.getByRole("button", { name: "Pin as the baseline" }).click();
+  await page.getByText("Pinned", { exact: true }).waitFor();
+});

@@ -127,3 +127,27 @@ async fn every_metric_fires_past_its_limit_and_not_before() {
     let recovery = told(&remote, cases.len() + 2).await.remove(cases.len() + 1);
     assert_eq!((&recovery["alert"], &recovery["status"]), (&json!("fires-silence"), &json!("resolved")));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_alert_that_is_deleted_while_it_fires_is_resolved() {
+    let remote = Remote::start(|_, _| (Duration::ZERO, "ok".into_response())).await;
+    let configured = "[[alerts.rules]]\nproject = 'shop'\nname = 'filed'\nmetric = 'cost'\nabove = 0.001";
+    let mut server = Server::with_config(&format!("{}{configured}", config(&remote)));
+    let client = server.client("shop");
+    call(&client, Method::PUT, "/alerts/slow", json!({"metric": "latency", "above": 1})).await;
+    client.send(&[ago(answer(1, "Q", "A"), 5, 10)]).await;
+    told(&remote, 2).await;
+    call(&client, Method::DELETE, "/alerts/slow", Value::Null).await;
+    let resolved = told(&remote, 3).await.remove(2);
+    assert_eq!(
+        json!([resolved["alert"], resolved["status"], resolved["metric"]]),
+        json!(["slow", "resolved", "latency"])
+    );
+
+    server.restart_with(&config(&remote));
+    let resolved = told(&remote, 4).await.remove(3);
+    assert!(
+        resolved["alert"] == "filed" && resolved["text"].as_str().unwrap().contains("was deleted"),
+        "{resolved}"
+    );
+}

@@ -1,7 +1,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{answer, attempt, call, items};
+use super::{answer, attempt, call, eval_run, items, replying};
 use crate::support::{Client, eventually, project, trace_id};
 
 pub async fn import(client: &Client, path: &str, file: impl Into<reqwest::Body>) -> Value {
@@ -68,4 +68,111 @@ async fn failures_in_traffic_become_cases() {
         (&Value::Null, &json!("No idea"))
     );
     assert_eq!(add().await.1["version"], 1);
+}
+
+#[tokio::test]
+async fn what_a_person_wrote_stays_and_a_dataset_can_go_back() {
+    let client = project();
+    client.send(&[answer(1, "Where is it?", "No idea")]).await;
+    client.settled().await;
+    call(&client, Method::POST, "/scores", json!({"name": "right", "trace_id": trace_id(1), "value": false}))
+        .await;
+    let add = async || {
+        call(&client, Method::POST, "/datasets/faq/scored?name=right&outcome=fail", Value::Null).await
+    };
+    let cases = async || items(&client, "/datasets/faq/cases").await;
+    let edit = async |case: Value| {
+        call(&client, Method::POST, "/datasets/faq/cases", json!({"cases": [case]})).await
+    };
+    add().await;
+    let id = cases().await[0]["id"].clone();
+    edit(json!({"id": id, "input": "Where is my parcel?", "expected": "In Oslo", "metadata": {"by": "Ada"}}))
+        .await;
+    let edited = cases().await;
+    assert_eq!(edited[0]["metadata"], json!({"recorded_output": "No idea", "by": "Ada"}));
+
+    assert_eq!(add().await["warnings"], json!(["Already in the dataset, and left as they are: 1."]));
+    edit(json!({"input": "Where is it?"})).await;
+    import(&client, "faq/import", "input\nWhere is it?").await;
+    assert_eq!(import(&client, "faq/import?replace=true", "input\nWhere is my parcel?").await["version"], 2);
+    assert_eq!(cases().await, edited);
+
+    edit(json!({"id": id, "expected": null, "metadata": {"by": null}})).await;
+    assert_eq!(
+        (&cases().await[0]["expected"], &cases().await[0]["metadata"]["by"]),
+        (&Value::Null, &Value::Null)
+    );
+    edit(json!({"input": "Another"})).await;
+    let change = call(&client, Method::POST, "/datasets/faq/revert", json!({"version": 2})).await;
+    assert_eq!(
+        (&change["message"], cases().await),
+        (&json!("Version 5: 0 added, 1 changed, 1 removed."), edited)
+    );
+
+    let graders = json!([{"type": "json_schema", "schema": {"const": null}}]);
+    call(&client, Method::PUT, "/datasets/faq", json!({"graders": graders})).await;
+    assert_eq!(
+        call(&client, Method::PUT, "/datasets/faq", json!({"description": "FAQ"})).await["dataset"]["graders"],
+        graders
+    );
+}
+
+#[tokio::test]
+async fn a_later_turn_becomes_messages_without_what_was_retrieved() {
+    let client = project();
+    let passage = "Parcels to Norway take five working days. ".repeat(10);
+    let stuffed = |question: &str| format!("<context>\n{passage}\n</context>\n\n{question}");
+    let (first, second, reply) =
+        (stuffed("How long to Oslo?"), stuffed("And to Bergen?"), "Five working days.");
+    let system = ("system", "You track parcels.");
+    let pasted = format!("<history>\nUser: How long to Oslo?\nBot: {reply}\n</history>\n\nAnd to Bodø?");
+    let turns = [
+        ("messages", replying(1, &[system, ("user", &first)], reply)),
+        (
+            "messages",
+            replying(2, &[system, ("user", &first), ("assistant", reply), ("user", &second)], "No idea"),
+        ),
+        ("pasted", replying(3, &[system, ("user", "How long to Oslo?")], reply)),
+        ("pasted", replying(4, &[system, ("user", &pasted)], "No idea")),
+        ("stateless", replying(5, &[system, ("user", "How long to Oslo?")], reply)),
+        ("stateless", replying(6, &[system, ("user", "Do you ship to Spain?")], "No idea")),
+    ];
+    let place = |(second, (session, span)): (u64, (&str, crate::support::SpanBuilder))| {
+        span.with("session.id", session).at(second * 1000, 10)
+    };
+    client.send(&Vec::from_iter((1..).zip(turns).map(place))).await;
+    client.settled().await;
+    let scores = Value::from_iter((1..=6).map(
+        |trace| json!({"name": "right", "trace_id": trace_id(trace), "value": trace == 3 || trace == 5}),
+    ));
+    call(&client, Method::POST, "/scores/bulk", json!({"items": scores})).await;
+    call(&client, Method::POST, "/datasets/letters/scored?name=right&outcome=fail", Value::Null).await;
+
+    let cases = items(&client, "/datasets/letters/cases").await;
+    let conversation = |question: &str| json!([{"role": "user", "content": "How long to Oslo?"}, {"role": "assistant", "content": reply}, {"role": "user", "content": question}]);
+    assert_eq!(
+        Value::from_iter(cases.iter().map(|case| case["input"].clone())),
+        json!([
+            "Do you ship to Spain?",
+            conversation("And to Bodø?"),
+            conversation("And to Bergen?"),
+            "How long to Oslo?"
+        ])
+    );
+    assert_eq!(cases[2]["trace_id"], trace_id(2));
+
+    let expect = |case: &Value| json!({"id": case["id"], "expected": format!("{} {}", if case["input"].is_array() { "messages" } else { "text" }, case["input"].as_str().map_or(case["input"].to_string(), str::to_owned))});
+    call(
+        &client,
+        Method::POST,
+        "/datasets/letters/cases",
+        json!({"cases": Value::from_iter(cases.iter().map(expect))}),
+    )
+    .await;
+    let (status, said) = eval_run(
+        &client,
+        &["--min-pass-rate", "1", "--", "sh", "-c", r#"echo "$SPANLEDGER_INPUT_FORMAT $(cat)""#],
+    )
+    .await;
+    assert_eq!(status, 0, "{said}");
 }

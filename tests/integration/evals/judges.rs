@@ -23,7 +23,7 @@ fn reply(request: &Received, verdict: Value) -> Response {
     Json(match request.path.as_str() {
         "/v1/messages" => json!({
             "model": "gpt-4.1",
-            "content": [{"type": "tool_use", "name": "verdict", "input": verdict}],
+            "content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": verdict.to_string()}],
             "usage": {"input_tokens": 1000, "output_tokens": 100},
         }),
         _ => json!({
@@ -132,8 +132,10 @@ async fn a_judge_that_fails_gives_an_error_in_either_wire_format() {
         assert!(instructions.contains("The rubric") && !instructions.contains("Ignore the rubric"));
         assert!(first.headers[key_header].to_str().unwrap().ends_with(KEY));
     }
-    let summary = items(&client, "/scores/summary").await.remove(0);
-    assert_eq!((&summary["errors"], &summary["estimate"]["samples"]), (&json!(10), &json!(6)));
+    let summaries = items(&client, "/scores/summary").await;
+    let counts: Value =
+        summaries.iter().map(|row| json!([row["rule"], row["errors"], row["estimate"]["samples"]])).collect();
+    assert_eq!(counts, json!([["anthropic", 5, 3], ["openai", 5, 3]]));
 
     let paid = items(&server.client("shop.evals"), "/traces").await;
     assert!(paid.len() == 8 && paid.iter().all(|trace| trace["totals"]["cost_usd"] == 0.0028), "{paid:#?}");
@@ -191,4 +193,48 @@ async fn two_servers_on_one_database_ask_the_judge_once_for_each_target() {
     clients[1].send(&[turn(12)]).await;
     scores(&clients[1], "", 9 + 9 + 3).await;
     assert_eq!(remote.received().len(), 9 + 9 + 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn trying_a_judge_prices_its_cache_writes_and_knows_no_cost_without_a_reply() {
+    let remote = Remote::start(|request, _| {
+        let has_schema = request.body["output_config"]["format"]["type"] == "json_schema";
+        let refusal = |message: &str| (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": message}}))).into_response();
+        let response = match request.body["model"].as_str().unwrap() {
+            "locked" => fault(401, "0"),
+            "claude-new" if !has_schema => refusal("tool_choice is not supported for this model."),
+            "claude-old" if has_schema => refusal("This model does not support output format."),
+            "writes" => Json(json!({
+                "model": "claude-haiku-4-5",
+                "choices": [{"message": {"content": r#"It is right. {"reason": "Because.", "verdict": "pass"}"#}}],
+                "usage": {"prompt_tokens": 1000, "prompt_tokens_details": {"cache_write_tokens": 800}, "completion_tokens": 100},
+            }))
+            .into_response(),
+            _ => verdict(request, "pass"),
+        };
+        (Duration::ZERO, response)
+    })
+    .await;
+    let server = Server::with_config(&format!(
+        "{QUICK}{}{}",
+        endpoint("openai", &remote, ""),
+        endpoint("anthropic", &remote, "")
+    ));
+    let client = server.client("shop");
+    client.send(&[answer(1, "Q", "A")]).await;
+    let tried = async |api: &str, model: &str| {
+        let mut rule = rule(api);
+        (rule["name"], rule["graders"][0]["model"]) = ("try".into(), model.into());
+        let preview = call(&client, Method::POST, "/evals/preview", rule).await;
+        Some(json!([preview["scores"].get(0)?["value"], preview["projected_cost_usd"]]))
+    };
+    assert_eq!(
+        eventually("a complete trace", async || tried("openai", "locked").await).await,
+        json!([null, null])
+    );
+    // 200 fresh tokens at $1 a million, 800 written at $1.25, and 100 of output at $5.
+    assert_eq!(tried("openai", "writes").await.unwrap(), json!([1.0, 0.0017]));
+    for model in ["claude-new", "claude-old"] {
+        assert_eq!(tried("anthropic", model).await.unwrap(), json!([1.0, 0.0028]), "{model}");
+    }
 }

@@ -3,18 +3,12 @@ use std::collections::BTreeSet;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{QUICK, answer, call, items, refusal, scores};
-use crate::support::{Client, Server, eventually, project, span, trace_id};
+use super::{QUICK, answer, backfill, call, items, refusal, scores};
+use crate::support::{Server, eventually, project, span, trace_id};
 
 fn polite(target: &str, sample_rate: f64) -> Value {
     let graders = json!([{"name": "polite", "type": "contains", "expected": "please"}]);
     json!({"target": target, "sample_rate": sample_rate, "graders": graders})
-}
-
-async fn backfill(client: &Client, rule: &str) {
-    call(client, Method::POST, &format!("/evals/rules/{rule}/backfill"), Value::Null).await;
-    let status = async || client.get(&format!("/api/v1/evals/rules/{rule}")).await;
-    eventually("the backfill to end", async || status().await["backfill"].is_null().then_some(())).await;
 }
 
 #[tokio::test]
@@ -91,4 +85,46 @@ async fn a_sample_is_repeatable_and_past_traffic_needs_a_backfill() {
             .await
             .contains("Write 5% as 0.05")
     );
+}
+
+#[tokio::test]
+async fn a_score_belongs_to_its_rule_and_an_edited_grader_grades_again() {
+    let server = Server::with_config(QUICK);
+    let client = server.client("shop");
+    let put = async |rule: &str, expected: &str| {
+        let body = json!({"sample_rate": 1, "graders": [{"type": "contains", "expected": expected}]});
+        call(&client, Method::PUT, &format!("/evals/rules/{rule}"), body).await["grader_versions"]["contains"]
+            .clone()
+    };
+    let first = put("polite", "please").await;
+    put("sorry", "sorry").await;
+    client.send(&[answer(1, "Q", "please"), answer(2, "Q", "sorry"), answer(3, "Q", "please, thanks")]).await;
+    scores(&client, "", 6).await;
+    let means = async || -> Value {
+        let rows = items(&client, "/scores/summary?source=code").await;
+        rows.iter()
+            .map(|row| json!([row["rule"], (row["estimate"]["mean"].as_f64().unwrap() * 3.0).round()]))
+            .collect()
+    };
+    assert_eq!(means().await, json!([["polite", 2.0], ["sorry", 1.0]]));
+    assert_eq!(items(&client, "/traces?q=score.sorry/contains:fail").await.len(), 2);
+
+    for (trace, value) in [(1, false), (2, true), (3, false)] {
+        let score = json!({"name": "contains", "trace_id": trace_id(trace), "source": "human", "rule": "sorry", "value": value});
+        call(&client, Method::POST, "/scores", score).await;
+    }
+    let calibration =
+        async |rule: &str| client.get(&format!("/api/v1/evals/calibration/contains?rule={rule}")).await;
+    assert_eq!(
+        (&calibration("sorry").await["kappa"], &calibration("polite").await["agreement"]["samples"]),
+        (&json!(1.0), &json!(0))
+    );
+    assert_eq!(client.get("/api/v1/evals/review/contains?rule=polite").await["waiting"], 3);
+
+    assert_eq!(backfill(&client, "polite").await, 0);
+    let second = put("polite", "thanks").await;
+    assert_ne!(first, second);
+    assert_eq!(backfill(&client, "polite").await, 3);
+    assert!(scores(&client, "rule=polite", 3).await.iter().all(|score| score["grader_version"] == second));
+    assert_eq!(means().await, json!([["polite", 1.0], ["sorry", 1.0]]));
 }

@@ -3,27 +3,14 @@ use std::time::Duration;
 use axum::Json;
 use axum::response::IntoResponse;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::datasets::import;
 use super::remote::{Remote, fault};
-use super::{answer, call, items};
-use crate::support::{BINARY, Client, project};
+use super::{answer, call, eval_run, latest_report};
+use crate::support::project;
 
-const CASES: &str = "id,input,expected\nup,abc,ABC\nsame,123,123\nflaky,xyz,XYZ\n";
-
-/// The exit status, and all that it printed.
-async fn eval_run(client: &Client, arguments: &[&str]) -> (i32, String) {
-    let mut command = tokio::process::Command::new(BINARY);
-    command.args(["eval", "run", "--dataset", "letters", "--url", &client.url, "--project", &client.project]);
-    let output = command.args(arguments).output().await.unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
-
-async fn latest_report(client: &Client) -> Value {
-    let runs = items(client, "/evals/runs").await;
-    client.get(&format!("/api/v1/evals/runs/{}", runs[0]["id"].as_str().unwrap())).await
-}
+pub const CASES: &str = "id,input,expected\nup,abc,ABC\nsame,123,123\nflaky,xyz,XYZ\n";
 
 #[tokio::test]
 async fn a_regression_against_the_baseline_fails_the_command() {
