@@ -56,7 +56,7 @@ test("the review queue works by keyboard, and calibration shows where the judge 
 
   await page.getByRole("link", { name: "Calibration" }).click();
   assert.equal(await page.locator(".stat-value").first().innerText(), "67%");
-  assert.match(await page.locator("tbody tr").first().innerText(), /Model judge\s+Secret reason\s+fail\s+Person: local\s+off by five/);
+  assert.match(await page.locator(".card", { hasText: "Where they differ" }).locator("tbody tr").first().innerText(), /Model judge\s+Secret reason\s+fail\s+Person: local\s+off by five/);
   await assertAccessible(page);
 });
 

@@ -41,7 +41,8 @@ async fn a_run_s_traces_are_left_out_of_dashboards_and_rules_unless_asked() {
     })
     .await;
     // Longer than a trace takes to be complete, so the rules would have graded it before the run does.
-    let (status, said) = eval_run(&client, &["--endpoint", &app.url, "--concurrency", "1", "--trace-wait", "12"]).await;
+    let (status, said) =
+        eval_run(&client, &["--endpoint", &app.url, "--concurrency", "1", "--trace-wait", "12"]).await;
     assert_eq!((status, &latest_report(&client).await["summary"]["cost_usd"]), (0, &json!(0.0056)), "{said}");
 
     scores(&client, "rule=all", 3).await;

@@ -77,6 +77,15 @@ pub enum Merge {
     AddNew,
 }
 
+impl Merge {
+    /// `None` where any case may be, or may have the input of an edit.
+    pub(super) fn ids_touched<'a>(&'a self, edits: &'a [CaseEdit]) -> Option<Vec<&'a str>> {
+        let Self::Edit { remove } = self else { return None };
+        let ids = edits.iter().map(|edit| &edit.id).chain(remove);
+        ids.map(|id| Some(id.as_str()).filter(|id| !id.is_empty())).collect()
+    }
+}
+
 impl Default for Merge {
     fn default() -> Self {
         Self::Edit { remove: HashSet::new() }

@@ -34,6 +34,7 @@ use crate::{EvalError, Evals, GraderSpec, Result};
 
 const DATASETS: &str = "datasets";
 const MAX_CASES: usize = 100_000;
+const MAX_READ_BY_ID: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -169,7 +170,7 @@ impl Evals {
 
     /// As it is now.
     pub async fn case(&self, project: &Project, name: &str, id: &str) -> Result<Option<Case>> {
-        Ok(self.store.datasets.cases(project, name, Timestamp::MAX, Some(id)).await?.pop())
+        Ok(self.store.datasets.cases(project, name, Timestamp::MAX, Some(&[id])).await?.pop())
     }
 
     /// The case that an edit with this input and no id would change.
@@ -198,8 +199,12 @@ impl Evals {
     ) -> Result<DatasetChange> {
         check_name("a dataset", name)?;
         let _lock = self.lock_datasets(project).await?;
-        let current = self.store.datasets.cases(project, name, Timestamp::MAX, None).await?;
-        let (earlier_count, is_import) = (current.len(), matches!(how, Merge::Import));
+        let touched = how.ids_touched(&edits).filter(|ids| ids.len() <= MAX_READ_BY_ID);
+        let (current, earlier_count) = tokio::try_join!(
+            self.store.datasets.cases(project, name, Timestamp::MAX, touched.as_deref()),
+            self.store.datasets.count_cases(project, name, Timestamp::MAX)
+        )?;
+        let is_import = matches!(how, Merge::Import);
         let Merged { changes, spared } =
             spanledger_cpu::compute(move || edits::merge(&current, edits, &how)).await??;
         if self.store.documents.get::<StoredDataset>(DATASETS, Some(project), name).await?.is_none() {

@@ -108,7 +108,8 @@ impl Evals {
         let detail = self.dataset(project, &run.dataset).await?;
         let as_of =
             detail.version(Some(run.dataset_version))?.map_or(Timestamp::MIN, |version| version.created_at);
-        let case = self.store.datasets.cases(project, &run.dataset, as_of, Some(&new.case_id)).await?.pop();
+        let case =
+            self.store.datasets.cases(project, &run.dataset, as_of, Some(&[&new.case_id])).await?.pop();
         let case = case.ok_or_else(|| {
             EvalError::Invalid(format!(
                 "Version {} of `{}` has no case `{}`.",

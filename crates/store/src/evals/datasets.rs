@@ -93,18 +93,20 @@ impl Datasets {
         Ok(self.database.fetch_all(sql).await?.into_iter().zip(1..).map(read).collect())
     }
 
-    /// The cases as they were at a time, in the order in which they were added. With `case_id`, only that one.
+    /// The cases as they were at a time, in the order in which they were added. With `ids`, only those.
     pub async fn cases(
         &self,
         project: &Project,
         dataset: &str,
         as_of: Timestamp,
-        case_id: Option<&str>,
+        ids: Option<&[&str]>,
     ) -> Result<Vec<Case>> {
         let sql = Sql::new("SELECT argMax(body, changed_at) AS detail")
             .append(of_dataset(project, dataset))
             .append(Sql::new("AND changed_at <= ?").bind(as_of))
-            .append(case_id.map(|id| Sql::new("AND case_id = ?").bind(id)).unwrap_or_default())
+            .append(
+                ids.map(|ids| Sql::new("AND case_id IN ?").bind_all(ids.iter().copied())).unwrap_or_default(),
+            )
             .then("GROUP BY case_id HAVING detail != '' ORDER BY min((changed_at, position))");
         fetch_json::<StoredCase, _>(&self.database, sql).await
     }
