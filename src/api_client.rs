@@ -68,9 +68,15 @@ impl ApiClient {
 
     /// A page has no key to tell it the project, so its address must.
     pub async fn learn_project_of_key(&mut self) -> anyhow::Result<()> {
-        if self.key.is_some() && self.project.is_none() {
-            let current: Value = self.send(self.request(Method::GET, &["project"])).await?;
-            self.project = current["name"].as_str().and_then(|name| name.parse().ok());
+        if self.key.is_none() {
+            return Ok(());
+        }
+        let current: Value = self.send(self.request(Method::GET, &["project"])).await?;
+        let actual: Project = current["name"].as_str().unwrap_or_default().parse()?;
+        if let Some(asked) = self.project.replace(actual.clone()).filter(|asked| *asked != actual) {
+            eprintln!(
+                "warning: the key belongs to the project `{actual}`, so that is used in place of `{asked}`"
+            );
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import time
+import urllib.error
 import urllib.request
 from datetime import UTC, datetime
 from typing import Any
@@ -13,9 +14,10 @@ from openai import OpenAI
 DATASET = "refunds"
 
 
-def answer(question: str) -> str:
-    """Your app goes here."""
-    reply = OpenAI().chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": question}])
+def answer(question: str | list[Any]) -> str:
+    """Your app goes here. A multi-turn case is a list of messages."""
+    messages: list[Any] = question if isinstance(question, list) else [{"role": "user", "content": question}]
+    reply = OpenAI().chat.completions.create(model="gpt-4o-mini", messages=messages)
     return reply.choices[0].message.content or ""
 
 
@@ -23,8 +25,11 @@ def api(path: str, body: object = None) -> Any:
     url = f"{os.environ.get('SPANLEDGER_URL', 'http://127.0.0.1:4318')}/api/v1/{path}"
     headers = {"content-type": "application/json", "authorization": f"Bearer {os.environ.get('SPANLEDGER_API_KEY')}"}
     data = None if body is None else json.dumps(body).encode()
-    with urllib.request.urlopen(urllib.request.Request(url, data, headers)) as response:
-        return json.load(response)
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, data, headers)) as response:
+            return json.load(response)
+    except urllib.error.HTTPError as refusal:
+        raise AssertionError(refusal.read().decode()) from None
 
 
 def test_the_app_passes_its_gate() -> None:

@@ -7,9 +7,11 @@ import { expect, test } from "vitest";
 const DATASET = "refunds";
 const { SPANLEDGER_URL = "http://127.0.0.1:4318", SPANLEDGER_API_KEY = "" } = process.env;
 
-/** Your app goes here. */
-async function answer(question: string): Promise<string> {
-  const messages = [{ role: "user" as const, content: question }];
+type Input = string | Anthropic.MessageParam[];
+
+/** Your app goes here. A multi-turn case is a list of messages. */
+async function answer(input: Input): Promise<string> {
+  const messages = typeof input === "string" ? [{ role: "user" as const, content: input }] : input;
   const reply = await new Anthropic().messages.create({ model: "claude-haiku-4-5", max_tokens: 500, messages });
   return reply.content.map((block) => (block.type === "text" ? block.text : "")).join("");
 }
@@ -23,7 +25,7 @@ async function api<Answer>(path: string, body?: object): Promise<Answer> {
 
 test("the app passes its gate", { timeout: 600_000 }, async () => {
   const run = await api<{ id: string; dataset_version: number }>("evals/runs", { dataset: DATASET, name: "vitest" });
-  const cases = await api<{ items: { id: string; input: string }[] }>(`datasets/${DATASET}/cases?version=${String(run.dataset_version)}`);
+  const cases = await api<{ items: { id: string; input: Input }[] }>(`datasets/${DATASET}/cases?version=${String(run.dataset_version)}`);
   for (const { id, input } of cases.items) {
     const start = new Date();
     const trial = { case_id: id, number: 1, output: await answer(input), trace_id: randomBytes(16).toString("hex") };

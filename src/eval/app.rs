@@ -173,6 +173,9 @@ async fn call_endpoint(request: reqwest::RequestBuilder) -> reqwest::Result<Answ
         return Ok(Answer::failed(format!("The endpoint answered {}. {said}", response.status())));
     }
     let reply: Value = serde_json::from_str(&text).unwrap_or_default();
+    if reply.get("output").is_some_and(Value::is_null) {
+        return Ok(Answer::failed("The endpoint's `output` is null.".into()));
+    }
     Ok(Answer {
         output: reply
             .get("output")

@@ -85,7 +85,8 @@ async fn run_dataset(arguments: &RunArguments) -> anyhow::Result<u8> {
     let gate = report.run.gate.clone().context("the server is too old to check a run. Upgrade it")?;
     println!("{}", report::describe(&server, &report, comparison.as_ref(), &gate.breaches));
     if let Some(path) = &arguments.junit {
-        let xml = junit(&report, &gate.breaches, |trace_id| server.trace_page(trace_id));
+        let faults = Vec::from_iter(gate.breaches.iter().chain(&gate.problem).cloned());
+        let xml = junit(&report, &faults, |trace_id| server.trace_page(trace_id));
         path.parent()
             .map_or(Ok(()), std::fs::create_dir_all)
             .and_then(|()| std::fs::write(path, xml))
@@ -125,6 +126,10 @@ async fn start(server: &ApiClient, arguments: &RunArguments) -> anyhow::Result<S
         anyhow::ensure!(!graders.is_empty(), "{} has no [[graders]] table", path.display());
     }
     let commands = CommandGrader::among(&graders)?;
+    let baseline = match &arguments.baseline {
+        Some(wanted) => Some(server.baseline(&arguments.dataset, wanted).await?),
+        None => None,
+    };
     let mut dataset_version = arguments.dataset_version;
     if let Some(path) = &arguments.cases {
         let change = server
@@ -134,10 +139,6 @@ async fn start(server: &ApiClient, arguments: &RunArguments) -> anyhow::Result<S
         change.warnings.iter().for_each(|warning| eprintln!("{}: {warning}", path.display()));
         dataset_version = Some(change.version);
     }
-    let baseline = match &arguments.baseline {
-        Some(wanted) => Some(server.baseline(&arguments.dataset, wanted).await?),
-        None => None,
-    };
     let (dataset, name, trials) = (arguments.dataset.clone(), arguments.name.clone(), Some(arguments.trials));
     let run = server
         .start(&NewRun { dataset, dataset_version, name, trials, graders, ..NewRun::default() })

@@ -108,6 +108,9 @@ fn choice(Baseline { run, chosen_by, failed_since }: &Baseline) -> String {
     let why = match chosen_by {
         BaselineChoice::Id => "the run with this id",
         BaselineChoice::Pinned => "the pinned run",
+        BaselineChoice::LatestPassed if run.gate.as_ref().is_some_and(|gate| !gate.had_thresholds) => {
+            "the latest run that passed, which was held to no threshold"
+        }
         BaselineChoice::LatestPassed => "the latest run that passed",
         BaselineChoice::LatestUnchecked => "the latest run that is not known to have failed",
     };
@@ -117,9 +120,10 @@ fn choice(Baseline { run, chosen_by, failed_since }: &Baseline) -> String {
 }
 
 fn changes(server: &ApiClient, comparison: &Comparison, baseline: &Baseline) -> Vec<String> {
-    use CaseChangeKind::{Improved, Missing, New, Regressed, Unchanged};
-    let counts = [Regressed, Improved, Unchanged, New, Missing]
-        .map(|change| format!("{} {change}", comparison.count(change)));
+    use CaseChangeKind::{Changed, Improved, Missing, New, Regressed, Unchanged};
+    let kinds = if comparison.run.has_verdicts() { &[Regressed, Improved][..] } else { &[Changed] };
+    let counts = kinds.iter().chain(&[Unchanged, New, Missing]);
+    let counts = Vec::from_iter(counts.map(|change| format!("{} {change}", comparison.count(*change))));
     let mut lines = vec![
         format!("\nAgainst {} ({}): {}", baseline.run.name, baseline.run.id, counts.join(", ")),
         format!("  baseline   {}", choice(baseline)),

@@ -160,6 +160,7 @@ test("the failures that are added are those on the screen, and adding a call aga
   const graders = [{ type: "json_schema", schema: { enum: ["a", null] } }];
   await fetch(project.url("/api/v1/datasets/failures"), { method: "PUT", headers: { "content-type": "application/json" }, body: JSON.stringify({ graders }) });
   await page.getByRole("link", { name: "Version 1" }).click();
+  page.once("dialog", (dialog) => dialog.accept());
   await page.getByRole("button", { name: "Go back to this version" }).click();
   await page.getByText("Version 3: 0 added, 1 changed").waitFor();
   assert.deepEqual((await cases())[0], ["Question 3", null]);
@@ -214,4 +215,21 @@ test("an alert's mistakes are told in the form's own terms", async (t) => {
   await page.getByLabel("Falls by").fill("15");
   await page.getByRole("button", { name: "Save" }).click();
   assert.match(await page.locator("tbody tr").innerText(), /Check it.*No score is named rihgt.*The project has: right/s);
+});
+
+test("Back retraces each step, with the answer and the note that were given", async (t) => {
+  const page = await (await judgedProject()).open(t, "/evals/review?name=right");
+  const question = () => page.locator(".from-user pre").innerText();
+  const seen = [];
+  for (const key of "sfp") {
+    seen.push(await question());
+    await page.getByLabel("Note").fill(`${key} ${HOSTILE}`);
+    await page.keyboard.press("Escape");
+    await pressAndLoad(page, key);
+  }
+  for (const [note, answer] of [[`p ${HOSTILE}`, ["pass"]], [`f ${HOSTILE}`, ["fail"]], ["", []]]) {
+    await pressAndLoad(page, "b");
+    const shown = [await question(), await page.getByLabel("Note").inputValue(), await page.locator("form .badge").allInnerTexts()];
+    assert.deepEqual(shown, [seen.pop(), note, answer]);
+  }
 });

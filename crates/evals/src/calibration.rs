@@ -21,7 +21,7 @@ pub struct Calibration {
     pub rule: Option<String>,
     /// All the rules that gave scores of this name.
     pub rules: Vec<String>,
-    /// The one that gave the latest score.
+    /// The rule's current one, or else the one that gave the latest score.
     pub grader_version: Option<String>,
     #[serde(rename = "type")]
     pub kind: ScoreKind,
@@ -71,7 +71,12 @@ impl Evals {
         let rule = rule.or(rules.first().cloned());
         let latest =
             groups.into_iter().filter(|group| group.rule == rule).max_by_key(|group| group.last_given);
-        let grader_version = latest.and_then(|group| group.grader_version);
+        let mut grader_version = latest.and_then(|group| group.grader_version);
+        // Scores from before versions were kept may be of the grader as it is now.
+        if let Some((rule, _)) = rule.as_ref().zip(grader_version.as_ref()) {
+            let current = self.grader_version(&of_graders.selection.project, rule, name).await?;
+            grader_version = current.or(grader_version);
+        }
 
         human.retain(|score| score.rule.is_none() || score.rule == rule);
         let trace_ids = Some(human.iter().map(|score| score.target.trace_id).collect());

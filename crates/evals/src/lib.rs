@@ -58,7 +58,7 @@ use spanledger_model::{Project, Timestamp};
 pub use spanledger_query::statistics::Estimate;
 pub use spanledger_store::DatasetVersion;
 use spanledger_store::Store;
-pub use text::value_text;
+pub use text::{non_finite_as_null, value_text};
 pub use transcript::{Activity, ToolUse, Transcript, Turn};
 
 use crate::definitions::Definitions;

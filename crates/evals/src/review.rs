@@ -128,9 +128,14 @@ impl Evals {
         {
             return Ok(Answers::Scale(None));
         }
+        let are_binary = !groups.is_empty() && groups.iter().all(|group| group.moments.is_binary);
         let labels: BTreeSet<String> =
             groups.into_iter().flat_map(|group| group.labels).map(|(label, _)| label).collect();
         let are_verdicts = labels.iter().all(|label| Score::verdict_of_label(label).is_some());
-        Ok(if are_verdicts { Answers::PassFail } else { Answers::SeenLabels(labels.into_iter().collect()) })
+        Ok(match (are_verdicts, are_binary) {
+            (true, true) => Answers::PassFail,
+            (true, false) => Answers::Any,
+            (false, _) => Answers::SeenLabels(labels.into_iter().collect()),
+        })
     }
 }

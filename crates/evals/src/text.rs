@@ -1,5 +1,7 @@
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 /// A string as it is, and any other value as JSON.
@@ -23,4 +25,15 @@ pub(crate) fn without_code_fence(text: &str) -> &str {
 pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
     if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+/// Python writes `NaN` for a missing value, and `Infinity` too, though JSON has neither.
+pub fn non_finite_as_null(json: &str) -> Cow<'_, str> {
+    static STRING_OR_NON_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("the pattern is valid"));
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    STRING_OR_NON_FINITE
+        .replace_all(json, |token: &Captures| token.get(1).map_or(&token[0], |_| "null").to_owned())
 }

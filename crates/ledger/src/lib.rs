@@ -34,6 +34,6 @@ pub use prices::ModelNames;
 pub use prompt_change::{CacheWarning, PromptChange, RecordedCall, Spending, cache_warnings};
 pub use rules::{LedgerRules, RulesChange};
 pub use secrets::{Secret, find_secrets};
-pub use segments::{BlockCost, is_side_pass};
+pub use segments::{BlockCost, is_side_pass, user_words};
 pub use timeline::{FAMILY_LOOKBACK, SESSION_LOOKBACK};
 pub use tokens::count_tokens;

@@ -30,6 +30,7 @@ pub use projects::{ProjectSummary, list_projects, project_of_trace};
 pub use selection::SelectionParams;
 pub use sessions::{SessionDetail, session_detail};
 use spanledger_ledger::Ledger;
+pub use spanledger_ledger::user_words;
 use spanledger_store::Store;
 /// The terms in which questions are asked and answered. None of them reaches the database.
 pub use spanledger_store::{

@@ -190,7 +190,7 @@ impl ScoreSummary {
             errors: group.errors,
             binary: group.moments.is_binary,
             synthetic: group.synthetic,
-            estimate: Estimate::of_moments(group.moments),
+            estimate: Estimate::of_moments(group.moments).within(group.scale),
             pass_rate: share(group.passes, decided),
             labels,
             last_given_at: group.last_given,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use spanledger_model::Scale;
 use spanledger_store::Moments;
 use utoipa::ToSchema;
 
@@ -63,6 +64,12 @@ impl Estimate {
         let margin = Z * ((squares / count - centre * centre) / count).sqrt();
         let (low, high) = ((centre - margin).clamp(-1.0, mean), (centre + margin).clamp(mean, 1.0));
         Self { samples: changes.len() as u64, mean: Some(mean), low: Some(low), high: Some(high) }
+    }
+
+    /// The interval of a few values can reach beyond what is possible.
+    pub fn within(self, scale: Option<Scale>) -> Self {
+        let clamped = |end: f64| scale.map_or(end, |scale| end.clamp(scale.min(), scale.max()));
+        Self { low: self.low.map(clamped), high: self.high.map(clamped), ..self }
     }
 
     fn student(Moments { count, mean, variance, .. }: Moments) -> Self {

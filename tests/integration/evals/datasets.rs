@@ -1,8 +1,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{answer, attempt, call, eval_run, items, replying};
-use crate::support::{Client, eventually, project, trace_id};
+use super::{answer, attempt, call, eval_run, items, message, replying};
+use crate::support::{Client, SpanBuilder, chat, eventually, project, trace_id};
 
 pub async fn import(client: &Client, path: &str, file: impl Into<reqwest::Body>) -> Value {
     client
@@ -137,7 +137,7 @@ async fn a_later_turn_becomes_messages_without_what_was_retrieved() {
         ("stateless", replying(5, &[system, ("user", "How long to Oslo?")], reply)),
         ("stateless", replying(6, &[system, ("user", "Do you ship to Spain?")], "No idea")),
     ];
-    let place = |(second, (session, span)): (u64, (&str, crate::support::SpanBuilder))| {
+    let place = |(second, (session, span)): (u64, (&str, SpanBuilder))| {
         span.with("session.id", session).at(second * 1000, 10)
     };
     client.send(&Vec::from_iter((1..).zip(turns).map(place))).await;
@@ -175,4 +175,103 @@ async fn a_later_turn_becomes_messages_without_what_was_retrieved() {
     )
     .await;
     assert_eq!(status, 0, "{said}");
+}
+
+#[tokio::test]
+async fn what_an_earlier_turn_retrieved_stays_out_of_the_history() {
+    let client = project();
+    let passage = "Parcels to Norway take five working days.";
+    let said = |role: &str, texts: &[&str]| json!({"role": role, "parts": Value::from_iter(texts.iter().map(|text| json!({"type": "text", "content": text})))});
+    let turn = |trace: u128, prompt: Value| {
+        chat(trace, 1, "gpt-4.1", 1000, 100)
+            .at(1000 * trace as u64, 10)
+            .with("gen_ai.input.messages", prompt)
+            .with("gen_ai.output.messages", json!([said("assistant", &["Five."])]))
+    };
+    let after = |first: Value, question: &str| {
+        json!([first, said("assistant", &["Five."]), said("user", &[question])])
+    };
+    let in_parts = said("user", &[passage, "To Oslo?"]);
+    let tagged = said("user", &[&format!("<documents>\n{passage}\n</documents>\nQuestion: To Oslo?")]);
+    let label = json!([{"kind": "retrieved", "text": passage}]);
+    client
+        .send(&[
+            turn(1, json!([in_parts])).with("session.id", "s").with("spanledger.segments", label),
+            turn(2, after(in_parts, "To Bergen?")).with("session.id", "s"),
+            turn(3, after(tagged, "To Bodø?")),
+        ])
+        .await;
+    client.settled().await;
+    for trace in [2, 3] {
+        call(
+            &client,
+            Method::POST,
+            "/scores",
+            json!({"name": "right", "trace_id": trace_id(trace), "value": false}),
+        )
+        .await;
+    }
+    call(&client, Method::POST, "/datasets/turns/scored", Value::Null).await;
+    let firsts = Value::from_iter(
+        items(&client, "/datasets/turns/cases").await.iter().map(|case| case["input"][0]["content"].clone()),
+    );
+    assert_eq!(firsts, json!(["To Oslo?", "To Oslo?"]));
+}
+
+#[tokio::test]
+async fn the_question_is_the_user_s_whatever_the_app_sends_around_it() {
+    let client = project();
+    let passage = "Parcels to Norway take five working days.";
+    let past = [("user", "To Oslo?"), ("assistant", "Five days.")];
+    let answering = chat(2, 2, "gpt-4.1", 900, 90).at(3000, 10).with(
+        "gen_ai.input.messages",
+        Value::from_iter(past.iter().chain(&[("user", "To Bodø?")]).map(|(role, text)| message(role, text))),
+    );
+    client
+        .send(&[
+            replying(1, &[past[0], past[1], ("user", "To Bergen?"), ("user", passage)], "Five.")
+                .with("spanledger.segments", json!([{"kind": "retrieved", "text": passage}])),
+            replying(2, &[("user", "Rewrite as a search query: To Bodø?")], "shipping time Bodø")
+                .at(2000, 10),
+            answering,
+        ])
+        .await;
+    client.settled().await;
+    for trace in [1, 2] {
+        call(
+            &client,
+            Method::POST,
+            "/scores",
+            json!({"name": "right", "trace_id": trace_id(trace), "value": false}),
+        )
+        .await;
+    }
+    call(&client, Method::POST, "/datasets/turns/scored", Value::Null).await;
+    let said = |case: &Value| {
+        Value::from_iter(case["input"].as_array().unwrap().iter().map(|message| message["content"].clone()))
+    };
+    assert_eq!(
+        Value::from_iter(items(&client, "/datasets/turns/cases").await.iter().map(said)),
+        json!([["To Oslo?", "Five days.", "To Bodø?"], ["To Oslo?", "Five days.", "To Bergen?"]])
+    );
+}
+
+#[tokio::test]
+async fn a_column_keeps_its_meaning_from_one_import_to_the_next() {
+    let client = project();
+    import(&client, "faq/import", "id,input,output,expected\na,Q,old,right\nb,Q,old,").await;
+    let change = import(&client, "faq/import", "input,output\nQ,new").await;
+    assert!(change["warnings"].to_string().contains("matched in order"), "{change}");
+    import(&client, "faq/import", "id,expected\nb,filled in").await;
+    let fields = |case: &Value| json!([case["input"], case["expected"], case["metadata"]["output"]]);
+    assert_eq!(
+        Value::from_iter(items(&client, "/datasets/faq/cases").await.iter().map(fields)),
+        json!([["Q", "right", "new"], ["Q", "filled in", "old"]])
+    );
+    assert!(
+        import(&client, "faq/import", "id,expected\nc,new").await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("needs an `input`")
+    );
 }

@@ -103,6 +103,14 @@ async fn an_experiment_compares_two_models_within_its_budget() {
         (&Value::Null, &json!(false))
     );
 
+    let mut unjudged = experiment("gpt-4.1-nano", 1.0);
+    unjudged["plan"]["graders"] = json!([{"type": "judge", "rubric": "correctness", "model": "gpt-4o-mini"}]);
+    let unjudged = ended(&client, &start(unjudged).await).await;
+    assert!(
+        unjudged["state"] == "failed" && unjudged["last_error"].to_string().contains("answered 401"),
+        "{unjudged}"
+    );
+
     let mut long = experiment("gpt-4o", 100.0);
     long["plan"]["trials"] = 100.into();
     let long = start(long).await;

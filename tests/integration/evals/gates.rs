@@ -138,7 +138,7 @@ async fn a_gate_takes_a_scale_and_labels() {
 
     let against_main = ["--baseline", "main", "--max-score-drop", "stars=1", "--", "cat"];
     let (status, said) = graded_by(&client, &graders, &[&limits[..], &against_main].concat()).await;
-    assert_eq!(status, 1, "{said}");
+    assert!(status == 1 && said.contains("2 changed, 1 unchanged"), "{said}");
     assert_eq!(
         latest_report(&client).await["run"]["gate"]["breaches"],
         json!([
@@ -151,9 +151,11 @@ async fn a_gate_takes_a_scale_and_labels() {
     let (status, said) = graded_by(&client, &graders, &crashing).await;
     assert!(status == 1 && said.contains("which the scores leave out"), "{said}");
 
-    for (limit, cause) in
-        [(["--min-score", "strs=4"], "no score `strs`"), (["--min-pass-rate", "1"], "only measure")]
-    {
+    for (limit, cause) in [
+        (["--min-score", "strs=4"], "no score `strs`"),
+        (["--min-score", "stars=40%"], "from 1 to 5"),
+        (["--min-pass-rate", "1"], "only measure"),
+    ] {
         let (status, said) = graded_by(&client, &graders, &[&limit[..], &GOOD].concat()).await;
         assert!(status == 2 && said.contains(cause), "{said}");
     }

@@ -127,4 +127,8 @@ async fn a_score_belongs_to_its_rule_and_an_edited_grader_grades_again() {
     assert_eq!(backfill(&client, "polite").await, 3);
     assert!(scores(&client, "rule=polite", 3).await.iter().all(|score| score["grader_version"] == second));
     assert_eq!(means().await, json!([["polite", 1.0], ["sorry", 1.0]]));
+
+    put("sorry", "regret").await;
+    let outdated = calibration("sorry").await;
+    assert_eq!((&outdated["agreement"]["samples"], &outdated["left_out"]), (&json!(0), &json!(3)));
 }

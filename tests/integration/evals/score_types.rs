@@ -42,6 +42,11 @@ async fn scales_and_labels_have_their_own_summaries_filters_and_calibration() {
         (&json!(21), &json!(1), &json!(2))
     );
 
+    let from_python =
+        format!(r#"{{"items": [{{"name": "stars", "trace_id": "{}", "value": NaN}}]}}"#, trace_id(1));
+    let answer = client.request(Method::POST, "/api/v1/scores/bulk").body(from_python).send().await.unwrap();
+    assert_eq!(answer.json::<Value>().await.unwrap()["refused"][0]["index"], 0);
+
     for (filter, count) in [
         ("score.solved:fail", 1),
         ("score.solved:pass", 3),
@@ -131,7 +136,16 @@ async fn judges_and_http_graders_give_all_three_types_and_alerts_watch_them() {
     let sent = remote.received().into_iter().find(|request| request.path == "/grade").unwrap().body;
     assert_eq!((&sent["input"], &sent["transcript"]["activity"]["model_calls"]), (&json!("Q"), &json!(1)));
 
+    let review =
+        json!({"name": "stars", "trace_id": trace_id(1), "source": "human", "value": 5, "scale": [1, 5]});
+    bulk(
+        &client,
+        [review, json!({"name": "down", "trace_id": trace_id(1), "source": "code", "error": "No answer"})],
+    )
+    .await;
     for (alert, field, words) in [
+        (json!({"score": "down", "below": 0.5}), "reading", "all 1 scores of the last 15 min are errors"),
+        (json!({"score": "own", "below": 90}), "warning", "is from 0 to 1, so 90 is no limit"),
         (
             json!({"score": "stars", "below": 3.5}),
             "reading",

@@ -194,6 +194,8 @@ async fn import_cases(
             format!("The file did not arrive whole. It may have up to {} MiB.", MAX_UPLOAD_BYTES >> 20);
         ApiError::new(refusal.status(), "bad_request", message)
     })?;
+    let options =
+        ImportOptions { metadata_keys: state.evals.metadata_keys(&project, &name).await?, ..options };
     let read = spanledger_cpu::compute(move || read_cases(&body, &options));
     let (cases, warnings) = read.await??;
     let how = if params.replace { Merge::Replace } else { Merge::Import };

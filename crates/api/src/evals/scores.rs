@@ -1,8 +1,9 @@
 use axum::Json;
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
-use spanledger_evals::{NewScore, StoredScores};
+use spanledger_evals::{NewScore, StoredScores, non_finite_as_null};
 use spanledger_model::{Score, ScoreId};
 use spanledger_query::SelectionParams;
 use spanledger_query::scores::{ScoreFilter, ScoreList, ScoreSummary, SummaryBy, score_summaries, scores};
@@ -11,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, MAX_UPLOAD_BYTES, Person, items};
-use crate::{ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -75,8 +76,15 @@ async fn add_scores(
     State(state): State<AppState>,
     ProjectScope(project): ProjectScope,
     Person(person): Person,
-    JsonBody(NewScores { items }): JsonBody<NewScores>,
+    body: Bytes,
 ) -> ApiResult<Json<StoredScores>> {
+    // One `NaN` from Python must cost only its own score.
+    let NewScores { items } = serde_json::from_str(&non_finite_as_null(&String::from_utf8_lossy(&body)))
+        .map_err(|error| {
+            ApiError::bad_request(format!(
+                r#"The body must be {{"items": […]}}, with a score in each item: {error}."#
+            ))
+        })?;
     Ok(Json(state.evals.add_scores(&project, &person, items).await?))
 }
 

@@ -21,6 +21,19 @@ impl Alert {
         webhooks.check_names(&self.webhooks)
     }
 
+    /// Earlier releases took these, so they are no mistakes.
+    pub(super) fn limit_warning(&self) -> Option<String> {
+        let is_negative = self.metric != AlertMetric::Score && self.below.is_some_and(|below| below <= 0.0);
+        let warning = match self.above.zip(self.below) {
+            Some((above, below)) if above < below => {
+                "Every value is above the one limit or below the other, so this alert always fires."
+            }
+            _ if is_negative => "This figure is never below 0, so that limit cannot fire.",
+            _ => return None,
+        };
+        Some(warning.into())
+    }
+
     pub fn mistake(&self) -> Option<Mistake> {
         use AlertMetric::{CacheHitRate, ErrorRate, Findings, Score, Silence};
         let (metric, limits) = (self.metric, [self.above, self.below, self.rises_by, self.falls_by]);

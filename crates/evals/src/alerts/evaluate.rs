@@ -28,6 +28,8 @@ pub(super) struct Figure {
     pub value: Option<f64>,
     /// `None` for a sum, which needs no least number of samples.
     pub samples: Option<u64>,
+    /// The scores that are errors.
+    pub errors: u64,
 }
 
 impl Evals {
@@ -99,7 +101,11 @@ impl Evals {
             let samples = sampled_from.iter().filter_map(|count| figures.get(*count)).reduce(f64::max);
             // Where every call fails unbilled there are errors and no calls: the worst case, and no unknown one.
             let all_failed = (alert.metric == ErrorRate && samples > Some(0.0)).then_some(1.0);
-            Figure { value: figures.get(measure).or(all_failed), samples: samples.map(|count| count as u64) }
+            Figure {
+                value: figures.get(measure).or(all_failed),
+                samples: samples.map(|count| count as u64),
+                errors: 0,
+            }
         };
         let Some(dimension) = dimension else {
             return Ok(vec![(
@@ -174,6 +180,13 @@ impl Alert {
         let (name, window) = (self.figure_name(subject), self.window());
         let is_enough = |figure: &Figure| figure.samples.is_none_or(|samples| samples >= self.min_samples);
         let Some(value) = now.value else {
+            // A grader that is down is no recovery.
+            if now.errors > 0 {
+                return (
+                    None,
+                    format!("{name} is unknown: all {} scores of the last {window} are errors.", now.errors),
+                );
+            }
             return (Some(false), format!("{name} has no data in the last {window}."));
         };
         let sample = now.samples.map(|samples| format!(" (n = {samples})")).unwrap_or_default();
@@ -244,7 +257,7 @@ mod tests {
     fn a_change_needs_enough_samples_in_both_windows() {
         let alert =
             Alert { metric: AlertMetric::Latency, rises_by: Some(0.5), min_samples: 10, ..Alert::default() };
-        let figure = |value, samples| Figure { value: Some(value), samples: Some(samples) };
+        let figure = |value, samples| Figure { value: Some(value), samples: Some(samples), errors: 0 };
         let (fires, message) = alert.assess(None, figure(300.0, 20), figure(200.0, 10));
         assert_eq!(
             message,

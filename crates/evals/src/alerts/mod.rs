@@ -243,7 +243,7 @@ impl Evals {
             self.score_warning(&found.project, &found.definition)
         )?;
         Ok(AlertStatus {
-            warning,
+            warning: warning.or(found.definition.limit_warning()),
             reading: readings
                 .into_iter()
                 .next()

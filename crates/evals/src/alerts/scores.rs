@@ -3,16 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use spanledger_model::{Project, Score};
+use spanledger_model::{Project, Scale, Score, ScoreSource};
 use spanledger_store::{ScoreGroup, ScoreGrouping, ScoreQuery, Selection};
 
 use super::Alert;
 use super::evaluate::Figure;
+use crate::review::GRADERS;
 use crate::text::listed;
 use crate::{Evals, Result};
 
 /// A score of older traffic, as a backfill gives, says nothing of the present.
 const SCORED_WITHIN: Duration = Duration::from_secs(86_400);
+const SHARES: Scale = Scale([0.0, 1.0]);
 const NAMES_LISTED: usize = 20;
 
 impl Evals {
@@ -32,16 +34,16 @@ impl Evals {
             created: window.from.zip(window.to),
             ..ScoreQuery::default()
         };
-        let (mut sum, mut samples) = (0.0, 0);
-        for group in current_versions(self.store.scores.groups(&query, ScoreGrouping::Nothing).await?) {
+        let (mut sum, mut samples, mut errors) = (0.0, 0, 0);
+        for group in watched(self.store.scores.groups(&query, ScoreGrouping::Nothing).await?) {
             let (part, of) = match alert.label.as_deref() {
                 Some(label) => share_of(&group, label),
                 None if group.moments.count == 0 => share_of(&group, Score::PASS),
                 None => (group.moments.mean * group.moments.count as f64, group.moments.count),
             };
-            (sum, samples) = (sum + part, samples + of);
+            (sum, samples, errors) = (sum + part, samples + of, errors + group.errors);
         }
-        Ok(Figure { value: (samples > 0).then(|| sum / samples as f64), samples: Some(samples) })
+        Ok(Figure { value: (samples > 0).then(|| sum / samples as f64), samples: Some(samples), errors })
     }
 
     /// Why the alert may not watch what was meant.
@@ -60,6 +62,7 @@ impl Evals {
                 labels: grader.marking.labels.clone().unwrap_or_default(),
                 has_numbers: grader.marking.labels.is_none(),
                 has_verdicts: grader.marking.decides(),
+                range: grader.marking.scale.or(Some(SHARES)),
             }));
         }
         Ok(warning(alert, name, &known))
@@ -67,7 +70,11 @@ impl Evals {
 }
 
 /// An edit may have changed the scale, so an earlier version's scores don't add up with those of the latest.
-fn current_versions(groups: Vec<ScoreGroup>) -> Vec<ScoreGroup> {
+/// People who check a grader score the same traffic again, which must not count twice.
+fn watched(mut groups: Vec<ScoreGroup>) -> Vec<ScoreGroup> {
+    if groups.iter().any(|group| GRADERS.contains(&group.source)) {
+        groups.retain(|group| group.source != ScoreSource::Human);
+    }
     let is_outdated = |group: &ScoreGroup| {
         groups.iter().any(|other| {
             (other.source, &other.rule) == (group.source, &group.rule) && other.last_given > group.last_given
@@ -92,6 +99,8 @@ struct Known {
     labels: Vec<String>,
     has_numbers: bool,
     has_verdicts: bool,
+    /// Where its numbers lie, if that is known.
+    range: Option<Scale>,
 }
 
 impl From<ScoreGroup> for Known {
@@ -102,6 +111,7 @@ impl From<ScoreGroup> for Known {
             labels: group.labels.into_iter().map(|(label, _)| label).collect(),
             has_numbers: group.moments.count > 0,
             has_verdicts: group.passes + group.failures > 0,
+            range: group.scale.or(group.moments.is_binary.then_some(SHARES)),
         }
     }
 }
@@ -123,6 +133,13 @@ fn warning(alert: &Alert, name: &str, known: &[Known]) -> Option<String> {
         Some(_) => has_verdicts,
         None => labels.iter().any(|known| known.to_lowercase() == label.to_lowercase()),
     };
+    let is_off =
+        |limit: &f64| watched().all(|score| score.range.is_some_and(|range| !range.contains(*limit)));
+    let off_scale =
+        alert.above.into_iter().chain(alert.below).find(is_off).zip(watched().find_map(|score| score.range));
+    if let (Some((limit, range)), None) = (off_scale, &alert.label) {
+        return Some(format!("The mean of `{name}` is from {range}, so {limit} is no limit for it."));
+    }
     Some(match (&alert.rule, &alert.label) {
         (Some(rule), _) if !rules.contains(rule) => {
             format!("The rule `{rule}` gives no score `{name}`. These do: {}.", some_of(rules))

@@ -1,10 +1,14 @@
 //! The input of a case from traffic: what the user and the app had said, without what the app retrieved or injected.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use spanledger_model::{Block, BlockKind, Call, Excerpt, Role, SegmentKind, Template, Trace};
+use spanledger_model::{
+    Block, BlockKind, Call, ContentHash, Excerpt, Role, SegmentKind, SegmentPart, Template, Trace,
+};
+use spanledger_query::user_words;
 use spanledger_store::Texts;
 
 /// A shorter answer, such as "Yes", may stand in a later prompt by chance.
@@ -33,83 +37,142 @@ impl Message {
     }
 }
 
-/// Text for a first turn, and otherwise messages. `earlier` are the session's traces before this one.
-pub(super) fn input_of(question: &str, call: Option<&Call>, earlier: &[Trace], texts: &Texts) -> Value {
-    let mut messages = call.map(|call| history(call, earlier, texts)).unwrap_or_default();
-    if messages.is_empty() && call.is_some_and(|call| carries_history_elsewhere(call, earlier, texts)) {
-        messages = earlier.iter().flat_map(|trace| exchange(trace, texts)).flatten().collect();
-    }
-    if messages.is_empty() {
-        return question.into();
-    }
-    messages.push(Message::new(Role::User, question));
-    json!(messages)
+/// What is known of the turns before a case's own.
+pub(super) struct Conversation<'a> {
+    /// The session's earlier traces, in order.
+    earlier: &'a [Trace],
+    texts: &'a Texts,
+    /// By a text's hash, as are the next. A later call takes all of an earlier message for history.
+    questions: HashMap<ContentHash, Excerpt>,
+    additions: HashMap<ContentHash, Vec<Range<usize>>>,
 }
 
-/// Of the calls that were asked the trace's question, the first with the most history. A router may see none of it.
-pub(super) fn answering_call<'a>(calls: &'a [Call], question: &str, texts: &Texts) -> Option<&'a Call> {
-    let was_asked =
-        |call: &&Call| call.question_text().and_then(|asked| text_of(asked, texts)) == Some(question);
-    let chats = || calls.iter().filter(|call| !call.is_embedding);
-    let with_history = |call: &&Call| history(call, &[], texts).len();
-    chats().filter(was_asked).rev().max_by_key(with_history).or_else(|| chats().next())
+impl<'a> Conversation<'a> {
+    /// `calls` are those of this turn and of earlier ones, with their prompts.
+    pub fn new(earlier: &'a [Trace], calls: impl IntoIterator<Item = &'a Call>, texts: &'a Texts) -> Self {
+        use SegmentKind::{Examples, Memory, Retrieved, Skills};
+        let mut questions = Vec::from_iter(earlier.iter().filter_map(Trace::question));
+        let mut additions: HashMap<_, Vec<_>> = HashMap::new();
+        for call in calls {
+            questions.extend(call.question_text());
+            let added = call
+                .segments
+                .iter()
+                .filter(|segment| matches!(segment.kind, Retrieved | Memory | Examples | Skills));
+            let injected =
+                call.injected_blocks.iter().map(|block| SegmentPart { block: *block, bytes: None });
+            for part in added.flat_map(|segment| segment.parts.iter().copied()).chain(injected) {
+                let Some(block) = call.prompt.get(part.block as usize) else { continue };
+                additions
+                    .entry(block.text.hash)
+                    .or_default()
+                    .push(Excerpt { text: block.text, bytes: part.bytes }.range());
+            }
+        }
+        let questions =
+            questions.into_iter().filter(|asked| asked.bytes.is_some()).map(|asked| (asked.text.hash, asked));
+        Self { earlier, texts, questions: questions.collect(), additions }
+    }
+
+    /// Text for a first turn, and otherwise messages.
+    pub fn input(&self, question: &str, call: Option<&Call>) -> Value {
+        let mut messages = call.map(|call| self.history(call)).unwrap_or_default();
+        if messages.is_empty()
+            && call.is_some_and(|call| carries_history_elsewhere(call, self.earlier, self.texts))
+        {
+            messages =
+                self.earlier.iter().filter_map(|trace| exchange(trace, self.texts)).flatten().collect();
+        }
+        if messages.is_empty() {
+            return question.into();
+        }
+        messages.push(Message::new(Role::User, question));
+        json!(messages)
+    }
+
+    /// That of the first call, unless that call only wraps it, as one that rewrites it for a search does. `root_input`
+    /// is what the trace as a whole was given.
+    pub fn question_of(&self, calls: &[Call], root_input: Option<&'a str>) -> Option<&'a str> {
+        let mut asked =
+            calls.iter().filter(|call| !call.is_embedding).filter_map(|call| Some(self.asked(call)?.1));
+        let first = asked.next()?;
+        let is_wrapped = |inner: &&str| {
+            first.rsplit_once(inner.trim()).is_some_and(|(before, after)| {
+                let (before, after) =
+                    (before.trim_end_matches([' ', '"']), after.trim_start_matches([' ', '"']));
+                !inner.trim().is_empty()
+                    && before.ends_with([':', '\n'])
+                    && (after.is_empty() || after.starts_with('\n'))
+            })
+        };
+        if root_input.is_some_and(|input| input.trim() == first.trim()) {
+            return Some(first);
+        }
+        root_input.into_iter().chain(asked.next_back()).find(is_wrapped).or(Some(first))
+    }
+
+    /// Of the calls that were asked the question, the first with the most history. A router may see none of it.
+    pub fn answering_call<'c>(&self, calls: &'c [Call], question: &str) -> Option<&'c Call> {
+        let was_asked =
+            |call: &&Call| self.asked(call).is_some_and(|(_, words)| words.contains(question.trim()));
+        let chats = || calls.iter().filter(|call| !call.is_embedding);
+        chats().filter(was_asked).rev().max_by_key(|call| self.history(call).len()).or_else(|| chats().next())
+    }
+
+    /// The user's last words, and their block. An app may put what it retrieved into a message after them.
+    pub fn asked(&self, call: &Call) -> Option<(usize, &'a str)> {
+        let blocks = call.prompt[..=call.question()?.block as usize].iter().enumerate().rev();
+        let mut of_turn =
+            blocks.take_while(|(_, block)| block.role != Role::Assistant || block.kind != BlockKind::Text);
+        of_turn.find_map(|(index, block)| {
+            Some((index, self.words_of(block).filter(|_| block.role == Role::User)?))
+        })
+    }
+
+    fn history(&self, call: &Call) -> Vec<Message> {
+        let Some((question, _)) = self.asked(call) else { return Vec::new() };
+        let before = &call.prompt[..=question];
+        let end = before.iter().rposition(|block| !block.continues_message).unwrap_or(0);
+        let examples = call.segments.iter().filter(|segment| segment.kind == SegmentKind::Examples);
+        let examples =
+            Vec::from_iter(examples.flat_map(|segment| &segment.parts).filter(|part| part.bytes.is_none()));
+        let mut messages: Vec<Message> = Vec::new();
+        for (index, block) in (0..).zip(&before[..end]) {
+            let Some(words) =
+                self.words_of(block).filter(|_| examples.iter().all(|part| part.block != index))
+            else {
+                continue;
+            };
+            match messages.last_mut().filter(|last| last.role == block.role.to_string()) {
+                Some(last) => last.content = format!("{}\n\n{words}", last.content),
+                None => messages.push(Message::new(block.role, words)),
+            }
+        }
+        // With no reply among them, they are the app's preamble to a first question.
+        if messages.iter().all(|message| message.role == Role::User.to_string()) {
+            Vec::new()
+        } else {
+            messages
+        }
+    }
+
+    /// An answer that quotes a document is still what was said.
+    fn words_of(&self, block: &Block) -> Option<&'a str> {
+        let hash = block.text.hash;
+        let text =
+            self.texts.get(&hash).filter(|_| block.kind == BlockKind::Text && block.segment.is_none())?;
+        let words = match (block.role, self.questions.get(&hash)) {
+            (Role::Assistant, _) => text,
+            (Role::User, Some(asked)) => asked.within(text),
+            (Role::User, None) => user_words(text, self.additions.get(&hash).cloned().unwrap_or_default())?,
+            _ => return None,
+        };
+        Some(words).filter(|words| !words.trim().is_empty())
+    }
 }
 
 pub(super) fn text_of(excerpt: Excerpt, texts: &Texts) -> Option<&str> {
     texts.get(&excerpt.text.hash).map(|text| excerpt.within(text))
-}
-
-fn history(call: &Call, earlier: &[Trace], texts: &Texts) -> Vec<Message> {
-    let Some(question) = call.question() else { return Vec::new() };
-    let before = &call.prompt[..=question.block as usize];
-    let end = before.iter().rposition(|block| !block.continues_message).unwrap_or(0);
-    // An earlier turn knows which part of its own message was the question.
-    let questions: HashMap<_, _> =
-        earlier.iter().filter_map(Trace::question).map(|asked| (asked.text.hash, asked)).collect();
-    let mut messages: Vec<Message> = Vec::new();
-    for (index, block) in before[..end].iter().enumerate() {
-        let is_said = block.kind == BlockKind::Text && matches!(block.role, Role::User | Role::Assistant);
-        let Some(text) = texts.get(&block.text.hash).filter(|_| is_said && block.segment.is_none()) else {
-            continue;
-        };
-        let words = match questions.get(&block.text.hash) {
-            Some(asked) if asked.bytes.is_some() => asked.within(text).to_owned(),
-            // An answer that quotes a document is still what was said.
-            _ => without_additions(call, index, text, block.role == Role::User),
-        };
-        match messages.last_mut().filter(|last| last.role == block.role.to_string()) {
-            _ if words.trim().is_empty() => {}
-            Some(last) => last.content = format!("{}\n\n{words}", last.content),
-            None => messages.push(Message::new(block.role, words)),
-        }
-    }
-    // With no reply among them, they are the app's preamble to a first question.
-    if messages.iter().all(|message| message.role == Role::User.to_string()) { Vec::new() } else { messages }
-}
-
-fn without_additions(call: &Call, block: usize, text: &str, may_hold_documents: bool) -> String {
-    let is_added = |kind| match kind {
-        SegmentKind::Examples | SegmentKind::Skills => true,
-        SegmentKind::Retrieved | SegmentKind::Memory | SegmentKind::System => may_hold_documents,
-        _ => false,
-    };
-    let parts =
-        call.segments.iter().filter(|segment| is_added(segment.kind)).flat_map(|segment| &segment.parts);
-    let mut cuts: Vec<(u32, u32)> = parts
-        .filter(|part| part.block as usize == block)
-        .map(|part| part.bytes.unwrap_or((0, u32::MAX)))
-        .collect();
-    if cuts.is_empty() {
-        return text.to_owned();
-    }
-    cuts.sort_unstable();
-    let (mut kept, mut from) = (String::new(), 0);
-    for (start, end) in cuts {
-        kept.push_str(&text[from..text.floor_char_boundary(start as usize).max(from)]);
-        from = from.max(text.floor_char_boundary(end as usize));
-    }
-    kept.push_str(&text[from..]);
-    kept.trim().to_owned()
 }
 
 /// The provider keeps the conversation, or the app pastes it into one message.

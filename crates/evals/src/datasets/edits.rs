@@ -97,6 +97,8 @@ pub(super) struct Merged {
     pub changes: Vec<CaseChange>,
     /// The cases that `Merge::Import` or `Merge::AddNew` spared a change.
     pub spared: usize,
+    /// The changed cases that only their order told from others with the same input.
+    pub matched_in_order: usize,
 }
 
 /// The same in every project, so that runs can be compared wherever a file was imported.
@@ -109,6 +111,10 @@ pub fn id_of_input(input: &Value) -> String {
 pub(super) fn merge(current: &[Case], mut edits: Vec<CaseEdit>, how: &Merge) -> Result<Merged> {
     let mut others: HashMap<&str, &Case> = current.iter().map(|case| (case.id.as_str(), case)).collect();
     let found_by_input = assign_ids(current, &mut edits)?;
+    let mut inputs: HashMap<String, usize> = HashMap::new();
+    for case in current.iter().filter(|_| !found_by_input.is_empty()) {
+        *inputs.entry(id_of_input(&case.input)).or_default() += 1;
+    }
     let mut merged = Merged::default();
     for mut edit in edits {
         let Some(earlier) = others.remove(edit.id.as_str()) else {
@@ -129,6 +135,8 @@ pub(super) fn merge(current: &[Case], mut edits: Vec<CaseEdit>, how: &Merge) -> 
         };
         merged.spared += usize::from(case != as_asked || matches!(how, Merge::AddNew));
         if case != *earlier {
+            let is_ambiguous = found_by_input.contains(&case.id) && inputs[&id_of_input(&earlier.input)] > 1;
+            merged.matched_in_order += usize::from(is_ambiguous);
             merged.changes.push(CaseChange::Replace(case));
         }
     }

@@ -1,10 +1,8 @@
 //! Reads cases from CSV and JSON Lines. A file is taken whole or not at all.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use spanledger_model::long_numbers;
@@ -12,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{CaseEdit, table};
 use crate::error::require;
-use crate::text::{listed, value_text};
+use crate::text::{listed, non_finite_as_null, value_text};
 use crate::{EvalError, Result};
 
 /// In order of preference.
@@ -47,6 +45,10 @@ pub struct ImportOptions {
     pub expected_column: Option<String>,
     /// For a file that is neither UTF-8 nor UTF-16, such as `shift_jis` or `gbk`.
     pub encoding: Option<String>,
+    /// The dataset has these as metadata, so no column of that name is guessed to hold the expected answer.
+    #[serde(skip)]
+    #[param(ignore)]
+    pub metadata_keys: HashSet<String>,
 }
 
 /// One row or one JSON object, with the line on which it begins.
@@ -71,7 +73,24 @@ impl ImportOptions {
     }
 
     pub(super) fn expected<'a>(&self, names: &[&'a String]) -> Option<&'a String> {
-        find(names, self.expected_column.as_deref(), &EXPECTED_NAMES)
+        let is_free = |name: &&String| {
+            self.expected_column.is_some()
+                || *name == EXPECTED_NAMES[0]
+                || !self.metadata_keys.contains(*name)
+        };
+        find(
+            &Vec::from_iter(names.iter().copied().filter(is_free)),
+            self.expected_column.as_deref(),
+            &EXPECTED_NAMES,
+        )
+    }
+
+    /// A file with no input can still fill in the expected answers of cases that it names by id.
+    pub(super) fn fills_in_answers(&self, names: &[&String]) -> bool {
+        let others = names.iter().filter(|name| !name.trim().is_empty()).count();
+        self.input_column.is_none()
+            && others == 2
+            && find(names, None, &ID_NAMES).and(self.expected(names)).is_some()
     }
 
     pub(super) fn no_input(&self, names: &[&String]) -> EvalError {
@@ -95,10 +114,13 @@ pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<CaseEdit
     };
     require!(!records.is_empty(), "The file holds no case.");
 
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let names: Vec<&String> =
         records.iter().flat_map(|record| record.fields.keys()).filter(|name| seen.insert(*name)).collect();
-    options.input(&names).ok_or_else(|| options.no_input(&names))?;
+    let needs_input = !options.fills_in_answers(&names);
+    if needs_input && options.input(&names).is_none() {
+        return Err(options.no_input(&names));
+    }
     match (options.expected(&names), &options.expected_column) {
         (None, Some(name)) => {
             return Err(EvalError::Invalid(format!("There is no column `{name}`; found {}.", listed(names))));
@@ -107,7 +129,10 @@ pub fn read_cases(bytes: &[u8], options: &ImportOptions) -> Result<(Vec<CaseEdit
             .push("No column holds expected answers. If one should, name it in `expected_column`.".into()),
         (Some(_), _) => {}
     }
-    Ok((records.into_iter().map(|record| case_of(record, options)).collect::<Result<_>>()?, warnings))
+    Ok((
+        records.into_iter().map(|record| case_of(record, options, needs_input)).collect::<Result<_>>()?,
+        warnings,
+    ))
 }
 
 /// Looks past comments and a code fence, so that the error is about them and not about a missing column.
@@ -148,17 +173,6 @@ fn decode(bytes: &[u8], label: Option<&str>, warnings: &mut Vec<String>) -> Resu
     Ok(text.replace("\n\u{feff}", "\n").trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
 }
 
-/// Python writes `NaN` for a missing value, and `Infinity` too, though JSON has neither.
-fn non_finite_as_null(json: &str) -> Cow<'_, str> {
-    static STRING_OR_NON_FINITE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|(NaN|-?Infinity)"#).expect("the pattern is valid"));
-    if !json.contains("NaN") && !json.contains("Infinity") {
-        return json.into();
-    }
-    STRING_OR_NON_FINITE
-        .replace_all(json, |token: &Captures| token.get(1).map_or(&token[0], |_| "null").to_owned())
-}
-
 /// Objects one after another, on one line each or not, or an array of them.
 fn json_records(text: &str) -> Result<Vec<Record>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
@@ -185,13 +199,20 @@ fn json_records(text: &str) -> Result<Vec<Record>> {
 }
 
 /// A blank cell or a null names its field, and gives it no value.
-fn case_of(Record { line, mut fields }: Record, options: &ImportOptions) -> Result<CaseEdit> {
+fn case_of(
+    Record { line, mut fields }: Record,
+    options: &ImportOptions,
+    needs_input: bool,
+) -> Result<CaseEdit> {
     let mut take = |pick: &dyn for<'a> Fn(&[&'a String]) -> Option<&'a String>| {
         let name = pick(&fields.keys().collect::<Vec<_>>())?.clone();
         fields.shift_remove(&name).map(|value| Some(value).filter(|value| !value.is_null()))
     };
     let missing = || EvalError::Invalid(format!("Line {line} has no input. Fill it in, or delete the line."));
-    let input = take(&|names| options.input(names)).flatten().ok_or_else(missing)?;
+    let input = take(&|names| options.input(names))
+        .flatten()
+        .or((!needs_input).then_some(Value::Null))
+        .ok_or_else(missing)?;
     let expected = take(&|names| options.expected(names));
     let id = take(&|names| find(names, None, &ID_NAMES))
         .flatten()

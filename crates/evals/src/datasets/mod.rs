@@ -11,6 +11,7 @@ mod table;
 mod tests;
 mod traffic;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 pub use conversation::Message;
@@ -168,6 +169,13 @@ impl Evals {
         Ok(records.into_iter().map(|record| record.case).collect())
     }
 
+    /// Those of its first cases. A dataset that does not exist has none.
+    pub async fn metadata_keys(&self, project: &Project, name: &str) -> Result<HashSet<String>> {
+        let records =
+            self.store.datasets.record_page(project, name, Timestamp::MAX, 0..MAX_READ_BY_ID).await?;
+        Ok(records.into_iter().flat_map(|record| record.case.metadata).map(|(key, _)| key).collect())
+    }
+
     /// As it is now.
     pub async fn case(&self, project: &Project, name: &str, id: &str) -> Result<Option<Case>> {
         Ok(self.store.datasets.cases(project, name, Timestamp::MAX, Some(&[id])).await?.pop())
@@ -205,7 +213,7 @@ impl Evals {
             self.store.datasets.count_cases(project, name, Timestamp::MAX)
         )?;
         let is_import = matches!(how, Merge::Import);
-        let Merged { changes, spared } =
+        let Merged { changes, spared, matched_in_order } =
             spanledger_cpu::compute(move || edits::merge(&current, edits, &how)).await??;
         if self.store.documents.get::<StoredDataset>(DATASETS, Some(project), name).await?.is_none() {
             require!(!changes.is_empty(), "There is no case to start the dataset `{name}` with.");
@@ -216,6 +224,9 @@ impl Evals {
         change.warnings.extend((spared > 0).then(|| match is_import {
             true => format!("Cases that keep a value where the file has a blank: {spared}."),
             false => format!("Already in the dataset, and left as they are: {spared}."),
+        }));
+        change.warnings.extend((matched_in_order > 0).then(|| {
+            format!("Rows that share their input with several cases, and were matched in order: {matched_in_order}. Give them ids.")
         }));
         Ok(change)
     }

@@ -44,7 +44,7 @@ fn find_header(text: &str, options: &ImportOptions) -> Result<(u8, usize)> {
     for delimiter in DELIMITERS {
         for (place, row) in rows(text, delimiter).take(HEADER_WITHIN).enumerate() {
             let names: Vec<&String> = row.cells.iter().collect();
-            if options.input(&names).is_some() {
+            if options.input(&names).is_some() || options.fills_in_answers(&names) {
                 let rank = (options.expected(&names).is_none(), row.line, std::cmp::Reverse(names.len()));
                 candidates.push((rank, delimiter, place));
             }

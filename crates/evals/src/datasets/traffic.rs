@@ -3,16 +3,18 @@
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
-use spanledger_model::{Case, Project, ScoreTarget, TargetKind, Trace, TraceLedger};
+use spanledger_model::{Case, Project, ScoreTarget, TargetKind, TextRef, Trace, TraceLedger};
 use spanledger_store::{Prompts, ScoreQuery, Selection};
 
-use super::conversation::{answering_call, input_of, text_of};
+use super::conversation::{Conversation, text_of};
 use super::{DatasetChange, Merge, id_of_input};
 use crate::error::require;
 use crate::{EvalError, Evals, Result, TargetRef, Transcript};
 
 const MAX_FROM_TRAFFIC: usize = 1000;
 const READ_AT_ONCE: usize = 4;
+/// The earlier turns whose prompts are read, to learn what was retrieved for them.
+const MAX_TURNS_READ: usize = 50;
 
 impl Evals {
     pub async fn case_from(&self, project: &Project, reference: &TargetRef) -> Result<Case> {
@@ -102,28 +104,40 @@ impl Evals {
         };
         let ledger = ledgers.swap_remove(position);
         let earlier = self.earlier_turns(project, &ledger).await?;
+        let latest = Vec::from_iter(earlier.iter().rev().take(MAX_TURNS_READ).map(|trace| trace.trace_id));
+        let latest = self.store.ledgers.traces(project, &latest, Prompts::Load).await?;
         let mut hashes = Transcript::hashes(std::slice::from_ref(&ledger));
         hashes.extend(
             earlier.iter().flat_map(|trace| [trace.question, trace.answer]).flatten().map(|text| text.hash),
         );
+        let spans = self.store.spans.thin(project, &[ledger.trace.trace_id]).await?;
+        let root_input = spans.iter().find(|span| span.parent_span_id.is_none()).and_then(|root| root.input);
+        hashes.extend(root_input.map(|text| text.hash));
         let texts = self.store.contents.texts(project, hashes).await?;
+        let text = |reference: Option<TextRef>| texts.get(&reference?.hash).map(|text| &**text);
 
+        let conversation =
+            Conversation::new(&earlier, latest.iter().chain([&ledger]).flat_map(|turn| &turn.calls), &texts);
         let scored_call = ledger
             .calls
             .iter()
             .find(|call| target.kind == TargetKind::Call && Some(call.id) == target.span_id);
-        let (question, answer) = match scored_call.map(|call| Transcript::of_call(call, &texts)) {
-            Some(transcript) => (transcript.input, transcript.output),
+        let (question, answer) = match scored_call {
+            Some(call) => {
+                (conversation.asked(call).map(|(_, words)| words), Transcript::of_call(call, &texts).output)
+            }
             None => (
-                ledger.trace.question().and_then(|asked| text_of(asked, &texts)).map(str::to_owned),
-                ledger.trace.answer.and_then(|text| texts.get(&text.hash)).map(ToString::to_string),
+                conversation.question_of(&ledger.calls, text(root_input)),
+                text(ledger.trace.answer).map(str::to_owned),
             ),
         };
-        let Some(question) = question else { return Ok(None) };
-        let call = scored_call.or_else(|| answering_call(&ledger.calls, &question, &texts));
+        let Some(question) = question.or_else(|| text_of(ledger.trace.question()?, &texts)) else {
+            return Ok(None);
+        };
+        let call = scored_call.or_else(|| conversation.answering_call(&ledger.calls, question));
         let recorded = answer.filter(|answer| !answer.is_empty());
         Ok(Some(Case {
-            input: input_of(&question, call, &earlier, &texts),
+            input: conversation.input(question, call),
             metadata: recorded
                 .map(|answer| ("recorded_output".to_owned(), answer.into()))
                 .into_iter()

@@ -25,7 +25,7 @@ const EXPERIMENTS: &str = "experiments";
 const STOPS: &str = "experiment_stops";
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// With no progress saved for so long, its server is gone.
-const GIVEN_UP_AFTER: Duration = Duration::from_secs(60);
+const GIVEN_UP_AFTER: Duration = Duration::from_secs(30);
 
 /// A version of a prompt in the registry, with a model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -17,13 +17,20 @@ use crate::{
 };
 
 const CASES_AT_ONCE: usize = 8;
-/// Of one variant, with no reply between them.
+/// Of one variant, with no graded trial between them.
 const MAX_FAILURES_IN_A_ROW: usize = 3;
 
 pub(super) struct Side {
     pub run: Run,
     pub candidate: Candidate,
     pub endpoint: Arc<Endpoint>,
+}
+
+struct Attempt {
+    /// What it is known to have cost. `None` if the provider gave no reply, which is no fault of the variant.
+    cost: Option<Money>,
+    /// The provider, a judge or an HTTP grader gave no answer.
+    has_failed: bool,
 }
 
 pub(super) struct Runner {
@@ -102,11 +109,11 @@ impl Runner {
                     self.sides.iter().map(|side| self.try_case(side, &cases[index], number)),
                 )));
             }
-            for costs in try_join_all(wave).await? {
-                for (in_a_row, cost) in failures.iter_mut().zip(&costs) {
-                    *in_a_row = if cost.is_some() { 0 } else { *in_a_row + 1 };
+            for attempts in try_join_all(wave).await? {
+                for (in_a_row, attempt) in failures.iter_mut().zip(&attempts) {
+                    *in_a_row = if attempt.has_failed { *in_a_row + 1 } else { 0 };
                 }
-                max_cost = max_cost.max(costs.into_iter().sum());
+                max_cost = max_cost.max(attempts.iter().map(|attempt| attempt.cost).sum());
             }
             if failures.iter().any(|in_a_row| *in_a_row >= MAX_FAILURES_IN_A_ROW) {
                 return Ok(ExperimentState::Failed);
@@ -115,15 +122,14 @@ impl Runner {
         Ok(ExperimentState::Finished)
     }
 
-    /// What it is known to have cost, or `None` if the provider gave no reply, which is no fault of the variant.
-    async fn try_case(&self, side: &Side, case: &Case, number: u32) -> Result<Option<Money>> {
+    async fn try_case(&self, side: &Side, case: &Case, number: u32) -> Result<Attempt> {
         let request = request::for_case(&side.candidate, case).map_err(EvalError::Invalid)?;
         let reply = match side.endpoint.call(&request.draft.body(side.endpoint.config.api.format())).await {
             Ok(reply) => reply,
             Err(cause) => {
                 let mut progress = self.progress();
                 (progress.failed_calls, progress.last_error) = (progress.failed_calls + 1, Some(cause));
-                return Ok(None);
+                return Ok(Attempt { cost: None, has_failed: true });
             }
         };
         let span = side.span(case, &request, &reply);
@@ -155,7 +161,16 @@ impl Runner {
         progress.done_trials += 1;
         progress.spent_usd += cost;
         progress.unpriced_calls += costs.iter().filter(|cost| cost.is_none()).count() as u64;
-        Ok(Some(cost))
+        let unanswered = self
+            .graders
+            .iter()
+            .zip(&trial.grades)
+            .find(|(grader, grade)| grader.is_remote() && grade.is_error());
+        if let Some((_, grade)) = unanswered {
+            progress.last_error =
+                Some(format!("The grader `{}` gave an error. {}", grade.name, grade.reason));
+        }
+        Ok(Attempt { cost: Some(cost), has_failed: unanswered.is_some() })
     }
 }
 

@@ -37,6 +37,8 @@ pub enum Answers {
     Labels(Vec<String>),
     /// Those that were given so far. No grader lists them, so there may be others.
     SeenLabels(Vec<String>),
+    /// Nothing says yet what type the score has.
+    Any,
 }
 
 impl Marking {
@@ -153,9 +155,10 @@ impl Answers {
                 scale: Some(*scale),
                 ..Score::default()
             }),
-            (Self::PassFail | Self::Scale(None), _, Some(_)) => {
-                Ok(Score { value: number, ..Score::default() })
+            (Self::PassFail, ..) => {
+                Err("This score is a pass or a fail. For another type, use another name.".into())
             }
+            (Self::Any | Self::Scale(None), _, Some(_)) => Ok(Score { value: number, ..Score::default() }),
             (Self::Scale(_), ..) => {
                 Err(format!("This score is a number, and “{}” is not.", excerpt(typed, 100)))
             }

@@ -93,6 +93,11 @@ impl Grader {
         specs.iter().map(prepare).collect()
     }
 
+    /// It calls a model or a server.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.method, Method::Judge(_) | Method::Http(_))
+    }
+
     /// The model of a judge that has no price.
     pub fn unpriced_model(&self) -> Option<&str> {
         let Method::Judge(judge) = &self.method else { return None };

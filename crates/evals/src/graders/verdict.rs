@@ -9,28 +9,26 @@ use crate::text::{excerpt, without_code_fence};
 /// Beside `reason`, which comes first so that the answer can follow from it.
 fn key(marking: &Marking) -> &'static str {
     match marking.answers() {
-        Answers::PassFail => "verdict",
+        Answers::PassFail | Answers::Any => "verdict",
         Answers::Scale(_) => "score",
         Answers::Labels(_) | Answers::SeenLabels(_) => "label",
     }
 }
 
-/// For the system prompt. A built-in rubric speaks of passing and failing.
+/// For the system prompt. It shows no example, which a small model would copy. A built-in rubric speaks of passing and failing.
 pub(super) fn format(marking: &Marking, has_built_in_rubric: bool) -> String {
     let (choices, unknown) = match (marking.scale, &marking.labels) {
-        (Some(scale), _) if scale.steps().is_some() => (format!("<a whole number from {scale}>"), "null"),
-        (Some(scale), _) => (format!("<a number from {scale}>"), "null"),
-        (None, Some(labels)) => {
-            (Vec::from_iter(labels.iter().map(|label| json!(label).to_string())).join(" | "), "null")
-        }
-        (None, None) => (r#""pass" | "fail" | "unknown""#.to_owned(), r#""unknown""#),
+        (Some(scale), _) if scale.steps().is_some() => (format!("a whole number from {scale}"), "null"),
+        (Some(scale), _) => (format!("a number from {scale}"), "null"),
+        (None, Some(labels)) => (format!("one of {}", json!(labels)), "null"),
+        (None, None) => (r#""pass" or "fail""#.to_owned(), r#""unknown""#),
     };
     let ends = marking.scale.filter(|_| has_built_in_rubric);
     let ends =
         ends.map(|scale| format!(" {} is a clear pass, and {} a clear failure.", scale.max(), scale.min()));
     format!(
-        "Answer with one JSON object and nothing else: {{\"reason\": \"<one to three sentences that cite the evidence>\", \
-         \"{}\": {choices}}}.{} Say {unknown} only when the recording lacks what the rubric needs.",
+        "Answer with one JSON object and nothing else. It has two keys. In \"reason\", cite the evidence in one to three \
+         sentences. In \"{}\", give {choices}.{} Give {unknown} there only when the recording lacks what the rubric needs.",
         key(marking),
         ends.unwrap_or_default()
     )

@@ -189,6 +189,19 @@ impl Evals {
         Ok(self.store.documents.delete(BACKFILLS, Some(project), name).await?)
     }
 
+    /// `None` where the rule or its grader is gone.
+    pub(crate) async fn grader_version(
+        &self,
+        project: &Project,
+        rule: &str,
+        grader: &str,
+    ) -> Result<Option<String>> {
+        let rules = self.shared.rules.list(&self.store.documents, Some(project)).await?;
+        let found = rules.iter().find(|found| found.definition.name == rule);
+        let graders = found.and_then(|found| found.definition.prepare(&self.shared.endpoints).ok());
+        Ok(graders.into_iter().flatten().find(|known| known.name == grader).map(|known| known.version))
+    }
+
     async fn rule_status(&self, project: &Project, rule: Rule, configured: bool) -> Result<RuleStatus> {
         let (today, (_, backfill)) =
             tokio::try_join!(self.usage_today(project, &rule), self.progress(project, &rule))?;

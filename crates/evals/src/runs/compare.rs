@@ -1,7 +1,7 @@
 //! Two runs, case by case. Every overall change is over the cases that both runs graded, so that adding easy cases
 //! hides no regression.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -17,6 +17,8 @@ use crate::Estimate;
 pub enum CaseChangeKind {
     Regressed,
     Improved,
+    /// It has no pass or failure, and its numbers or labels differ.
+    Changed,
     /// Only the run graded it.
     New,
     /// The run did not grade it.
@@ -132,7 +134,9 @@ impl Comparison {
         for ScoreMean { name, is_share, .. } in &run.summary.scores {
             let is_share = *is_share && baseline.summary.score(name).is_none_or(|before| before.is_share);
             let unit = if is_share { FigureUnit::Share } else { FigureUnit::Number };
-            let figure = PairedFigure::new(name, unit, &cases, &|case| case.mean_score(name));
+            let mut figure = PairedFigure::new(name, unit, &cases, &|case| case.mean_score(name));
+            figure.baseline = figure.baseline.within(baseline.run.scale_of(name));
+            figure.run = figure.run.within(run.run.scale_of(name));
             score_changes.push(ScoreMean { name: name.clone(), is_share, estimate: figure.change });
             scores.push(figure);
         }
@@ -171,11 +175,30 @@ fn caveats(run: &Run, baseline: &Run, cases: &[CaseComparison]) -> Vec<String> {
     caveats
 }
 
+/// The different numbers and labels that its trials got, each with its name.
+fn measurements(result: &CaseResult) -> BTreeSet<(&str, Option<u64>, Option<&str>)> {
+    let grades = result
+        .trials
+        .iter()
+        .flat_map(|trial| &trial.grades)
+        .map(|grade| (&grade.name, grade.value, &grade.label));
+    let scores = result
+        .trials
+        .iter()
+        .flat_map(|trial| &trial.scores)
+        .map(|score| (&score.name, score.value, &score.label));
+    grades
+        .chain(scores)
+        .map(|(name, value, label)| (name.as_str(), value.map(f64::to_bits), label.as_deref()))
+        .collect()
+}
+
 fn compare(case_id: &str, run: Option<&CaseResult>, baseline: Option<&CaseResult>) -> CaseComparison {
+    let measured =
+        [run, baseline].map(|side| side.filter(|result| result.is_only_measured()).map(measurements));
     let change = match (run.and_then(CaseResult::pass_rate), baseline.and_then(CaseResult::pass_rate)) {
-        (None, None) if [run, baseline].iter().all(|side| side.is_some_and(CaseResult::is_only_measured)) => {
-            CaseChangeKind::Unchanged
-        }
+        (None, None) if measured[0].is_some() && measured[0] == measured[1] => CaseChangeKind::Unchanged,
+        (None, None) if measured.iter().all(Option::is_some) => CaseChangeKind::Changed,
         (None, _) => CaseChangeKind::Missing,
         (_, None) => CaseChangeKind::New,
         (Some(now), Some(before)) if now < before => CaseChangeKind::Regressed,

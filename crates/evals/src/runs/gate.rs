@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::Project;
+use spanledger_model::{Project, Scale};
 use utoipa::ToSchema;
 
 use super::report::score_names;
@@ -16,7 +16,7 @@ use crate::{Evals, Result};
 const ROUNDING: f64 = 1e-9;
 
 /// Rates and increases are shares: 0.05 is five points of pass rate, or 5% of cost or latency.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
     pub min_pass_rate: Option<f64>,
@@ -49,6 +49,8 @@ pub struct Gate {
     /// Why the run's figures cannot be trusted. It does not pass then.
     pub problem: Option<String>,
     pub baseline_id: Option<String>,
+    /// Without any, it passed only in that all its trials were graded.
+    pub had_thresholds: bool,
 }
 
 impl Evals {
@@ -67,8 +69,14 @@ impl Evals {
         let (breaches, problem) =
             (finish.thresholds.breaches(&report, comparison.as_ref()), problem(&report));
         let baseline_id = comparison.map(|comparison| comparison.baseline.id);
-        report.run.gate =
-            Some(Gate { passed: breaches.is_empty() && problem.is_none(), breaches, problem, baseline_id });
+        let had_thresholds = baseline_id.is_some() || finish.thresholds != Thresholds::default();
+        report.run.gate = Some(Gate {
+            passed: breaches.is_empty() && problem.is_none(),
+            breaches,
+            problem,
+            baseline_id,
+            had_thresholds,
+        });
         report.run.summary = Some(report.summary.clone());
         self.put_run(project, &report.run).await?;
         Ok(report)
@@ -91,6 +99,13 @@ impl Thresholds {
         let known = score_names(&run.graders);
         for name in self.min_scores.keys().chain(self.max_scores.keys()).chain(self.max_score_drops.keys()) {
             require!(known.contains(name), "This run has no score `{name}`. It has: {}.", listed(&known));
+        }
+        for (name, limit) in self.min_scores.iter().chain(&self.max_scores) {
+            let scale = run.scale_of(name).unwrap_or(Scale([0.0, 1.0]));
+            require!(
+                scale.contains(*limit),
+                "The score `{name}` is from {scale}, so {limit} is no limit for it."
+            );
         }
         let rates = [self.min_pass_rate, self.max_regression];
         require!(

@@ -23,7 +23,7 @@ pub use gate::{FinishRun, Gate, Thresholds};
 pub use junit::junit;
 pub use report::{CaseResult, PassRates, RunReport, RunSummary, ScoreMean};
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Project, Timestamp};
+use spanledger_model::{Project, Scale, Timestamp};
 pub use trials::NewTrial;
 use utoipa::ToSchema;
 
@@ -65,6 +65,10 @@ impl Run {
     /// Its scores, unless they only repeat its pass rate.
     pub fn telling<'a>(&self, scores: &'a [ScoreMean]) -> &'a [ScoreMean] {
         if self.graders.len() == 1 && matches!(scores, [only] if only.is_share) { &[] } else { scores }
+    }
+
+    fn scale_of(&self, score: &str) -> Option<Scale> {
+        self.graders.iter().find(|grader| grader.name() == score)?.marking.scale
     }
 
     /// False where its graders only measure.

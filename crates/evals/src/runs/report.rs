@@ -175,7 +175,7 @@ fn summarise(cases: &[CaseResult], run: &Run) -> RunSummary {
         judge_cost_usd: trials().flat_map(|trial| &trial.grades).filter_map(|grade| grade.cost_usd).sum(),
         latency_p50_ms: percentile(&latencies, 0.5),
         latency_p95_ms: percentile(&latencies, 0.95),
-        scores: score_means(cases, &run.graders),
+        scores: score_means(cases, run),
     }
 }
 
@@ -207,9 +207,9 @@ fn values_of(trial: &Trial, name: &str) -> Vec<f64> {
     trial.grades.iter().filter_map(value).collect()
 }
 
-fn score_means(cases: &[CaseResult], graders: &[GraderSpec]) -> Vec<ScoreMean> {
+fn score_means(cases: &[CaseResult], run: &Run) -> Vec<ScoreMean> {
     let trials = || cases.iter().flat_map(|case| &case.trials);
-    let mut names = score_names(graders);
+    let mut names = score_names(&run.graders);
     names.extend(
         trials()
             .flat_map(|trial| &trial.scores)
@@ -218,12 +218,12 @@ fn score_means(cases: &[CaseResult], graders: &[GraderSpec]) -> Vec<ScoreMean> {
     );
     let mean_of = |name: String| {
         let values: Vec<f64> = cases.iter().filter_map(|case| case.mean_score(&name)).collect();
-        let has_scale = graders.iter().any(|grader| grader.name() == name && grader.marking.scale.is_some());
-        let is_share = !has_scale
+        let scale = run.scale_of(&name);
+        let is_share = scale.is_none()
             && trials().flat_map(|trial| values_of(trial, &name)).all(|value| matches!(value, 0.0 | 1.0));
         let estimate = match mean(values.iter().copied()) {
             Some(share) if is_share => Estimate::of_share(share, values.len() as u64),
-            _ => Estimate::of_values(&values),
+            _ => Estimate::of_values(&values).within(scale),
         };
         ScoreMean { name, is_share, estimate }
     };

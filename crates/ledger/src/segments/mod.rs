@@ -30,6 +30,7 @@ pub(crate) use kept::keep_segments;
 use layout::{BlockPiece, Cutter};
 pub(crate) use provider_edits::is_instruction;
 use question::QuestionFinder;
+pub use question::user_words;
 pub(crate) use reconcile::Gap;
 use reconcile::{Reconciler, Share};
 use retrieved::Passages;

@@ -132,6 +132,17 @@ impl<'a> QuestionFinder<'a> {
     }
 }
 
+/// The user's own words in a message of an earlier turn, given what is known to have been added to it. `None` where
+/// the app added all of it.
+pub fn user_words(text: &str, mut added: Vec<Range<usize>>) -> Option<&str> {
+    let Tagged { question, injected } = read_tags(text);
+    added.extend(injected);
+    if question.is_none() && added.is_empty() {
+        return Some(text);
+    }
+    text.get(question.or_else(|| by_position(text, &outside(text, added)))?)
+}
+
 fn read_tags(text: &str) -> Tagged {
     let mut tagged = Tagged::default();
     let mut elements = elements(text);

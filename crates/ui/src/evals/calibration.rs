@@ -101,7 +101,8 @@ fn scope(found: &Calibration) -> AnyView {
         let targets = format::plural(found.left_out, "reviewed target", "reviewed targets");
         format!("It leaves out {targets} with a score from an earlier version, or with another type of answer. A backfill grades them again.")
     });
-    hint(&Vec::from_iter(grader.into_iter().chain(left_out)).join(" "))
+    let sentences = Vec::from_iter(grader.into_iter().chain(left_out));
+    (!sentences.is_empty()).then(|| hint(&sentences.join(" "))).into_any()
 }
 
 /// `None` for a continuous scale, where hardly two answers are the same.

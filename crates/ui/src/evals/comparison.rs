@@ -37,8 +37,9 @@ fn change(figure: &PairedFigure) -> String {
 }
 
 /// What the interval allows one to say.
-fn reading(Estimate { low, high, .. }: Estimate) -> &'static str {
+fn reading(Estimate { low, high, samples, .. }: Estimate) -> &'static str {
     match low.zip(high) {
+        None if samples == 0 => "Not known for both runs",
         None => "Too few cases",
         Some((low, _)) if low > 0.0 => "Higher",
         Some((_, high)) if high < 0.0 => "Lower",
@@ -61,7 +62,7 @@ pub fn side_by_side(page: &Page, reports: [&RunReport; 2]) -> Vec<AnyView> {
 }
 
 fn stats(comparison: &Comparison) -> AnyView {
-    let [pass_rate, .., cost, latency] = &comparison.figures[..] else { return ().into_any() };
+    let [pass_rate, scores @ .., cost, latency] = &comparison.figures[..] else { return ().into_any() };
     let stat = |title: &str, figure: &PairedFigure, note: Option<String>| {
         let both = figure.baseline.mean.zip(figure.run.mean);
         let both = both
@@ -69,7 +70,10 @@ fn stats(comparison: &Comparison) -> AnyView {
         widgets::stat(title, both.unwrap_or("Unknown".into()), note.map(text))
     };
     let growth = |figure: &PairedFigure| {
-        figure.growth().map(|growth| format!("{}%", signed(FigureUnit::Share, growth)))
+        let may_be_noise =
+            figure.change.low.zip(figure.change.high).is_none_or(|(low, high)| low < 0.0 && high > 0.0);
+        let doubt = if may_be_noise { ", which may be chance" } else { "" };
+        Some(format!("{}%{doubt}", signed(FigureUnit::Share, figure.growth()?)))
     };
     let paired = pass_rate.change.mean.map(|_| {
         let interval = between(&pass_rate.change, |end| signed(FigureUnit::Share, end));
@@ -82,7 +86,10 @@ fn stats(comparison: &Comparison) -> AnyView {
         .is_some()
         .then(|| widgets::stat("Cases that regressed", regressed, Some(text(counts.join(", ")))));
     let cards = vec![
-        stat("Pass rate", pass_rate, paired),
+        match scores.iter().find(|score| paired.is_none() && score.change.mean.is_some()) {
+            Some(score) => stat(&score.name, score, Some(change(score))),
+            None => stat("Pass rate", pass_rate, paired),
+        },
         regressed.into_any(),
         stat("Cost of a trial", cost, growth(cost)),
         stat("Mean latency", latency, growth(latency)),

@@ -89,11 +89,15 @@ pub async fn detail(
     let number = version.unwrap_or(detail.versions.len() as u32);
     let is_latest = number as usize == detail.versions.len();
     if !is_latest {
-        let fields = vec![
-            hidden("version", number.to_string()),
-            button("button small", "revert", "Go back to this version"),
-        ];
-        paging.push(forms::post(&page, "", &link(&page, &name), fields));
+        let question =
+            format!("Make a new version with the cases of version {number}? The versions between stay.");
+        paging.push(forms::destructive(
+            &page,
+            "Go back to this version",
+            &link(&page, &name),
+            question,
+            vec![hidden("version", number.to_string())],
+        ));
     }
     let rows = cases.iter().map(|case| case_row(&page, &name, case, is_latest));
     let cases_title = format!("Version {number}: {}", format::plural(count, "case", "cases"));
@@ -228,8 +232,7 @@ pub async fn act(
         let change = evals.change_cases(project, &name, &person, Vec::new(), how).await?;
         return Ok(saved(&page, &name, &change));
     }
-    if fields.text("action") == "revert" {
-        let version = fields.parsed("version")?.unwrap_or_default();
+    if let Some(version) = fields.parsed("version")? {
         return Ok(saved(&page, &name, &evals.revert_dataset(project, &name, &person, version).await?));
     }
     let save = async {

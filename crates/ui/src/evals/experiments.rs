@@ -13,6 +13,7 @@ use super::parts::{block, card, hint, padded};
 use super::rule_form::graders_field;
 use super::{Tab, comparison, render};
 use crate::forms::{self, Fields, button, go_to, refused, shown};
+use crate::shell::Flash;
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -203,7 +204,8 @@ pub async fn stop(
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Response> {
     state.evals.stop_experiment(&page.project, &id).await?;
-    Ok(go_to(&page.here()))
+    Ok(Flash::new("The experiment stops once the calls that are under way have ended.")
+        .shown_at(&page.here()))
 }
 
 fn progress(page: &Page, experiment: &Experiment) -> AnyView {

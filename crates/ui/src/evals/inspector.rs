@@ -117,6 +117,12 @@ fn go_back(page: &Page, fields: &Fields) -> Response {
         .map_or_else(|| forms::go_to(&page.link("/evals")), |path| Redirect::to(path).into_response())
 }
 
+/// Unless the name is only a type, the score holds for every rule's grader of that name.
+pub fn person_score(name: &str, rule: Option<&str>) -> NewScore {
+    let rule = rule.filter(|_| GraderSpec::is_type_name(name)).map(str::to_owned);
+    NewScore { name: name.to_owned(), rule, source: ScoreSource::Human, ..NewScore::default() }
+}
+
 /// `chosen` is what a reviewer wrote in place of the score's usual answers.
 pub async fn answers(
     state: &AppState,
@@ -154,9 +160,8 @@ pub async fn add_score(
             let answers =
                 answers(&state, &page, name, rule.as_deref(), fields.optional("answers").as_deref()).await?;
             let Score { value, label, scale, .. } = answers.read(&answer)?;
-            // Under any other name, the answer holds for every grader of that name.
-            let rule = rule.filter(|_| GraderSpec::is_type_name(name));
-            score = NewScore { name: name.to_owned(), value, label, scale, rule, ..score };
+            let NewScore { name, rule, .. } = person_score(name, rule.as_deref());
+            score = NewScore { name, value, label, scale, rule, ..score };
         }
         None if is_typed => return Err(ApiError::bad_request("Type a number or a label first.")),
         None if score.explanation.is_none() => {

@@ -177,13 +177,13 @@ pub fn origin(summary: &ScoreSummary, all: &[ScoreSummary]) -> String {
         (&other.name, other.source, &other.rule) == (&summary.name, summary.source, &summary.rule)
             && !other.has_origin_of(summary)
     };
-    if all.iter().any(is_other_version) {
-        words.push(
-            summary
-                .grader_version
-                .as_ref()
-                .map_or("no version".into(), |version| format!("version {version}")),
-        );
+    let others = all.iter().filter(|other| is_other_version(other)).map(|other| other.last_given_at).max();
+    if let Some(others) = others {
+        let version = summary
+            .grader_version
+            .as_ref()
+            .map_or("no version".into(), |version| format!("version {version}"));
+        words.push(if summary.last_given_at > others { format!("{version}, the latest") } else { version });
     }
     words.join(" · ")
 }

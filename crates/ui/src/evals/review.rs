@@ -4,14 +4,14 @@ use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::{ApiResult, AppState, QueryParams};
-use spanledger_evals::{Answers, EvalError, ReviewPool, TargetRef, Transcript, Turn};
-use spanledger_model::{BlockKind, Role, Scale, Score, ScoreSource, ScoreTarget};
+use spanledger_api::{ApiResult, AppState, Person, QueryParams};
+use spanledger_evals::{Answers, EvalError, NewScore, ReviewPool, TargetRef, Transcript, Turn};
+use spanledger_model::{BlockKind, Role, Scale, Score, ScoreSource, ScoreTarget, TargetKind};
 use spanledger_query::scores::{ScoreFilter, ScoreSummary, score_summaries};
 use spanledger_query::{Selection, SelectionParams};
 
-use super::inspector::{answers, target_fields};
-use super::parts::{block, card, hint, listing, origin, padded, text, transcript, verbatim};
+use super::inspector::{answers, person_score, target_fields};
+use super::parts::{block, card, hint, listing, origin, padded, text, transcript, verbatim, verdict};
 use super::{Tab, in_place, render};
 use crate::forms::{self, Fields, button, hidden, shown};
 use crate::widgets::{self, span};
@@ -19,16 +19,26 @@ use crate::{Link, Page, format};
 
 const DEFAULT_SCORE: &str = "quality";
 const MAX_LABELS: usize = 50;
+const SKIPPED: &str = "-";
+const MAX_STEPS_BACK: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Place {
     pool: ReviewPool,
     skip: usize,
-    /// The [`reference`] of the target that was scored last.
+    /// A line for each of the last steps: the [`reference`] of a target that was scored, or [`SKIPPED`].
     last: Option<String>,
     /// That of the one to show in place of the queue's next.
     again: Option<String>,
+}
+
+impl Place {
+    /// `last`, once this step is taken.
+    fn after(&self, step: &str) -> String {
+        let steps = Vec::from_iter(self.last.iter().flat_map(|steps| steps.lines()).chain([step]));
+        steps[steps.len().saturating_sub(MAX_STEPS_BACK)..].join("\n")
+    }
 }
 
 fn reference(target: &ScoreTarget) -> String {
@@ -46,16 +56,21 @@ fn referred(reference: &str) -> TargetRef {
 }
 
 fn skip_link(page: &Page, place: &Place) -> AnyView {
-    let skip = place.skip.saturating_add(usize::from(place.again.is_none()));
-    keyed_link("s", "Skip", &page.here().without_all(&["last", "again"]).with("skip", skip))
+    let target = match &place.again {
+        Some(again) => page.here().without("again").with("last", place.after(again)),
+        None => page.here().with("skip", place.skip.saturating_add(1)).with("last", place.after(SKIPPED)),
+    };
+    keyed_link("s", "Skip", &target)
 }
 
 fn back_link(page: &Page, place: &Place) -> Option<AnyView> {
-    let target = match &place.last {
-        Some(last) => page.here().without("last").with("again", last),
-        None => page.here().without("again").with("skip", place.skip.checked_sub(1)?),
+    let steps = place.last.as_deref().unwrap_or(SKIPPED);
+    let (before, step) = steps.rsplit_once('\n').unwrap_or(("", steps));
+    let target = match step {
+        SKIPPED => page.here().without("again").with("skip", place.skip.checked_sub(1)?),
+        scored => page.here().with("again", scored),
     };
-    Some(keyed_link("b", "Back", &target))
+    Some(keyed_link("b", "Back", &target.with("last", before)))
 }
 
 pub async fn page(
@@ -63,8 +78,9 @@ pub async fn page(
     page: Page,
     QueryParams(wanted): QueryParams<SelectionParams>,
     QueryParams(place): QueryParams<Place>,
+    Person(person): Person,
 ) -> ApiResult<Response> {
-    in_place(&page, Tab::Review, "Review", queue(&state, &page, &wanted, &place).await)
+    in_place(&page, Tab::Review, "Review", queue(&state, &page, &wanted, &place, &person).await)
 }
 
 async fn queue(
@@ -72,6 +88,7 @@ async fn queue(
     page: &Page,
     wanted: &SelectionParams,
     place: &Place,
+    person: &str,
 ) -> ApiResult<Response> {
     let selection = wanted.selection(&page.project)?;
     let unnamed = (place.pool == ReviewPool::Traces).then_some(DEFAULT_SCORE);
@@ -85,10 +102,23 @@ async fn queue(
     let waiting = view! { <span class="muted" id="waiting">{format!("{} waiting", format::count(queue.waiting))}</span> }.into_any();
     let content = match place.again.as_deref().map(referred).or(queue.next.as_ref().map(TargetRef::from)) {
         Some(target) => match state.evals.transcript(&page.project, &target).await {
-            Ok((target, read)) => block(
-                "review",
-                vec![conversation(page, &target, &read), verdict_form(page, name, &answers, &target, place)],
-            ),
+            Ok((target, read)) => {
+                let TargetRef { trace_id, span_id, session_id } = (&target).into();
+                let span_id = span_id.filter(|_| target.kind == TargetKind::Call);
+                let own = NewScore {
+                    trace_id,
+                    span_id,
+                    session_id,
+                    passed: Some(true),
+                    ..person_score(name, rule)
+                };
+                let given = match place.again {
+                    Some(_) => state.evals.score_replaced_by(&page.project, person, own).await?,
+                    None => None,
+                };
+                let form = verdict_form(page, name, &answers, &target, place, given.as_ref());
+                block("review", vec![conversation(page, &target, &read), form])
+            }
             Err(EvalError::NotFound(_)) => {
                 let gone = view! { <h2>"This transcript is no longer kept"</h2> }.into_any();
                 block("card empty", vec![gone, skip_link(page, place)])
@@ -215,7 +245,7 @@ fn answer_controls(answers: &Answers) -> AnyView {
         )
     };
     match answers {
-        Answers::PassFail => {
+        Answers::PassFail | Answers::Any => {
             let choices = [
                 ("p", Score::PASS, "Pass", "button good toned"),
                 ("f", Score::FAIL, "Fail", "button bad toned"),
@@ -247,17 +277,32 @@ fn answer_controls(answers: &Answers) -> AnyView {
     }
 }
 
-fn verdict_form(page: &Page, name: &str, answers: &Answers, target: &ScoreTarget, place: &Place) -> AnyView {
+fn verdict_form(
+    page: &Page,
+    name: &str,
+    answers: &Answers,
+    target: &ScoreTarget,
+    place: &Place,
+    given: Option<&Score>,
+) -> AnyView {
     let queue = page.here().without_all(&["last", "again"]);
-    let note =
-        view! { <textarea name="explanation" rows="4" data-key="n" data-key-help="Write a note"></textarea> }
-            .into_any();
+    let note = given.and_then(|score| score.explanation.clone()).unwrap_or_default();
+    let note = widgets::text_area("explanation", 4, &note)
+        .attr("data-key", "n")
+        .attr("data-key-help", "Write a note")
+        .into_any();
     let controls = vec![
         target_fields(page, target),
         hidden("name", name),
         hidden("rule", shown(page.parameter("rule"))),
         hidden("answers", shown(page.parameter("answers"))),
-        hidden("next", queue.with("last", reference(target)).href()),
+        hidden("next", queue.with("last", place.after(&reference(target))).href()),
+        // The note stands in the form, so saving replaces nothing unseen.
+        given
+            .map(|score| {
+                block("row", vec![span("muted", "You answered"), verdict(score), hidden("confirmed", "true")])
+            })
+            .into_any(),
         answer_controls(answers),
         forms::field("Note", note),
         hint(

@@ -8,6 +8,7 @@ use spanledger_model::Money;
 
 use super::chart::{label, line};
 use super::parts::{amount, block, card, interval};
+use super::run_scores::gaps;
 use crate::widgets::{self, span};
 use crate::{Page, format};
 
@@ -29,7 +30,8 @@ struct Point<'a> {
 impl<'a> Point<'a> {
     /// `score` is a name, or else the pass rate.
     fn of(run: &'a Run, score: Option<&str>) -> Option<Self> {
-        let summary = run.summary.as_ref()?;
+        // A few easy cases would make a run that ended early look the best.
+        let summary = run.summary.as_ref().filter(|summary| gaps(run, summary).is_none())?;
         let (estimate, is_rate) = match score {
             Some(name) => summary.score(name).map(|score| (score.estimate, score.is_share))?,
             None => (summary.pass_rate, true),
@@ -67,9 +69,14 @@ pub fn score_against_cost(page: &Page, all: &[Run]) -> Option<AnyView> {
         span("", "Bars are 95% confidence intervals."),
     ];
     let left_out = (runs.len() - points.len()) as u64;
-    notes.extend(
-        (left_out > 0).then(|| span("", format!("Not shown, for lack of a cost or this score: {left_out}."))),
-    );
+    notes.extend((left_out > 0).then(|| {
+        span(
+            "",
+            format!(
+                "Runs that are not shown, since they are partial or lack a cost or this score: {left_out}."
+            ),
+        )
+    }));
     let versions: BTreeSet<u32> = points.iter().map(|point| point.run.dataset_version).collect();
     notes.extend((versions.len() > 1).then(|| span("", "The runs used different versions of the dataset.")));
     let svg = view! { <svg class="score-chart" role="group" aria-label="Each run's score against its cost">{draw(page, &points)}</svg> };

@@ -61,7 +61,11 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
         vec![
             block("row", vec![widgets::link("", &link(&page, run), run.name.clone()), marks(run)]),
             dataset(&page, run),
-            text(format!("{} × {}", format::count(summary.cases), run.trials)),
+            text(
+                run.summary
+                    .as_ref()
+                    .map_or("–".into(), |_| format!("{} × {}", format::count(summary.cases), run.trials)),
+            ),
             (
                 run_scores::gaps(run, &summary)
                     .map(|gaps| view! { <span data-tip=gaps>{badge(Tone::Warn, "partial")}" "</span> }),
@@ -209,7 +213,7 @@ fn stats(summary: &RunSummary) -> AnyView {
 }
 
 pub fn cases_and_rates(cases: AnyView, summaries: &[&RunSummary]) -> AnyView {
-    if summaries.iter().all(|summary| summary.by_k.is_empty()) {
+    if summaries.iter().all(|summary| summary.by_k.len() < 2) {
         return cases;
     }
     block("review", vec![cases, by_k(summaries)])

@@ -13,7 +13,9 @@ use spanledger_query::scores::{
 use spanledger_query::{ScoreQuery, SelectionParams};
 
 use super::case_forms::saved;
-use super::parts::{amount, block, card, interval, interval_bar, listing, origin, score_table, table, text};
+use super::parts::{
+    amount, block, card, hint, interval, interval_bar, listing, origin, score_table, table, text,
+};
 use super::{Tab, chart, in_place, render, selection_controls};
 use crate::forms::{self, Fields, button};
 use crate::time_picker::at_any_time;
@@ -191,11 +193,13 @@ async fn add_form(
         (None, None) | (Some("fail"), _) if has_failures => {
             ("Add failures to a dataset", page.here().with("outcome", "fail"))
         }
-        _ => ("Add these to a dataset", page.here()),
+        (None, None) => return Ok(None),
+        _ => ("Add the listed ones to a dataset", page.here()),
     };
     let names = state.evals.dataset_names(&page.project).await?;
     let controls = vec![
         Fields::default().suggesting("Dataset, new or existing", "dataset", names),
+        hint("It takes the scores of everyone under “Latest”, within this page's filter and period."),
         button("button primary", "", "Add"),
     ];
     let form = forms::post(page, "menu-body stack menu-form", &target, controls);
@@ -296,7 +300,8 @@ fn breakdown(page: &Page, title: &'static str, parameter: &str, summaries: &[Sco
             widgets::link("", &page.here().without("cursor").with(parameter, key), key.clone())
         };
         let key = summary.key.as_ref().map_or_else(|| span("muted", "None"), link);
-        let source = has_several_sources.then(|| span("muted", format!(" · {}", origin(summary, summaries))));
+        let source =
+            has_several_sources.then(|| span("muted", format!("\u{a0}· {}", origin(summary, summaries))));
         [(key, source).into_any()].into_iter().chain(figures(summary)).collect()
     };
     card(

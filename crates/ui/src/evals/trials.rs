@@ -39,11 +39,16 @@ pub fn compared_case(page: &Page, compared: &CaseComparison) -> AnyView {
         CaseChangeKind::Improved => Tone::Good,
         _ => Tone::Neutral,
     };
+    let word = if *change == CaseChangeKind::Missing && run.is_some() {
+        "not graded".into()
+    } else {
+        change.to_string()
+    };
     let name = block(
         "row",
         vec![
             span("mono clip", case_id.clone()),
-            (*change != CaseChangeKind::Unchanged).then(|| badge(tone, change.to_string())).into_any(),
+            (*change != CaseChangeKind::Unchanged).then(|| badge(tone, word)).into_any(),
         ],
     );
     let case = run.as_ref().or(baseline.as_ref()).map(|result| question(&result.case)).into_any();
