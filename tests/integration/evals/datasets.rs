@@ -177,6 +177,25 @@ async fn a_later_turn_becomes_messages_without_what_was_retrieved() {
     assert_eq!(status, 0, "{said}");
 }
 
+/// The texts of each conversation that these traces give, the latest first.
+async fn captured(client: &Client, traces: [u128; 2]) -> Vec<Value> {
+    client.settled().await;
+    for trace in traces {
+        call(
+            client,
+            Method::POST,
+            "/scores",
+            json!({"name": "right", "trace_id": trace_id(trace), "value": false}),
+        )
+        .await;
+    }
+    call(client, Method::POST, "/datasets/turns/scored", Value::Null).await;
+    let said = |case: &Value| {
+        Value::from_iter(case["input"].as_array().unwrap().iter().map(|message| message["content"].clone()))
+    };
+    items(client, "/datasets/turns/cases").await.iter().map(said).collect()
+}
+
 #[tokio::test]
 async fn what_an_earlier_turn_retrieved_stays_out_of_the_history() {
     let client = project();
@@ -191,7 +210,7 @@ async fn what_an_earlier_turn_retrieved_stays_out_of_the_history() {
     let after = |first: Value, question: &str| {
         json!([first, said("assistant", &["Five."]), said("user", &[question])])
     };
-    let in_parts = said("user", &[passage, "To Oslo?"]);
+    let in_parts = said("user", &[&format!("<article id=\"7\">\n{passage}\n</article>"), "To Oslo?"]);
     let tagged = said("user", &[&format!("<documents>\n{passage}\n</documents>\nQuestion: To Oslo?")]);
     let label = json!([{"kind": "retrieved", "text": passage}]);
     client
@@ -201,20 +220,8 @@ async fn what_an_earlier_turn_retrieved_stays_out_of_the_history() {
             turn(3, after(tagged, "To Bodø?")),
         ])
         .await;
-    client.settled().await;
-    for trace in [2, 3] {
-        call(
-            &client,
-            Method::POST,
-            "/scores",
-            json!({"name": "right", "trace_id": trace_id(trace), "value": false}),
-        )
-        .await;
-    }
-    call(&client, Method::POST, "/datasets/turns/scored", Value::Null).await;
-    let firsts = Value::from_iter(
-        items(&client, "/datasets/turns/cases").await.iter().map(|case| case["input"][0]["content"].clone()),
-    );
+    let inputs = captured(&client, [2, 3]).await;
+    let firsts = Value::from_iter(inputs.iter().map(|input| input[0].clone()));
     assert_eq!(firsts, json!(["To Oslo?", "To Oslo?"]));
 }
 
@@ -236,22 +243,9 @@ async fn the_question_is_the_user_s_whatever_the_app_sends_around_it() {
             answering,
         ])
         .await;
-    client.settled().await;
-    for trace in [1, 2] {
-        call(
-            &client,
-            Method::POST,
-            "/scores",
-            json!({"name": "right", "trace_id": trace_id(trace), "value": false}),
-        )
-        .await;
-    }
-    call(&client, Method::POST, "/datasets/turns/scored", Value::Null).await;
-    let said = |case: &Value| {
-        Value::from_iter(case["input"].as_array().unwrap().iter().map(|message| message["content"].clone()))
-    };
+    let inputs = captured(&client, [1, 2]).await;
     assert_eq!(
-        Value::from_iter(items(&client, "/datasets/turns/cases").await.iter().map(said)),
+        json!(inputs),
         json!([["To Oslo?", "Five days.", "To Bodø?"], ["To Oslo?", "Five days.", "To Bergen?"]])
     );
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use spanledger_model::{
@@ -167,8 +169,17 @@ impl<'a> Conversation<'a> {
             (Role::User, None) => user_words(text, self.additions.get(&hash).cloned().unwrap_or_default())?,
             _ => return None,
         };
+        let words = if words.len() < text.len() { without_loose_tags(words) } else { words };
         Some(words).filter(|words| !words.trim().is_empty())
     }
+}
+
+/// The tags around a passage are left over when only the passage itself is known.
+fn without_loose_tags(words: &str) -> &str {
+    static WITHIN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)^(?:\s*</[\w:-]+>)*\s*(.*?)\s*(?:<\w[^<>\n]*>\s*)*$").expect("the pattern is valid")
+    });
+    WITHIN.captures(words).and_then(|found| found.get(1)).map_or(words, |inner| inner.as_str())
 }
 
 pub(super) fn text_of(excerpt: Excerpt, texts: &Texts) -> Option<&str> {

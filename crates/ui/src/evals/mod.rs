@@ -1,6 +1,7 @@
 //! The pages under `/evals`. A form that is refused comes back with what was typed into it.
 
 mod alerts;
+mod answers;
 mod calibration;
 mod case_forms;
 mod chart;

@@ -6,10 +6,11 @@ use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::{ApiResult, AppState, Person, QueryParams};
 use spanledger_evals::{Answers, EvalError, NewScore, ReviewPool, TargetRef, Transcript, Turn};
-use spanledger_model::{BlockKind, Role, Scale, Score, ScoreSource, ScoreTarget, TargetKind};
+use spanledger_model::{BlockKind, Role, Score, ScoreSource, ScoreTarget, TargetKind};
 use spanledger_query::scores::{ScoreFilter, ScoreSummary, score_summaries};
 use spanledger_query::{Selection, SelectionParams};
 
+use super::answers::answer_controls;
 use super::inspector::{answers, person_score, target_fields};
 use super::parts::{block, card, hint, listing, origin, padded, text, transcript, verbatim, verdict};
 use super::{Tab, in_place, render};
@@ -18,7 +19,6 @@ use crate::widgets::{self, span};
 use crate::{Link, Page, format};
 
 const DEFAULT_SCORE: &str = "quality";
-const MAX_LABELS: usize = 50;
 const SKIPPED: &str = "-";
 const MAX_STEPS_BACK: usize = 10;
 
@@ -227,54 +227,6 @@ fn turn(turn: &Turn) -> AnyView {
 
 fn keyed_link(key: &'static str, label: &'static str, target: &Link) -> AnyView {
     view! { <a class="button" href=target.href() data-key=key data-key-help=label>{label}<kbd>{key}</kbd></a> }.into_any()
-}
-
-/// A digit chooses the number that it is, or else the label in its place.
-fn answer_controls(answers: &Answers) -> AnyView {
-    let choice = |key: Option<String>, answer: String, label: String, class: &'static str| {
-        let shown_key = key.clone().filter(|key| *key != label).map(|key| view! { <kbd>{key}</kbd> });
-        view! { <button class=class name="answer" value=answer data-key=key data-key-help=label.clone()>{label.clone()}{shown_key}</button> }.into_any()
-    };
-    let digit = |number: i64| (0..=9).contains(&number).then(|| number.to_string());
-    let typed = |label| {
-        let input =
-            view! { <input name="typed" autocomplete="off" data-key="v" data-key-help="Type the answer"/> };
-        block(
-            "row bottom grow",
-            vec![forms::field(label, input.into_any()), button("button primary", "typed", "Save")],
-        )
-    };
-    match answers {
-        Answers::PassFail | Answers::Any => {
-            let choices = [
-                ("p", Score::PASS, "Pass", "button good toned"),
-                ("f", Score::FAIL, "Fail", "button bad toned"),
-            ];
-            block(
-                "row halves",
-                choices
-                    .map(|(key, answer, label, class)| {
-                        choice(Some(key.into()), answer.into(), label.into(), class)
-                    })
-                    .into(),
-            )
-        }
-        Answers::Scale(scale) => match scale.and_then(Scale::steps) {
-            Some(steps) => {
-                let step = |step: i64| choice(digit(step), step.to_string(), step.to_string(), "button");
-                block("row wrap halves", steps.into_iter().map(step).collect())
-            }
-            None => typed(scale.map_or("A number".into(), |scale| format!("A number from {scale}"))),
-        },
-        Answers::Labels(labels) | Answers::SeenLabels(labels) => {
-            let label =
-                |(place, label): (i64, &String)| choice(digit(place), label.clone(), label.clone(), "button");
-            let other = matches!(answers, Answers::SeenLabels(_)).then(|| typed("Another label".into()));
-            // Enter in the field presses the form's first button.
-            (other, block("row wrap halves", (1..).zip(labels.iter().take(MAX_LABELS)).map(label).collect()))
-                .into_any()
-        }
-    }
 }
 
 fn verdict_form(
