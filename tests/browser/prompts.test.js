@@ -149,7 +149,7 @@ test("an experiment shows its scores, and their change from a baseline", async (
   await page.getByRole("link", { name: "after" }).first().click();
   await page.getByRole("row", { name: /closeness The mean of 1 case 0.75/ }).waitFor();
   await page.goto(project.url("/evals/runs/after?baseline=before"));
-  await page.getByRole("row", { name: /closeness 1 shared case 0.5 0.75 0.25/ }).waitFor();
+  await page.getByRole("row", { name: /closeness 1 shared case 0.5 0.75 \+0.25 Too few cases/ }).waitFor();
   await assertFits(page);
   await assertAccessible(page);
 });

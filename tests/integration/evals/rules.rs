@@ -98,7 +98,8 @@ async fn a_score_belongs_to_its_rule_and_an_edited_grader_grades_again() {
     };
     let first = put("polite", "please").await;
     put("sorry", "sorry").await;
-    client.send(&[answer(1, "Q", "please"), answer(2, "Q", "sorry"), answer(3, "Q", "please, thanks")]).await;
+    let versioned = |(trace, text)| answer(trace, "Q", text).with("gen_ai.prompt.version", "v1");
+    client.send(&[(1, "please"), (2, "sorry"), (3, "please, thanks")].map(versioned)).await;
     scores(&client, "", 6).await;
     let means = async || -> Value {
         let rows = items(&client, "/scores/summary?source=code").await;
@@ -107,6 +108,11 @@ async fn a_score_belongs_to_its_rule_and_an_edited_grader_grades_again() {
             .collect()
     };
     assert_eq!(means().await, json!([["polite", 2.0], ["sorry", 1.0]]));
+    let of_prompt = items(&client, "/prompts").await[0]["scores"].clone();
+    assert_eq!(
+        (&of_prompt[0]["name"], &of_prompt[1]["name"]),
+        (&json!("polite/contains"), &json!("sorry/contains"))
+    );
     assert_eq!(items(&client, "/traces?q=score.sorry/contains:fail").await.len(), 2);
 
     for (trace, value) in [(1, false), (2, true), (3, false)] {

@@ -74,6 +74,7 @@ pub struct PromptVersion {
 /// The scores of one name on a version's calls, and on the traces that hold them.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct VersionScore {
+    /// `RULE/NAME` for the scores of a rule, where others have the same name.
     pub name: String,
     pub scores: u64,
     pub mean: f64,
@@ -185,8 +186,12 @@ fn summary(found: spanledger_store::Version, scores: &[PromptScore], filter: &Fi
     let is_own = |score: &&PromptScore| {
         score.prompt == found.name.as_deref().unwrap_or_default() && score.revision == found.version
     };
+    let is_ambiguous = |score: &PromptScore| {
+        !score.rule.is_empty()
+            && scores.iter().any(|other| other.name == score.name && other.rule != score.rule)
+    };
     let mean = |score: &PromptScore| VersionScore {
-        name: score.name.clone(),
+        name: if is_ambiguous(score) { format!("{}/{}", score.rule, score.name) } else { score.name.clone() },
         scores: score.scores,
         mean: score.mean,
     };

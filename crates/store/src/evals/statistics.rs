@@ -83,6 +83,8 @@ pub struct PromptScore {
     pub prompt: String,
     pub revision: String,
     pub name: String,
+    /// Empty for a score of no rule.
+    pub rule: String,
     pub scores: u64,
     pub mean: f64,
 }
@@ -159,20 +161,20 @@ impl Scores {
         let scored = Sql::new("FROM scores FINAL WHERE project = ? AND isNotNull(value) AND NOT startsWith(target_key, 'session:')")
             .bind(&selection.project);
         let sql = Sql::new(
-            "SELECT prompt, revision, name, count() AS scores, avg(amount) AS mean FROM (
-                 SELECT DISTINCT prompt, revision, id, name, amount FROM (
+            "SELECT prompt, revision, name, rule, count() AS scores, avg(amount) AS mean FROM (
+                 SELECT DISTINCT prompt, revision, id, name, rule, amount FROM (
                      SELECT trace_id, row_id, CAST(prompt_name, 'String') AS prompt, CAST(prompt_version, 'String') AS revision
                      FROM calls FINAL WHERE",
         )
         .append(selection.condition(Table::Calls))
         .then("AND model_calls > 0 AND prompt_version != '' AND trace_id IN (SELECT trace_id")
         .append(scored.clone())
-        .then(")) AS called JOIN (SELECT trace_id, id, CAST(name, 'String') AS name, assumeNotNull(value) AS amount, target_key")
+        .then(")) AS called JOIN (SELECT trace_id, id, CAST(name, 'String') AS name, CAST(rule, 'String') AS rule, assumeNotNull(value) AS amount, target_key")
         .append(scored)
         .then(
             ") AS scored USING trace_id
                  WHERE NOT startsWith(target_key, 'call:') OR endsWith(target_key, leftPad(lower(hex(row_id)), 16, '0')))
-             GROUP BY prompt, revision, name ORDER BY name LIMIT ?",
+             GROUP BY prompt, revision, name, rule ORDER BY name, rule LIMIT ?",
         );
         self.database.fetch_all(sql.bind(MAX_GROUPS)).await
     }

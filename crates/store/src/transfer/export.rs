@@ -108,6 +108,8 @@ const SCORES: &[(&str, Column)] = &[
     ("source", Text("source")),
     ("rule", Text("rule")),
     ("cost_usd", Plain("cost / 1e9")),
+    ("verdict", Text("verdict")),
+    ("grader_version", Text("grader_version")),
 ];
 
 impl Column {

@@ -103,8 +103,10 @@ fn figures(page: &Page, comparison: &Comparison, reports: [&RunReport; 2]) -> An
     let pass_rate = pass_rate.change.mean.map(|_| ("Pass rate", pass_rate));
     let named = pass_rate.into_iter().chain(scores.map(|score| (score.name.as_str(), score)));
     let row = |(name, figure): (&str, &PairedFigure)| {
-        let with_interval =
-            |mean: String, interval: String| block("side", vec![text(mean), span("muted", interval)]);
+        let has_interval = figure.change.low.is_some();
+        let with_interval = |mean: String, interval: String| {
+            block("side", vec![text(mean), has_interval.then(|| span("muted", interval)).into_any()])
+        };
         let side = |estimate: &Estimate| {
             let write = |value| amount(figure.unit, value);
             with_interval(estimate.mean.map_or("Unknown".into(), write), between(estimate, write))
