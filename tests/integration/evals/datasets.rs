@@ -251,6 +251,24 @@ async fn the_question_is_the_user_s_whatever_the_app_sends_around_it() {
 }
 
 #[tokio::test]
+async fn a_conversation_that_the_provider_keeps_comes_from_the_session() {
+    let client = project();
+    let turn = |trace: u128, question: &str| {
+        answer(trace, question, "Five.").with("session.id", "s").at(1000 * trace as u64, 10)
+    };
+    let continued =
+        |trace, question| turn(trace, question).with("gen_ai.request.previous_response_id", "resp_1");
+    client.send(&[turn(1, "To Oslo?"), continued(2, "To Bergen?"), continued(3, "To Bodø?")]).await;
+    assert_eq!(
+        json!(captured(&client, [2, 3]).await),
+        json!([
+            ["To Oslo?", "Five.", "To Bergen?", "Five.", "To Bodø?"],
+            ["To Oslo?", "Five.", "To Bergen?"]
+        ])
+    );
+}
+
+#[tokio::test]
 async fn a_column_keeps_its_meaning_from_one_import_to_the_next() {
     let client = project();
     import(&client, "faq/import", "id,input,output,expected\na,Q,old,right\nb,Q,old,").await;

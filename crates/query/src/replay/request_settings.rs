@@ -148,6 +148,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_built_in_tool_loses_the_ai_sdk_s_wrapper() {
+        for (id, args, plain, api) in [
+            (
+                "openai.web_search",
+                json!({"searchContextSize": "low"}),
+                json!({"type": "web_search", "search_context_size": "low"}),
+                RequestFormat::Responses,
+            ),
+            (
+                "anthropic.web_search_20250305",
+                json!({"maxUses": 2}),
+                json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 2}),
+                RequestFormat::Anthropic,
+            ),
+        ] {
+            let wrapped = json!({"type": "provider", "id": id, "name": "web_search", "args": args});
+            let tool = unwrapped(wrapped.as_object().unwrap().clone());
+            assert_eq!((RequestFormat::of_built_in_tool(&tool), json!(tool)), (Some(api), plain));
+        }
+    }
+
+    #[test]
     fn settings_go_from_one_openai_api_to_the_other_and_back() {
         let chat = json!({
             "reasoning_effort": "low",
