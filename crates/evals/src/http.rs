@@ -52,6 +52,19 @@ pub(crate) fn check_url(place: &str, url: &str) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn check_limits(
+    place: &str,
+    concurrency: u16,
+    max_attempts: u32,
+    timeout_seconds: u64,
+) -> Result<()> {
+    require!(
+        concurrency > 0 && max_attempts > 0 && timeout_seconds > 0,
+        "`concurrency`, `max_attempts` and `timeout_seconds` in {place} must be at least 1."
+    );
+    Ok(())
+}
+
 /// The value of the variable that `api_key_env` names.
 pub(crate) fn key_in(variable: &str, place: &str) -> Result<String> {
     let unset = |_| {

@@ -120,18 +120,22 @@ struct TracesParams {
     limit: Option<usize>,
 }
 
+impl TracesParams {
+    fn limit(&self) -> usize {
+        self.limit.unwrap_or(100)
+    }
+}
+
 /// Adds the questions of the latest traces that match a filter.
 #[utoipa::path(post, path = "/api/v1/datasets/{name}/traces", params(SelectionParams, TracesParams), responses((status = OK, body = DatasetChange)))]
 async fn add_traces(
     State(state): State<AppState>,
-    ProjectScope(project): ProjectScope,
+    Selected(selection): Selected,
     PathParams(name): PathParams<String>,
     Person(person): Person,
-    QueryParams(selection): QueryParams<SelectionParams>,
     QueryParams(params): QueryParams<TracesParams>,
 ) -> ApiResult<Json<DatasetChange>> {
-    let limit = params.limit.unwrap_or(100);
-    Ok(Json(state.evals.add_traces(selection.selection(&project)?, &name, &person, limit).await?))
+    Ok(Json(state.evals.add_traces(selection, &name, &person, params.limit()).await?))
 }
 
 /// Adds the questions of what the latest matching scores are about, such as `name=correctness&outcome=fail`.
@@ -144,12 +148,7 @@ async fn add_scored(
     QueryParams(filter): QueryParams<ScoreFilter>,
     QueryParams(params): QueryParams<TracesParams>,
 ) -> ApiResult<Json<DatasetChange>> {
-    Ok(Json(
-        state
-            .evals
-            .add_scored(&filter.query(selection), &dataset, &person, params.limit.unwrap_or(100))
-            .await?,
-    ))
+    Ok(Json(state.evals.add_scored(&filter.query(selection), &dataset, &person, params.limit()).await?))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, items};
-use crate::{ApiResult, AppState, PathParams, ProjectScope, QueryParams};
+use crate::{ApiResult, AppState, PathParams, ProjectScope, QueryParams, Selected};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -53,17 +53,11 @@ struct QueueParams {
 #[utoipa::path(get, path = "/api/v1/evals/review/{name}", params(SelectionParams, QueueParams), responses((status = OK, body = ReviewQueue)))]
 async fn review_queue(
     State(state): State<AppState>,
-    ProjectScope(project): ProjectScope,
+    Selected(selection): Selected,
     PathParams(name): PathParams<String>,
-    QueryParams(selection): QueryParams<SelectionParams>,
     QueryParams(params): QueryParams<QueueParams>,
 ) -> ApiResult<Json<ReviewQueue>> {
-    Ok(Json(
-        state
-            .evals
-            .review_queue(selection.selection(&project)?, &name, params.rule, params.pool, params.skip)
-            .await?,
-    ))
+    Ok(Json(state.evals.review_queue(selection, &name, params.rule, params.pool, params.skip).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -77,12 +71,11 @@ struct RuleParams {
 #[utoipa::path(get, path = "/api/v1/evals/calibration/{name}", params(SelectionParams, RuleParams), responses((status = OK, body = Calibration)))]
 async fn calibration(
     State(state): State<AppState>,
-    ProjectScope(project): ProjectScope,
+    Selected(selection): Selected,
     PathParams(name): PathParams<String>,
-    QueryParams(selection): QueryParams<SelectionParams>,
     QueryParams(RuleParams { rule }): QueryParams<RuleParams>,
 ) -> ApiResult<Json<Calibration>> {
-    Ok(Json(state.evals.calibration(selection.selection(&project)?, &name, rule).await?))
+    Ok(Json(state.evals.calibration(selection, &name, rule).await?))
 }
 
 /// The model endpoints in the server's configuration, without their addresses and keys.

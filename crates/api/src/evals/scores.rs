@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Items, MAX_UPLOAD_BYTES, Person, items};
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
@@ -36,20 +36,11 @@ struct Paging {
 #[utoipa::path(get, path = "/api/v1/scores", params(SelectionParams, ScoreFilter, Paging), responses((status = OK, body = ScoreList)))]
 async fn list_scores(
     State(state): State<AppState>,
-    ProjectScope(project): ProjectScope,
-    QueryParams(selection): QueryParams<SelectionParams>,
+    Selected(selection): Selected,
     QueryParams(filter): QueryParams<ScoreFilter>,
     QueryParams(paging): QueryParams<Paging>,
 ) -> ApiResult<Json<ScoreList>> {
-    Ok(Json(
-        scores(
-            &state.reader,
-            &filter.query(selection.selection(&project)?),
-            paging.cursor.as_deref(),
-            paging.limit,
-        )
-        .await?,
-    ))
+    Ok(Json(scores(&state.reader, &filter.query(selection), paging.cursor.as_deref(), paging.limit).await?))
 }
 
 /// Scores a trace, a call or a session.
@@ -111,13 +102,9 @@ struct SummaryParams {
 #[utoipa::path(get, path = "/api/v1/scores/summary", params(SelectionParams, ScoreFilter, SummaryParams), responses((status = OK, body = Items<ScoreSummary>)))]
 async fn summarise_scores(
     State(state): State<AppState>,
-    ProjectScope(project): ProjectScope,
-    QueryParams(selection): QueryParams<SelectionParams>,
+    Selected(selection): Selected,
     QueryParams(filter): QueryParams<ScoreFilter>,
     QueryParams(params): QueryParams<SummaryParams>,
 ) -> ApiResult<Json<Items<ScoreSummary>>> {
-    Ok(items(
-        score_summaries(&state.reader, &filter.query(selection.selection(&project)?), params.group_by)
-            .await?,
-    ))
+    Ok(items(score_summaries(&state.reader, &filter.query(selection), params.group_by).await?))
 }

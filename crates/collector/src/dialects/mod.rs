@@ -44,7 +44,7 @@ pub(crate) use self::labels::{add_labels, sort_labels};
 pub(crate) use self::logs::{LogPlacement, read_log};
 pub(crate) use self::reading::{Reading, message};
 pub use self::shared::TokenCache;
-pub(crate) use self::shared::{Json, Object, SEGMENT_KEY, TextReader, added_by_agent};
+pub(crate) use self::shared::{Json, Object, SEGMENT_KEY, TextReader, added_by_agent, quoted};
 pub(crate) use self::spanledger::{PROMPT_BASE_LINK, STARTS_TURN, prompt_base};
 
 /// Raise this when the same raw span would read differently. Stored spans are then read again in the background.

@@ -49,9 +49,22 @@ impl Evals {
     /// Why the alert may not watch what was meant.
     pub(super) async fn score_warning(&self, project: &Project, alert: &Alert) -> Result<Option<String>> {
         let Some(name) = alert.score.as_deref() else { return Ok(None) };
-        let all = ScoreQuery::of_project(project);
+        let named = self.known_scores(project, Some(name)).await?;
+        if !named.is_empty() {
+            return Ok(warning(alert, name, &named));
+        }
+        let all = self.known_scores(project, None).await?;
+        let names = some_of(all.iter().map(|score| &score.name).collect());
+        Ok(Some(format!(
+            "No score is named `{name}` yet, so this alert cannot fire. The project has: {names}."
+        )))
+    }
+
+    /// Of one name, or all.
+    async fn known_scores(&self, project: &Project, name: Option<&str>) -> Result<Vec<Known>> {
+        let query = ScoreQuery { name: name.map(str::to_owned), ..ScoreQuery::of_project(project) };
         let (groups, rules) = tokio::try_join!(
-            async { Ok(self.store.scores.groups(&all, ScoreGrouping::Nothing).await?) },
+            async { Ok(self.store.scores.groups(&query, ScoreGrouping::Nothing).await?) },
             self.shared.rules.list(&self.store.documents, Some(project))
         )?;
         let mut known: Vec<Known> = groups.into_iter().map(Known::from).collect();
@@ -65,7 +78,8 @@ impl Evals {
                 range: grader.marking.scale.or(Some(SHARES)),
             }));
         }
-        Ok(warning(alert, name, &known))
+        known.retain(|score| name.is_none_or(|name| score.name == name));
+        Ok(known)
     }
 }
 
@@ -116,15 +130,11 @@ impl From<ScoreGroup> for Known {
     }
 }
 
-fn warning(alert: &Alert, name: &str, known: &[Known]) -> Option<String> {
-    let some_of = |names: BTreeSet<&String>| listed(names.into_iter().take(NAMES_LISTED));
-    let named: Vec<&Known> = known.iter().filter(|score| score.name == name).collect();
-    if named.is_empty() {
-        let names = some_of(known.iter().map(|score| &score.name).collect());
-        return Some(format!(
-            "No score is named `{name}` yet, so this alert cannot fire. The project has: {names}."
-        ));
-    }
+fn some_of(names: BTreeSet<&String>) -> String {
+    listed(names.into_iter().take(NAMES_LISTED))
+}
+
+fn warning(alert: &Alert, name: &str, named: &[Known]) -> Option<String> {
     let rules: BTreeSet<&String> = named.iter().filter_map(|score| score.rule.as_ref()).collect();
     let watched = || named.iter().filter(|score| alert.rule.is_none() || score.rule == alert.rule);
     let labels: BTreeSet<&String> = watched().flat_map(|score| &score.labels).collect();

@@ -1,5 +1,6 @@
 //! What an add or an import does to the stored cases. A field that it does not name stays as it is.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
@@ -111,10 +112,13 @@ pub fn id_of_input(input: &Value) -> String {
 pub(super) fn merge(current: &[Case], mut edits: Vec<CaseEdit>, how: &Merge) -> Result<Merged> {
     let mut others: HashMap<&str, &Case> = current.iter().map(|case| (case.id.as_str(), case)).collect();
     let found_by_input = assign_ids(current, &mut edits)?;
-    let mut inputs: HashMap<String, usize> = HashMap::new();
-    for case in current.iter().filter(|_| !found_by_input.is_empty()) {
-        *inputs.entry(id_of_input(&case.input)).or_default() += 1;
-    }
+    let cases_by_input = LazyCell::new(|| {
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        for case in current {
+            *counts.entry(id_of_input(&case.input)).or_default() += 1;
+        }
+        counts
+    });
     let mut merged = Merged::default();
     for mut edit in edits {
         let Some(earlier) = others.remove(edit.id.as_str()) else {
@@ -135,7 +139,8 @@ pub(super) fn merge(current: &[Case], mut edits: Vec<CaseEdit>, how: &Merge) -> 
         };
         merged.spared += usize::from(case != as_asked || matches!(how, Merge::AddNew));
         if case != *earlier {
-            let is_ambiguous = found_by_input.contains(&case.id) && inputs[&id_of_input(&earlier.input)] > 1;
+            let is_ambiguous =
+                found_by_input.contains(&case.id) && cases_by_input[&id_of_input(&earlier.input)] > 1;
             merged.matched_in_order += usize::from(is_ambiguous);
             merged.changes.push(CaseChange::Replace(case));
         }

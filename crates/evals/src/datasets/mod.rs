@@ -36,6 +36,7 @@ use crate::{EvalError, Evals, GraderSpec, Result};
 const DATASETS: &str = "datasets";
 const MAX_CASES: usize = 100_000;
 const MAX_READ_BY_ID: usize = 100;
+const CASES_READ_FOR_KEYS: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -172,7 +173,7 @@ impl Evals {
     /// Those of its first cases. A dataset that does not exist has none.
     pub async fn metadata_keys(&self, project: &Project, name: &str) -> Result<HashSet<String>> {
         let records =
-            self.store.datasets.record_page(project, name, Timestamp::MAX, 0..MAX_READ_BY_ID).await?;
+            self.store.datasets.record_page(project, name, Timestamp::MAX, 0..CASES_READ_FOR_KEYS).await?;
         Ok(records.into_iter().flat_map(|record| record.case.metadata).map(|(key, _)| key).collect())
     }
 
@@ -208,10 +209,7 @@ impl Evals {
         check_name("a dataset", name)?;
         let _lock = self.lock_datasets(project).await?;
         let touched = how.ids_touched(&edits).filter(|ids| ids.len() <= MAX_READ_BY_ID);
-        let (current, earlier_count) = tokio::try_join!(
-            self.store.datasets.cases(project, name, Timestamp::MAX, touched.as_deref()),
-            self.store.datasets.count_cases(project, name, Timestamp::MAX)
-        )?;
+        let current = self.store.datasets.cases(project, name, Timestamp::MAX, touched.as_deref()).await?;
         let is_import = matches!(how, Merge::Import);
         let Merged { changes, spared, matched_in_order } =
             spanledger_cpu::compute(move || edits::merge(&current, edits, &how)).await??;
@@ -220,7 +218,7 @@ impl Evals {
             check_size(changes.len())?;
             self.store.documents.put(DATASETS, Some(project), name, &StoredDataset::new(name)).await?;
         }
-        let mut change = self.add_version(project, name, author, earlier_count, &changes).await?;
+        let mut change = self.add_version(project, name, author, &changes).await?;
         change.warnings.extend((spared > 0).then(|| match is_import {
             true => format!("Cases that keep a value where the file has a blank: {spared}."),
             false => format!("Already in the dataset, and left as they are: {spared}."),
@@ -242,15 +240,15 @@ impl Evals {
         let _lock = self.lock_datasets(project).await?;
         let (current, wanted) =
             tokio::try_join!(self.cases(project, name, None), self.cases(project, name, Some(version)))?;
-        self.add_version(project, name, author, current.len(), &edits::differences(&current, wanted)).await
+        self.add_version(project, name, author, &edits::differences(&current, wanted)).await
     }
 
+    /// The caller holds the lock. With no changes, it makes none.
     async fn add_version(
         &self,
         project: &Project,
         name: &str,
         author: &str,
-        earlier_count: usize,
         changes: &[CaseChange],
     ) -> Result<DatasetChange> {
         let (mut added, mut changed, mut removed) = (0, 0, 0);
@@ -261,10 +259,11 @@ impl Evals {
                 CaseChange::Remove(_) => removed += 1,
             }
         }
-        let cases = earlier_count as u64 + added - removed;
+        let earlier = self.store.datasets.versions(project, name).await?;
+        let cases = earlier.last().map_or(0, |latest| latest.cases) + added - removed;
         check_size(cases as usize)?;
         self.store.datasets.change(project, name, author, changes).await?;
-        let version = self.store.datasets.versions(project, name).await?.len() as u32;
+        let version = earlier.len() as u32 + u32::from(!changes.is_empty());
         let message = match changes.is_empty() {
             true => "Nothing changed.".into(),
             false => format!("Version {version}: {added} added, {changed} changed, {removed} removed."),

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
 use super::{MAX_REASON_LENGTH, Marking, Subject};
-use crate::error::{is_name, require};
+use crate::error::is_name;
 use crate::text::{excerpt, value_text};
 use crate::{Result, Transcript, http};
 
@@ -116,10 +116,7 @@ impl GraderEndpoint {
     pub fn new(name: &str, config: &GraderEndpointConfig) -> Result<Self> {
         let (place, mut config) = (format!("[evals.graders.{name}]"), config.clone());
         http::check_url(&place, &config.url)?;
-        require!(
-            config.concurrency > 0 && config.max_attempts > 0 && config.timeout_seconds > 0,
-            "`concurrency`, `max_attempts` and `timeout_seconds` in {place} must be at least 1."
-        );
+        http::check_limits(&place, config.concurrency, config.max_attempts, config.timeout_seconds)?;
         if let Some(variable) = &config.api_key_env {
             let key = http::key_in(variable, &place)?;
             config.headers.insert("authorization".into(), format!("Bearer {}", key.trim()));

@@ -163,10 +163,7 @@ impl Endpoint {
         let place = format!("[evals.endpoints.{name}]");
         http::check_url(&place, &config.url)?;
         require!(!config.model.is_empty(), "Set `model` in {place}.");
-        require!(
-            config.concurrency > 0 && config.max_attempts > 0 && config.timeout_seconds > 0,
-            "`concurrency`, `max_attempts` and `timeout_seconds` in {place} must be at least 1."
-        );
+        http::check_limits(&place, config.concurrency, config.max_attempts, config.timeout_seconds)?;
         require!(config.max_input_bytes >= 2000, "`max_input_bytes` in {place} must be at least 2000.");
         let from_environment = |variable: &String| http::key_in(variable, &place);
         let key = config.api_key_env.as_ref().map(from_environment).transpose()?.or(config.api_key.clone());

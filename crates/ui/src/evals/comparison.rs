@@ -6,8 +6,8 @@ use leptos::prelude::*;
 use spanledger_evals::{CaseChangeKind, Comparison, Estimate, FigureUnit, PairedFigure, RunReport};
 use spanledger_model::Money;
 
-use super::parts::{block, card, hint, paged, table, text};
-use super::run_scores::{OF_RUN, between, caveats, number, shown};
+use super::parts::{between, block, card, hint, number, paged, table, text};
+use super::run_scores::{OF_RUN, caveats, shown};
 use super::runs::cases_and_rates;
 use super::trials::{case_list, compared_case};
 use crate::widgets::{self, span};

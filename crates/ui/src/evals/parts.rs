@@ -103,10 +103,21 @@ pub fn amount(value: Option<f64>, is_rate: bool) -> String {
     value.filter(|_| !is_rate).map_or_else(|| format::percent(value), |value| format!("{value:.2}"))
 }
 
+pub fn number(value: Option<f64>) -> String {
+    // Adding zero takes the sign off a negative zero.
+    value.map_or("–".to_owned(), |value| ((value * 1000.0).round() / 1000.0 + 0.0).to_string())
+}
+
+/// `low to high`
+pub fn between(estimate: &Estimate, write: impl Fn(f64) -> String) -> String {
+    estimate
+        .low
+        .zip(estimate.high)
+        .map_or("–".to_owned(), |(low, high)| format!("{} to {}", write(low), write(high)))
+}
+
 pub fn interval(estimate: &Estimate, is_rate: bool) -> String {
-    estimate.low.map_or("–".into(), |_| {
-        format!("{} to {}", amount(estimate.low, is_rate), amount(estimate.high, is_rate))
-    })
+    between(estimate, |end| amount(Some(end), is_rate))
 }
 
 /// A rate and its interval on a scale from none to all.
@@ -161,7 +172,7 @@ pub fn verdict(score: &Score) -> AnyView {
         None => Tone::Neutral,
     };
     let top = score.scale.map(|scale| format!(" of {}", scale.max())).unwrap_or_default();
-    let number = score.value.map(|value| format!("{}{top}", (value * 1000.0).round() / 1000.0));
+    let number = score.value.map(|value| number(Some(value)) + &top);
     let passed = score.passed.map(|passed| Score::verdict_label(passed).to_owned());
     // A grader's plain pass may be written as 1.
     let is_plain = score.scale.is_none() && score.passed.map(f64::from) == score.value;

@@ -103,17 +103,8 @@ async fn queue(
     let content = match place.again.as_deref().map(referred).or(queue.next.as_ref().map(TargetRef::from)) {
         Some(target) => match state.evals.transcript(&page.project, &target).await {
             Ok((target, read)) => {
-                let TargetRef { trace_id, span_id, session_id } = (&target).into();
-                let span_id = span_id.filter(|_| target.kind == TargetKind::Call);
-                let own = NewScore {
-                    trace_id,
-                    span_id,
-                    session_id,
-                    passed: Some(true),
-                    ..person_score(name, rule)
-                };
                 let given = match place.again {
-                    Some(_) => state.evals.score_replaced_by(&page.project, person, own).await?,
+                    Some(_) => given_answer(state, page, person, &target, person_score(name, rule)).await?,
                     None => None,
                 };
                 let form = verdict_form(page, name, &answers, &target, place, given.as_ref());
@@ -141,6 +132,21 @@ async fn queue(
     let is_done = queue.next.is_none() && place.last.is_some();
     let tools = vec![waiting, back_link(page, place).filter(|_| is_done).into_any(), calibration];
     Ok(render(page, Tab::Review, &format!("Review {name}"), tools, vec![content]))
+}
+
+/// The person's own score, which a new answer would replace.
+async fn given_answer(
+    state: &AppState,
+    page: &Page,
+    person: &str,
+    target: &ScoreTarget,
+    named: NewScore,
+) -> ApiResult<Option<Score>> {
+    let TargetRef { trace_id, span_id, session_id } = target.into();
+    let span_id = span_id.filter(|_| target.kind == TargetKind::Call);
+    // Any result will do, since it is no part of a score's id.
+    let answer = NewScore { trace_id, span_id, session_id, passed: Some(true), ..named };
+    Ok(state.evals.score_replaced_by(&page.project, person, answer).await?)
 }
 
 async fn queues(state: &AppState, page: &Page, selection: Selection) -> ApiResult<Response> {

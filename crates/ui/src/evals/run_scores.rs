@@ -3,26 +3,13 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use spanledger_evals::{Estimate, Run, RunReport, RunSummary};
+use spanledger_evals::{Run, RunReport, RunSummary};
 use spanledger_model::RunScore;
 
-use super::parts::{card, hint, table, text};
+use super::parts::{between, card, hint, number, table, text};
 use crate::format;
 
 pub const OF_RUN: &str = "The whole run";
-
-pub fn number(value: Option<f64>) -> String {
-    // Adding zero takes the sign off a negative zero.
-    value.map_or("–".to_owned(), |value| ((value * 1000.0).round() / 1000.0 + 0.0).to_string())
-}
-
-/// `low to high`
-pub fn between(estimate: &Estimate, write: impl Fn(f64) -> String) -> String {
-    estimate
-        .low
-        .zip(estimate.high)
-        .map_or("–".to_owned(), |(low, high)| format!("{} to {}", write(low), write(high)))
-}
 
 /// A score's category or text, or else its number.
 pub fn shown(score: &RunScore) -> String {

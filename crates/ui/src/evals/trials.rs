@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use spanledger_evals::{CaseChangeKind, CaseComparison, CaseResult, Message, value_text};
 use spanledger_model::{Case, Grade, RunScore, Trial};
 
-use super::parts::{block, input_excerpt, outcome, verbatim};
+use super::parts::{block, input_excerpt, number, outcome, verbatim};
 use crate::widgets::{self, Tone, badge, span};
 use crate::{Page, format};
 
@@ -66,8 +66,8 @@ fn lacks_verdict(trial: &Trial) -> bool {
 
 /// `None` for a grade that is only a pass or a failure.
 fn measured(grade: &Grade) -> Option<String> {
-    let number = grade.value.filter(|value| grade.passed.map(f64::from) != Some(*value));
-    grade.label.clone().or(number.map(|value| super::run_scores::number(Some(value))))
+    let value = grade.value.filter(|value| grade.passed.map(f64::from) != Some(*value));
+    grade.label.clone().or(value.map(|value| number(Some(value))))
 }
 
 fn score_line(trial: &Trial) -> String {

@@ -279,6 +279,11 @@ fn escape(text: &str) -> Option<(char, usize)> {
     })
 }
 
+/// As a JSON string.
+pub(crate) fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

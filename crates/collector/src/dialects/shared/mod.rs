@@ -20,7 +20,7 @@ pub(crate) use attributes::{AttributeIndex, json_text, number, scalar_text};
 pub(crate) use bodies::PromptParts;
 pub(crate) use counts::{Counts, Inclusion, TIER_WORDS};
 pub(crate) use flat::Flat;
-pub(crate) use json::{Json, Object};
+pub(crate) use json::{Json, Object, quoted};
 pub(crate) use messages::{holds_messages, role_named};
 pub(crate) use parts::MessageWriter;
 pub(crate) use provider_usage::ProviderUsage;

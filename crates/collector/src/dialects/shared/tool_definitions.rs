@@ -3,7 +3,7 @@
 use spanledger_model::{Block, BlockKind, Role};
 
 use super::texts::ReadAs;
-use super::{BlockList, Flat, Json, TextReader, label};
+use super::{BlockList, Flat, Json, TextReader, label, quoted};
 
 const SCHEMA_KEYS: &[&str] = &[
     "parameters",
@@ -106,8 +106,4 @@ impl TextReader<'_> {
         };
         BlockList { blocks: vec![block], ..BlockList::default() }
     }
-}
-
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }

@@ -109,7 +109,7 @@ impl Conversation {
         root.trace_id = TraceId(self.id("trace", opening.parent_key.unwrap_or(opening.key)));
         root.parent_span_id = opening.parent_key.map(|key| SpanId(self.id("invoke_agent", key)));
         if let Some(typed) = opening.typed {
-            let question = format!("[{}]", super::messages::message("user", &super::messages::quoted(typed)));
+            let question = format!("[{}]", super::messages::message("user", &crate::dialects::quoted(typed)));
             root.attributes
                 .extend((!typed.is_empty()).then(|| ("gen_ai.input.messages".to_owned(), text(question))));
             root.attributes

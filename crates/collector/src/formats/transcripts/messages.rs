@@ -5,13 +5,9 @@ use std::sync::Arc;
 
 use spanledger_model::SegmentKind;
 
-use crate::dialects::{Json, SEGMENT_KEY, added_by_agent};
+use crate::dialects::{Json, SEGMENT_KEY, added_by_agent, quoted};
 
 pub(super) type Message = Arc<str>;
-
-pub(super) fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
 
 /// `content` is JSON: a string or a list of parts.
 pub(super) fn message(role: &str, content: &str) -> Message {

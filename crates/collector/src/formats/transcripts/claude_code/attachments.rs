@@ -2,8 +2,8 @@
 
 use spanledger_model::SegmentKind::{History, Memory, Skills};
 
-use super::super::messages::{Message, added, quoted, text_of};
-use crate::dialects::{Json, Object};
+use super::super::messages::{Message, added, text_of};
+use crate::dialects::{Json, Object, quoted};
 
 /// Newer versions record the text as it was sent. Of older ones, we know the kinds that are large.
 pub(super) fn messages(line: &Object) -> Vec<Message> {
