@@ -27,6 +27,8 @@ pub enum Command {
     Prompts(crate::prompt_files::PromptArguments),
     /// Save spans, calls or scores from a running server
     Export(ExportArguments),
+    /// Query a running server in SQL
+    Sql(crate::commands::sql::SqlArguments),
     /// Manage API keys
     Keys(AccessArguments<KeyAction>),
     /// Manage people's accounts

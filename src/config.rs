@@ -9,6 +9,7 @@ use spanledger_api::access::AccessConfig;
 use spanledger_collector::CollectorConfig;
 use spanledger_evals::{AlertsConfig, EvalsConfig};
 use spanledger_ledger::{FindingsConfig, Ledger, LedgerConfig, PriceConfig};
+use spanledger_store::ConsoleConfig;
 
 use crate::cli::StorageArguments;
 use crate::housekeeping::RetentionConfig;
@@ -44,6 +45,7 @@ pub struct Config {
     pub retention: RetentionConfig,
     pub prices: PriceConfig,
     pub findings: FindingsConfig,
+    pub sql: ConsoleConfig,
     /// Relative paths in the file start here.
     #[serde(skip)]
     folder: PathBuf,
@@ -67,6 +69,7 @@ impl Default for Config {
             retention: RetentionConfig::default(),
             prices: PriceConfig::default(),
             findings: FindingsConfig::default(),
+            sql: ConsoleConfig::default(),
             folder: PathBuf::new(),
         }
     }

@@ -36,6 +36,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Eval(command) => return block_on(eval::run(command)),
         Command::Prompts(arguments) => block_on(prompt_files::run(arguments))?,
         Command::Export(arguments) => block_on(commands::export::run(arguments))?,
+        Command::Sql(arguments) => block_on(commands::sql::run(arguments))?,
         Command::Keys(arguments) => block_on(commands::access::keys(arguments))?,
         Command::Accounts(arguments) => block_on(commands::access::accounts(arguments))?,
         Command::Backup(arguments) => block_on(commands::backup::back_up(arguments))?,

@@ -3,3 +3,4 @@
 pub mod access;
 pub mod backup;
 pub mod export;
+pub mod sql;

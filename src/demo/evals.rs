@@ -45,21 +45,23 @@ struct ScriptedCase {
     wrong_in: Vec<u32>,
 }
 
-/// Can be repeated: the traces are the same each time, and the runs of an earlier try are dropped.
+/// Can be repeated: the traces are the same each time, and the runs of an earlier try are dropped. Returns their
+/// spans.
 pub async fn load_runs(
     evals: &Evals,
     store: &Store,
     collector: &Collector,
     project: &Project,
     week_end: Timestamp,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<RawSpan>> {
     let script: Script = toml::from_str(SCRIPT)?;
     let dataset = &script.dataset.name;
     let mut random = fastrand::Rng::with_seed(TRIAL_SEED);
-    let mut played = Vec::new();
+    let (mut played, mut all_spans) = (Vec::new(), Vec::new());
     for (index, run) in script.runs.iter().enumerate() {
         let (trials, spans): (Vec<NewTrial>, Vec<RawSpan>) =
             play(run, index, &script.cases, week_end, &mut random).into_iter().unzip();
+        all_spans.extend_from_slice(&spans);
         collector.ingest(project.clone(), spans).await?;
         played.push((run, trials));
     }
@@ -100,7 +102,7 @@ pub async fn load_runs(
         .await?;
         evals.finish_run(project, &run.id, FinishRun::default()).await?;
     }
-    Ok(())
+    Ok(all_spans)
 }
 
 /// The backfill takes the traces that are complete already, and the rule the rest.

@@ -8,6 +8,7 @@ mod cache;
 mod calendar;
 mod conventions;
 mod evals;
+mod finance;
 mod model_call;
 mod prompts;
 mod script;
@@ -20,7 +21,9 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use spanledger_collector::{Collector, Encoding, decode_traces, encode_traces};
 use spanledger_evals::{Evals, Registry};
+use spanledger_finance::Finance;
 use spanledger_model::{Project, RawSpan, Timestamp};
+use spanledger_query::Reader;
 use spanledger_store::Store;
 
 use self::script::App;
@@ -44,6 +47,8 @@ pub async fn load(
     collector: &Collector,
     evals: &Evals,
     registry: &Registry,
+    reader: &Reader,
+    finance: &Finance,
 ) -> anyhow::Result<()> {
     let project: Project = PROJECT.parse()?;
     let stored = store.documents.get(COLLECTION, Some(&project), DOCUMENT).await?;
@@ -52,7 +57,7 @@ pub async fn load(
         return Ok(());
     }
     store.documents.put(COLLECTION, Some(&project), DOCUMENT, &load).await?;
-    evals::load_runs(evals, store, collector, &project, load.week_end).await?;
+    let of_runs = evals::load_runs(evals, store, collector, &project, load.week_end).await?;
     let spans = spanledger_cpu::compute(move || generate(load.week_end)).await??;
     tracing::info!(spans = spans.len(), "loading synthetic traffic into the project `{PROJECT}`");
     for spans in spans.chunks(SPANS_PER_REQUEST) {
@@ -61,6 +66,8 @@ pub async fn load(
         tracing::debug!(spans = spans.len(), "stored a part of the demo");
     }
     prompts::register(registry, &project).await?;
+    finance::load((reader, finance, evals), &project, finance::exports(spans.iter().chain(&of_runs))?)
+        .await?;
     wait_for_settling(store).await?;
     evals::start_rules(evals, &project).await?;
     Ok(store.documents.put(COLLECTION, Some(&project), DOCUMENT, &Load { is_complete: true, ..load }).await?)

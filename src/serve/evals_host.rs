@@ -7,7 +7,7 @@ use spanledger_model::{Call, ModelFacts, Money, Project, RawSpan, Timestamp, Tra
 
 pub struct EvalsHost {
     pub collector: Collector,
-    pub ledger: Arc<Ledger>,
+    pub ledger: tokio::sync::watch::Receiver<Arc<Ledger>>,
 }
 
 impl Host for EvalsHost {
@@ -27,7 +27,7 @@ impl Host for EvalsHost {
         };
         let call = Call { start: Timestamp::now(), provider, model, usage, facts, ..Call::default() };
         let mut ledgers = [TraceLedger { calls: vec![call], ..TraceLedger::default() }];
-        self.ledger.price_calls(&mut ledgers);
+        self.ledger.borrow().price_calls(&mut ledgers);
         ledgers[0].calls[0].cost
     }
 }

@@ -18,8 +18,10 @@ use spanledger_api::AppState;
 use spanledger_api::access::{refuse_other_sites, require_credentials};
 use spanledger_collector::Collector;
 use spanledger_evals::{Evals, Registry};
+use spanledger_finance::{Finance, PriceBook};
 use spanledger_query::Reader;
 use spanledger_settle::Settler;
+use spanledger_store::Console;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,7 +40,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     crate::logging::start(&config.log)?;
-    let ledger = Arc::new(config.ledger()?);
+    let configured_ledger = config.ledger()?;
     let dashboards_dir = config.dashboards_dir()?.map(Into::into);
     let storage = Storage::open(&config).await?;
     let addresses =
@@ -53,7 +55,12 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let leadership = store.leases.leadership(stop.clone());
     let projects_without_content = config.ingest.projects_without_content.to_vec();
     let dialects = Arc::new(CollectorDialects { projects_without_content, tokens: Default::default() });
-    let settler = Settler::new(store.clone(), ledger.clone(), dialects).await?;
+    let prices = PriceBook::open(&store, configured_ledger).await?;
+    if store.leases.is_shared() {
+        tasks.spawn(stop.clone().run_until_cancelled_owned(prices.clone().keep_fresh()));
+    }
+    let settler = Settler::new(store.clone(), prices.ledger(), dialects).await?;
+    let ledger = settler.ledger();
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
@@ -76,9 +83,12 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(evals.clone().run(leadership.clone(), stop.clone()));
     let registry = Registry::open(&store).await?;
     tasks.spawn(stop.clone().run_until_cancelled_owned(registry.clone().keep_fresh()));
+    let finance = Finance::new(reading.clone(), prices, ledger.clone());
+    let reader =
+        Reader::new(reading.clone(), ledger, Console::open(&reading, &config.sql).await, dashboards_dir);
     let mut first_page = String::from("/");
     if arguments.demo {
-        stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals, &registry))
+        stop.run_until_cancelled(crate::demo::load(&store, &collector, &evals, &registry, &reader, &finance))
             .await
             .transpose()?;
         println!("The project `{}` holds two weeks of synthetic traffic.", crate::demo::PROJECT);
@@ -86,8 +96,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     }
     let (documents, changes) = (store.documents.clone(), store.changes.clone());
     let metrics = metrics::router(collector.clone(), store, leadership)?;
-    let reader = Reader::new(reading.clone(), ledger, dashboards_dir);
-    let state = AppState::new(reading, reader, access.clone(), evals, registry, collector.clone());
+    let state = AppState::new(reading, reader, access.clone(), evals, registry, finance, collector.clone());
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
         .merge(collector.http_router())

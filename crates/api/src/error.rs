@@ -72,6 +72,7 @@ impl From<QueryError> for ApiError {
             QueryError::BadDashboard(message) => {
                 Self::new(StatusCode::UNPROCESSABLE_ENTITY, "bad_dashboard", message)
             }
+            QueryError::Off(message) => Self::new(StatusCode::FORBIDDEN, "turned_off", message),
             QueryError::Store(error) => error.into(),
             QueryError::Internal(cause) => Self::internal(cause),
         }

@@ -1,13 +1,15 @@
 //! The JSON API, the MCP server, the Langfuse API, keys and accounts.
 //!
-//! A handler takes a request apart and calls `spanledger-query` or `spanledger-evals`.
+//! A handler takes a request apart and calls `spanledger-query`, `spanledger-evals` or `spanledger-finance`.
 
 pub mod access;
+mod download;
 mod erasure;
 mod error;
 mod evals;
 mod export;
 mod extract;
+mod finance;
 mod langfuse;
 mod mcp;
 mod reads;
@@ -15,6 +17,7 @@ mod status;
 
 use axum::Router;
 use axum::routing::{any, get};
+pub use download::download;
 pub use erasure::erase;
 pub use error::{ApiError, ApiResult};
 pub use evals::{MAX_UPLOAD_BYTES, Person};
@@ -22,6 +25,7 @@ pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Sel
 pub use langfuse::template_of as langfuse_template;
 use spanledger_collector::Collector;
 use spanledger_evals::{Evals, Registry};
+use spanledger_finance::Finance;
 use spanledger_query::Reader;
 pub use spanledger_store::ErasureTarget;
 use spanledger_store::Store;
@@ -35,6 +39,7 @@ pub struct AppState {
     pub access: access::Access,
     pub evals: Evals,
     pub registry: Registry,
+    pub finance: Finance,
     /// The rest is private, so that no page can reach it.
     store: Store,
     collector: Collector,
@@ -48,9 +53,10 @@ impl AppState {
         access: access::Access,
         evals: Evals,
         registry: Registry,
+        finance: Finance,
         collector: Collector,
     ) -> Self {
-        Self { reader, access, evals, registry, store, collector, langfuse: Default::default() }
+        Self { reader, access, evals, registry, finance, store, collector, langfuse: Default::default() }
     }
 }
 
@@ -67,6 +73,7 @@ pub fn router(state: AppState) -> Router {
         .merge(erasure::routes())
         .merge(evals::routes())
         .merge(export::routes())
+        .merge(finance::routes())
         .merge(reads::routes())
         .merge(status::routes())
         .split_for_parts();

@@ -11,6 +11,9 @@ use tokio_util::sync::CancellationToken;
 use crate::definitions::{Definition, Found};
 use crate::{Evals, Result};
 
+/// A budget reads a whole month.
+const ALERT_ROUNDS_PER_BUDGET_ROUND: u32 = 4;
+
 /// Whether this server should go on with the work.
 #[derive(Clone)]
 pub(crate) struct Duty {
@@ -60,6 +63,12 @@ impl Evals {
             &duty,
             |evals, alert, _| async move { evals.run_alert(&alert).await },
         );
+        let budgets = self.keep_running(
+            || shared.budgets.list(&self.store.documents, None),
+            shared.alert_interval * ALERT_ROUNDS_PER_BUDGET_ROUND,
+            &duty,
+            |evals, budget, _| async move { evals.run_budget(budget).await },
+        );
         let early_scores = async {
             while duty.next_round(shared.rule_interval).await {
                 if let Err(error) = self.place_early_scores().await {
@@ -67,7 +76,7 @@ impl Evals {
                 }
             }
         };
-        tokio::join!(rules, alerts, early_scores);
+        tokio::join!(rules, alerts, budgets, early_scores);
     }
 
     async fn keep_running<

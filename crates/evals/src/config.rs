@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{Alert, EndpointConfig, GraderEndpointConfig, InProject, Rule, WebhookConfig};
+use crate::{Alert, Budget, EndpointConfig, GraderEndpointConfig, InProject, Rule, WebhookConfig};
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,10 +36,17 @@ pub struct AlertsConfig {
     pub base_url: Option<String>,
     pub webhooks: BTreeMap<String, WebhookConfig>,
     pub rules: Vec<InProject<Alert>>,
+    pub budgets: Vec<InProject<Budget>>,
 }
 
 impl Default for AlertsConfig {
     fn default() -> Self {
-        Self { interval_seconds: 15.0, base_url: None, webhooks: BTreeMap::new(), rules: Vec::new() }
+        Self {
+            interval_seconds: 15.0,
+            base_url: None,
+            webhooks: BTreeMap::new(),
+            rules: Vec::new(),
+            budgets: Vec::new(),
+        }
     }
 }

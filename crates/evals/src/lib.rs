@@ -1,4 +1,4 @@
-//! Sampling, graders, datasets, experiments, the prompt registry and alerts.
+//! Sampling, graders, datasets, experiments, the prompt registry, alerts and budgets.
 //!
 //! Nothing here runs on the path of ingest. A grader that cannot decide gives an error, which counts in no average.
 //! Requests go only to addresses in the server's configuration.
@@ -26,7 +26,10 @@ mod transcript;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use alerts::{Alert, AlertMetric, AlertStatus, Delivery, Firing, Mistake, Notification, WebhookConfig};
+pub use alerts::{
+    Alert, AlertMetric, AlertStatus, Budget, BudgetStatus, Delivery, Firing, Mistake, Notification, Spending,
+    WebhookConfig,
+};
 pub use calibration::{AnswerPair, Calibration, Disagreement};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
@@ -77,6 +80,7 @@ struct Shared {
     webhooks: alerts::Webhooks,
     rules: Definitions<Rule>,
     alerts: Definitions<Alert>,
+    budgets: Definitions<Budget>,
     rule_interval: Duration,
     alert_interval: Duration,
     session_quiet: Duration,
@@ -97,6 +101,7 @@ impl Evals {
         let shared = Shared {
             rules: Definitions::new(evals.rules, |rule| rule.prepare(&endpoints).map(drop))?,
             alerts: Definitions::new(alerts.rules, |alert| alert.check(&webhooks))?,
+            budgets: Definitions::new(alerts.budgets, |budget| budget.check(&webhooks))?,
             rule_interval: interval("evals", evals.interval_seconds)?,
             alert_interval: interval("alerts", alerts.interval_seconds)?,
             session_quiet: Duration::from_secs(evals.session_quiet_seconds.into()),

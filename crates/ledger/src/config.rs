@@ -23,6 +23,30 @@ pub struct PriceConfig {
     pub aliases: BTreeMap<String, String>,
     /// These win over the list.
     pub models: Vec<ModelPrice>,
+    /// These win over `aliases`.
+    pub dated_aliases: Vec<DatedAlias>,
+    pub discounts: Vec<Discount>,
+}
+
+/// For a name that stands for another model from some day on, as a deployment's may.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DatedAlias {
+    pub name: String,
+    pub model: String,
+    /// In UTC.
+    pub since: Option<jiff::civil::Date>,
+}
+
+/// Of several that fit a call, one applies: the model's before the provider's, and then the latest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Discount {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub percent: f64,
+    /// In UTC.
+    pub since: Option<jiff::civil::Date>,
 }
 
 /// US dollars per million tokens. A price that is left out keeps the proportion that it has in the price list.
@@ -115,6 +139,10 @@ pub enum ConfigError {
         "the alias `{alias}` points at `{target}`, which has no price; check the name, or add it to `prices.models`"
     )]
     UnpricedAlias { alias: String, target: String },
+    #[error("a discount is {0}%; give a percentage from 0 to 100")]
+    DiscountOutOfRange(f64),
+    #[error("a discount names no `provider` and no `model`; give one or both")]
+    DiscountOfNothing,
     #[error("`findings.context_near_limit_percent` is {0}; give a number from 1 to 100")]
     PercentOutOfRange(u8),
 }

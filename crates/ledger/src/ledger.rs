@@ -16,7 +16,7 @@ use crate::stable_hash::StableHash;
 use crate::timeline::CallTimeline;
 
 /// Raise this when the same spans would give another result. History is then settled again.
-pub const LEDGER_RULES_VERSION: u32 = 5;
+pub const LEDGER_RULES_VERSION: u32 = 6;
 
 #[derive(Debug)]
 pub struct Ledger {

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ledger, LedgerConfig, ModelNames};
+use crate::prices::BUILT_IN_LIST;
+use crate::{ConfigError, Ledger, LedgerConfig, ModelNames, PriceConfig};
 
 /// All that decides a ledger's results, besides the spans.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,6 +24,16 @@ impl Ledger {
         &self.rules
     }
 
+    pub fn prices(&self) -> &PriceConfig {
+        &self.rules.config.prices
+    }
+
+    /// The same list and findings, with other prices of the user's own.
+    pub fn with_prices(&self, prices: PriceConfig) -> Result<Self, ConfigError> {
+        let list = Some(self.rules.price_list.as_str()).filter(|list| *list != BUILT_IN_LIST);
+        Self::new(LedgerConfig { prices, findings: self.findings.clone() }, list)
+    }
+
     /// `None` where every trace may come out differently.
     pub fn change_since(&self, earlier: LedgerRules) -> Option<RulesChange<'_>> {
         if (earlier.version, &earlier.config.findings) != (self.rules.version, &self.findings) {
@@ -35,7 +46,9 @@ impl Ledger {
 impl RulesChange<'_> {
     /// Whether calls with these names are priced or judged differently now.
     pub fn touches(&self, names: ModelNames) -> bool {
-        self.before.catalog.resolve(names) != self.after.catalog.resolve(names)
+        let (before, after) = (&self.before.catalog, &self.after.catalog);
+        let (old_days, new_days) = (before.alias_days(), after.alias_days());
+        old_days.union(&new_days).any(|day| before.resolve_on(names, *day) != after.resolve_on(names, *day))
     }
 
     /// The same, for calls of which only the resolved provider and the model are known.
@@ -52,7 +65,6 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::prices::BUILT_IN_LIST;
 
     fn ledger(config: Value, list: Option<&str>) -> Ledger {
         Ledger::new(serde_json::from_value(config).unwrap(), list).unwrap()

@@ -190,7 +190,7 @@ pub(crate) fn key_of(block: &Block) -> u64 {
 }
 
 /// Divides each segment among its parts by their length.
-fn block_sizes(call: &Call) -> (Vec<Option<u64>>, u64) {
+pub(crate) fn block_sizes(call: &Call) -> (Vec<Option<u64>>, u64) {
     let mut sizes = vec![call.segments.is_empty().then_some(0); call.prompt.len()];
     let mut hidden_tokens = 0;
     for segment in &call.segments {

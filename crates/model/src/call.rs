@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::named_enum;
 use crate::{
-    Block, BlockKind, CacheDiagnosis, Context, Excerpt, ModelFacts, Money, Position, Segment, SegmentPart,
-    SpanId, Timestamp, TraceId, Usage, is_default,
+    Block, BlockKind, CacheDiagnosis, Context, Excerpt, ModelFacts, Money, Position, Role, Segment,
+    SegmentPart, SpanId, TextRef, Timestamp, TraceId, Usage, is_default,
 };
 
 named_enum! {
@@ -114,6 +114,9 @@ pub struct Call {
     /// Calls of other sessions that have one of these are candidates for the cache diagnosis.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub family_keys: Vec<u64>,
+    /// The system blocks that hold a clock or an id, each by its index and with the hash of its text without them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masked_blocks: Vec<(u32, u64)>,
     pub cache: CacheDiagnosis,
     /// What certain findings show to be waste, with no token counted twice.
     #[serde(skip_serializing_if = "is_default")]
@@ -163,6 +166,14 @@ impl Call {
 
     pub fn question_text(&self) -> Option<Excerpt> {
         self.question().map(|part| Excerpt { text: self.prompt[part.block as usize].text, bytes: part.bytes })
+    }
+
+    /// The last text of the reply.
+    pub fn answer(&self) -> Option<TextRef> {
+        let is_said = |block: &&Block| {
+            block.role == Role::Assistant && block.kind == BlockKind::Text && block.text.bytes > 0
+        };
+        self.reply.iter().rfind(is_said).map(|block| block.text)
     }
 
     pub fn position(&self) -> Position {

@@ -28,6 +28,7 @@ mod template;
 mod time;
 mod trace;
 mod usage;
+mod zone;
 
 pub use batch::{Batch, Record, TextSet};
 pub use cache::{CacheDiagnosis, CacheOutcome, Culprit, PrefixChange};
@@ -55,6 +56,7 @@ pub use template::{Template, TemplateMessage, TemplatePiece};
 pub use time::Timestamp;
 pub use trace::{Trace, TraceLabels, TraceLedger, TurnStart};
 pub use usage::{BilledPass, Billing, Modality, ModalityUsage, Totals, Usage};
+pub use zone::{UnknownZone, Zone};
 
 /// Keeps absent values out of stored rows.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -15,6 +15,9 @@ pub enum QueryError {
     /// A dashboard's file has a mistake.
     #[error("{0}")]
     BadDashboard(String),
+    /// The server is not set up for it.
+    #[error("{0}")]
+    Off(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("{0}")]

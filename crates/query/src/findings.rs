@@ -12,6 +12,7 @@ use spanledger_store::{AvoidableGroup, CarriedTool, Measure, MeasureQuery, Selec
 use utoipa::ToSchema;
 
 use crate::usage::row_limit;
+use crate::what_if::{Changes, changes_for_finding};
 use crate::{Reader, Result};
 
 const DEFAULT_GROUPS: usize = 100;
@@ -68,6 +69,8 @@ pub struct FindingGroup {
     pub example: Option<FindingExample>,
     /// The filter that finds its sessions.
     pub q: String,
+    /// The body of the what-if that simulates its fix, where there is one.
+    pub what_if: Option<Changes>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -131,7 +134,7 @@ pub async fn list_findings(
     });
     let recorded = activity.map_or(Duration::ZERO, |all| recorded_time(all, selection.starts()));
     let unused = unused.iter().filter_map(|tool| unused_group(reader, tool));
-    let describe = |group| describe(group, &avoidable, &selection.filter, recorded);
+    let describe = |group| describe(reader, group, &avoidable, &selection.filter, recorded);
     let mut items: Vec<FindingGroup> = stored.into_iter().chain(unused).map(describe).collect();
     items.sort_by_key(|group| {
         let first = (ranking == Ranking::Avoidable).then_some(group.avoidable_usd);
@@ -150,7 +153,7 @@ fn recorded_time(activity: TimeRange, period: TimeRange) -> Duration {
 }
 
 /// A tool that ran in calls that the filter leaves out is in use.
-async fn tools_never_used(
+pub(crate) async fn tools_never_used(
     reader: &Reader,
     selection: &Selection,
 ) -> spanledger_store::Result<Vec<CarriedTool>> {
@@ -168,7 +171,7 @@ async fn tools_never_used(
 /// The ledger judges whether enough sessions carried it, and whether it is muted.
 fn unused_finding(reader: &Reader, tool: &CarriedTool) -> Option<Finding> {
     let CarriedTool { service, agent, tool, sessions, cost, .. } = tool.clone();
-    unused_tools(&reader.ledger, &[ToolUsage { service, agent, tool, sessions, uses: 0, cost }]).pop()
+    unused_tools(&reader.ledger(), &[ToolUsage { service, agent, tool, sessions, uses: 0, cost }]).pop()
 }
 
 fn unused_group(reader: &Reader, tool: &CarriedTool) -> Option<spanledger_store::FindingGroup> {
@@ -184,6 +187,7 @@ fn unused_group(reader: &Reader, tool: &CarriedTool) -> Option<spanledger_store:
 }
 
 fn describe(
+    reader: &Reader,
     group: spanledger_store::FindingGroup,
     avoidable: &[AvoidableGroup],
     filter: &Filter,
@@ -216,6 +220,7 @@ fn describe(
             stated.filter(|_| recorded >= DAY).map(weekly),
         ),
         q: filter.and(&terms.join(" ")),
+        what_if: changes_for_finding(reader, finding.kind, &finding.subject, &finding.fix),
         example: (!is_unused_tool).then_some(FindingExample {
             session_id: group.example_session,
             trace_id: finding.trace_id,

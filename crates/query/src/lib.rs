@@ -17,9 +17,12 @@ pub mod scores;
 mod selection;
 mod sessions;
 pub mod settling;
+pub mod spreadsheet;
+pub mod sql;
 pub mod statistics;
 mod traces;
 pub mod usage;
+pub mod what_if;
 pub mod wire;
 
 use std::path::Path;
@@ -31,25 +34,37 @@ pub use selection::SelectionParams;
 pub use sessions::{SessionDetail, session_detail};
 use spanledger_ledger::Ledger;
 pub use spanledger_ledger::user_words;
-use spanledger_store::Store;
 /// The terms in which questions are asked and answered. None of them reaches the database.
 pub use spanledger_store::{
-    Bucket, Dimension, KeySelection, Measure, ScoreQuery, Selection, Source, TimeRange, Unit,
+    Bucket, Dimension, Grouping, KeySelection, Measure, ScoreQuery, Selection, Source, TimeRange, Unit,
 };
+use spanledger_store::{Console, Store};
+use tokio::sync::watch;
 pub use traces::{TraceDetail, trace_detail};
 
 /// What every function here reads from. Its store is private, so that a page cannot go around this crate.
 #[derive(Clone)]
 pub struct Reader {
     store: Store,
-    ledger: Arc<Ledger>,
+    ledger: watch::Receiver<Arc<Ledger>>,
+    console: Console,
     /// The folder of the user's own dashboard files.
     dashboards_dir: Option<Arc<Path>>,
     settling: Arc<tokio::sync::Mutex<Option<settling::Snapshot>>>,
 }
 
 impl Reader {
-    pub fn new(store: Store, ledger: Arc<Ledger>, dashboards_dir: Option<Arc<Path>>) -> Self {
-        Self { store, ledger, dashboards_dir, settling: Arc::default() }
+    pub fn new(
+        store: Store,
+        ledger: watch::Receiver<Arc<Ledger>>,
+        console: Console,
+        dashboards_dir: Option<Arc<Path>>,
+    ) -> Self {
+        Self { store, ledger, console, dashboards_dir, settling: Arc::default() }
+    }
+
+    /// With the prices as they are now.
+    fn ledger(&self) -> Arc<Ledger> {
+        self.ledger.borrow().clone()
     }
 }

@@ -108,6 +108,9 @@ impl Backend for StoreBackend {
     }
 
     async fn advance_history(&mut self, tenure: Tenure) -> Result<bool> {
+        if self.store.leases.is_shared() && self.history.is_due_for_reload() {
+            self.history.reload(&self.store, tenure.share).await?;
+        }
         self.history
             .advance(&self.store, &Fence { store: &self.store, leadership: &self.leadership, tenure })
             .await

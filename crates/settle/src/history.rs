@@ -18,6 +18,8 @@ const FINGERPRINT: &str = "ledger_fingerprint";
 const RULES: &str = "ledger_rules";
 const REVISION: &str = "dialects_revision";
 const CALLS_PER_STEP: usize = 1500;
+/// Another server may store work for our share, after a change of prices there.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 /// Reads spans from their raw form.
@@ -34,6 +36,7 @@ pub(crate) struct HistoryWork {
     /// Of this server's share. Projects take turns.
     queue: VecDeque<(Project, Rework)>,
     paused_until: Instant,
+    loaded_at: Instant,
 }
 
 impl HistoryWork {
@@ -98,13 +101,24 @@ impl HistoryWork {
             documents.put(SETTINGS, None, RULES, ledger.rules()).await?;
             documents.put(SETTINGS, None, REVISION, &revision).await?;
         }
-        Ok(Self { dialects, fingerprint, queue: VecDeque::new(), paused_until: Instant::now() })
+        Ok(Self {
+            dialects,
+            fingerprint,
+            queue: VecDeque::new(),
+            paused_until: Instant::now(),
+            loaded_at: Instant::now(),
+        })
     }
 
     pub async fn reload(&mut self, store: &Store, share: Share) -> Result<()> {
         self.queue = store.history.rework().await?.into();
         self.queue.retain(|(project, rework)| share.holds(project) && rework.fingerprint == self.fingerprint);
+        self.loaded_at = Instant::now();
         Ok(())
+    }
+
+    pub fn is_due_for_reload(&self) -> bool {
+        self.queue.is_empty() && self.loaded_at.elapsed() > RELOAD_INTERVAL
     }
 
     /// Returns whether there was anything to do. A failure here must not hold up new traffic, so it only pauses this.

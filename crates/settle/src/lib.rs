@@ -23,6 +23,7 @@ pub use error::{Result, SettleError};
 pub use history::Dialects;
 use spanledger_ledger::Ledger;
 use spanledger_store::{Leadership, Store};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -39,15 +40,28 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Settler {
     store: Store,
-    ledger: Arc<Ledger>,
+    dialects: Arc<dyn Dialects>,
+    wanted: watch::Receiver<Arc<Ledger>>,
+    applied: watch::Sender<Arc<Ledger>>,
     history: HistoryWork,
 }
 
 impl Settler {
-    /// Notes what a change of prices, rules or dialects since the last start asks of history.
-    pub async fn new(store: Store, ledger: Arc<Ledger>, dialects: Arc<dyn Dialects>) -> Result<Self> {
-        let history = HistoryWork::plan(&store, &ledger, dialects).await?;
-        Ok(Self { store, ledger, history })
+    /// Notes what a change of prices, rules or dialects since the last start asks of history. It does the same for each
+    /// ledger that `wanted` gives later.
+    pub async fn new(
+        store: Store,
+        mut wanted: watch::Receiver<Arc<Ledger>>,
+        dialects: Arc<dyn Dialects>,
+    ) -> Result<Self> {
+        let ledger = wanted.borrow_and_update().clone();
+        let history = HistoryWork::plan(&store, &ledger, dialects.clone()).await?;
+        Ok(Self { store, dialects, wanted, applied: watch::Sender::new(ledger), history })
+    }
+
+    /// The ledger in use. A new one shows here once its work on history is stored.
+    pub fn ledger(&self) -> watch::Receiver<Arc<Ledger>> {
+        self.applied.subscribe()
     }
 
     /// What a stop cuts short stays queued for the next start. The future is boxed so that it is compiled in
@@ -61,16 +75,29 @@ impl Settler {
     }
 
     async fn work(self, leadership: Leadership) {
-        let Self { store, ledger, history } = self;
+        let Self { store, dialects, mut wanted, applied, history } = self;
         let poll = if store.leases.is_shared() { SHARED_POLL } else { LONE_POLL };
-        let mut worker = Worker::new(StoreBackend::new(store.clone(), ledger, history, leadership));
+        let backend = |ledger, history| StoreBackend::new(store.clone(), ledger, history, leadership.clone());
+        let mut worker = Worker::new(backend(applied.borrow().clone(), history));
         loop {
             let began = Instant::now();
-            match worker.round().await {
+            let ledger = wanted.borrow_and_update().clone();
+            let round = async {
+                if ledger.fingerprint() != applied.borrow().fingerprint() {
+                    let history = HistoryWork::plan(&store, &ledger, dialects.clone()).await?;
+                    worker.replace_backend(backend(ledger.clone(), history));
+                    applied.send_replace(ledger);
+                }
+                worker.round().await
+            };
+            match round.await {
                 Ok(round) if round.has_more => {}
                 Ok(round) if round.had_work => sleep(MIN_CYCLE.saturating_sub(began.elapsed())).await,
                 Ok(_) => {
-                    let _ = timeout(poll.min(worker.time_to_next_retry()), store.changes.changed()).await;
+                    tokio::select! {
+                        _ = timeout(poll.min(worker.time_to_next_retry()), store.changes.changed()) => {}
+                        Ok(()) = wanted.changed() => {}
+                    }
                 }
                 Err(error) => {
                     metrics::count_failure("round", &error);

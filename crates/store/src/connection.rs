@@ -78,6 +78,11 @@ impl Database {
         Self { read_queue: Some(queue), ..self.clone() }
     }
 
+    /// Its reads wait in the same queue.
+    pub fn as_other_user(&self, endpoint: Endpoint) -> Result<Self> {
+        Ok(Self { read_queue: self.read_queue.clone(), ..Self::connect(endpoint)? })
+    }
+
     pub fn fenced(&self, lease_ends: Timestamp) -> Self {
         Self { lease_ends: Some(lease_ends), ..self.clone() }
     }
@@ -176,6 +181,37 @@ impl Database {
         Ok(stream::try_unfold(cursor, async |mut cursor| {
             Ok(cursor.next().await?.map(|chunk| (chunk, cursor)))
         }))
+    }
+
+    /// Runs a user's text as it is. The inner error is ClickHouse's refusal of it.
+    pub async fn fetch_as_typed(
+        &self,
+        text: &str,
+        format: &str,
+        settings: &[(&str, String)],
+        max_bytes: u64,
+    ) -> Result<Result<Vec<u8>, String>> {
+        let mut query = self.client.query_raw(text);
+        let mut admission = None;
+        if let Some(queue) = &self.read_queue {
+            query = within_memory(query, admission.insert(queue.admit(Need::OneShare).await).bytes);
+        }
+        let query = settings.iter().fold(query, |query, (name, value)| query.with_setting(*name, value));
+        let fetch = async {
+            let (mut cursor, mut body) = (query.fetch_bytes(format)?, Vec::new());
+            loop {
+                match cursor.next().await {
+                    Ok(Some(_)) if body.len() as u64 > max_bytes => {
+                        return Ok(Err("The result is too large. Add a LIMIT.".into()));
+                    }
+                    Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+                    Ok(None) => return Ok(Ok(body)),
+                    Err(clickhouse::error::Error::BadResponse(exception)) => return Ok(Err(exception)),
+                    Err(error) => return Err(error),
+                }
+            }
+        };
+        within("console", STATEMENT_TIMEOUT, fetch).await
     }
 
     pub async fn insert_native(

@@ -12,6 +12,8 @@ use crate::connection::Database;
 use crate::sql::Sql;
 
 const RECENT_BYTES: u64 = 48 << 20;
+/// A row of `contents`, as it was sent.
+pub(crate) const WHOLE_TEXT: &str = "if(empty(exact), text, exact)";
 
 pub type Texts = HashMap<ContentHash, Arc<str>>;
 
@@ -164,9 +166,10 @@ impl Contents {
         if hashes.is_empty() {
             return Ok(Vec::new());
         }
-        let whole = "if(empty(exact), text, exact)";
-        let body = characters
-            .map_or_else(|| whole.to_owned(), |characters| format!("leftUTF8({whole}, {characters})"));
+        let body = characters.map_or_else(
+            || WHOLE_TEXT.to_owned(),
+            |characters| format!("leftUTF8({WHOLE_TEXT}, {characters})"),
+        );
         let sql = Sql::new(format!("SELECT hash, {body} AS body FROM contents PREWHERE"))
             .append(Sql::project_in(projects))
             .then("AND")

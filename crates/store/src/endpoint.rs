@@ -1,9 +1,11 @@
 //! Where ClickHouse is, and how to log in.
 
 use crate::cluster::Cluster;
+use crate::console::{ConsoleConfig, views_database};
+use crate::engine::{CONSOLE_USER, console_password};
 use crate::{Result, StoreError};
 
-const DEFAULT_DATABASE: &str = "spanledger";
+pub(crate) const DEFAULT_DATABASE: &str = "spanledger";
 
 /// It has no `Debug`, because it holds secrets.
 #[derive(Clone)]
@@ -75,6 +77,16 @@ impl Endpoint {
             login: Login::Password { user, password },
             cluster,
         })
+    }
+
+    /// The database of the views, as the console's user. `None` where there is no such user.
+    pub(crate) fn console_login(&self, config: &ConsoleConfig) -> Option<Self> {
+        let (user, password) = match &self.login {
+            Login::EngineKey(key) => (CONSOLE_USER.to_owned(), console_password(key)),
+            Login::Password { .. } => (config.user.clone()?, config.password.clone()),
+        };
+        let (database, login) = (views_database(&self.database), Login::Password { user, password });
+        Some(Self { database, login, ..self.clone() })
     }
 
     pub fn is_embedded(&self) -> bool {

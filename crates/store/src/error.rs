@@ -5,21 +5,26 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub(crate) struct ErrorCode(u16);
 
 impl ErrorCode {
+    pub const UNKNOWN_TABLE: Self = Self(60);
     const CANNOT_WRITE_TO_FILE_DESCRIPTOR: Self = Self(75);
     const CANNOT_OPEN_FILE: Self = Self(76);
     const CANNOT_FSYNC: Self = Self(94);
-    const TIMEOUT_EXCEEDED: Self = Self(159);
+    pub const TIMEOUT_EXCEEDED: Self = Self(159);
+    pub const TOO_SLOW: Self = Self(160);
+    pub const READONLY: Self = Self(164);
     const TOO_MANY_SIMULTANEOUS_QUERIES: Self = Self(202);
     pub const NETWORK_ERROR: Self = Self(210);
-    const MEMORY_LIMIT_EXCEEDED: Self = Self(241);
+    pub const MEMORY_LIMIT_EXCEEDED: Self = Self(241);
     const TABLE_IS_READ_ONLY: Self = Self(242);
     const NOT_ENOUGH_SPACE: Self = Self(243);
     const TOO_MANY_PARTS: Self = Self(252);
     const ALL_CONNECTION_TRIES_FAILED: Self = Self(279);
     const QUERY_WAS_CANCELLED: Self = Self(394);
     const FUNCTION_THROW_IF_VALUE_IS_NON_ZERO: Self = Self(395);
-    /// How a full disk is reported when a folder cannot be made.
-    const STD_EXCEPTION: Self = Self(1001);
+    pub const TOO_MANY_ROWS_OR_BYTES: Self = Self(396);
+    pub const ACCESS_DENIED: Self = Self(497);
+    /// How the file system's errors are reported, such as a full disk when a folder cannot be made.
+    pub const STD_EXCEPTION: Self = Self(1001);
 
     /// An exception begins `Code: 241.` The rest can quote users' text, so it decides nothing.
     pub fn of(exception: &str) -> Option<Self> {

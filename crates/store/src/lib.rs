@@ -9,6 +9,7 @@ mod cluster;
 mod codec;
 mod columns;
 mod connection;
+mod console;
 mod contents;
 mod documents;
 mod endpoint;
@@ -39,6 +40,7 @@ use std::sync::Arc;
 pub use area::TraceKey;
 pub use bounds::{Bounds, SettledBefore, TimeRange};
 pub use changes::{Change, ChangeId, ChangeQueue, FailureCause, QueueState, Setback};
+pub use console::{Console, ConsoleConfig, ConsoleError, SqlAnswer, VIEWS, View};
 pub use contents::{Contents, Texts};
 pub use documents::{Documents, StoredDocument};
 pub use endpoint::Endpoint;
@@ -55,8 +57,8 @@ pub use filter::Selection;
 pub use ingest::{Ingest, Revisions, StoredTimes};
 pub use leadership::{Leadership, Lease, Leases, Share, Tenure};
 pub use ledger::{
-    DividedTrace, History, Ledgers, Neighbours, PriceNames, Prompts, RelatedTrace, Resettling, Rework,
-    RowsOf, SessionKey, SessionTrace, Settlement, Settling, StoredPart, StoredRows,
+    CallCount, DividedTrace, History, Ledgers, Neighbours, PriceNames, Prompts, RelatedTrace, Resettling,
+    Rework, RowsOf, SampledCall, SessionKey, SessionTrace, Settlement, Settling, StoredPart, StoredRows,
 };
 pub use lists::{
     Bar, Cursor, Destination, Facet, FacetValue, List, ListPage, ListedSpan, Lists, PageRequest, Sort,
@@ -65,8 +67,8 @@ pub use lists::{
 pub use locks::{Lock, Locks};
 pub use measure::{
     AvoidableGroup, Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, KeySelection,
-    LibraryCount, Measure, MeasureQuery, Measured, MeasuredGroup, Measures, NoticeCount, Source, Unit,
-    UsageKey, UsageReport, Version,
+    LibraryCount, Measure, MeasureQuery, Measured, MeasuredGroup, Measures, NoticeCount, Source, TracedDay,
+    Unit, UsageKey, UsageReport, UsageRow, Version,
 };
 pub use media::{Media, Medium, MediumFacts, MediumOwner};
 pub use removal::{ErasureTarget, Removal, Retention};

@@ -1,10 +1,7 @@
 /** The forms of evals: examples of graders, and sending a dataset's file. */
 
 import { on } from "./dom.js";
-import { leaveFor, sendOnce, whileSignedIn } from "./forms.js";
-
-/** What fits a cookie once it is encoded. */
-const MAX_MESSAGE_BYTES = 3500;
+import { leaveWith, sendOnce, whileSignedIn } from "./forms.js";
 
 on("click", "[data-grader]", (button) => {
   const area = button.closest(".graders")?.querySelector("textarea");
@@ -30,9 +27,7 @@ async function importFile(form) {
   const answer = await (await whileSignedIn(() => fetch(request, { method: "POST", body: file }))).json();
   if (answer.error) throw new Error(answer.error.message);
   next.pathname += `/${name}`;
-  const flash = new URLSearchParams({ message: [answer.message, ...answer.warnings].join(" ") }).toString();
-  document.cookie = `spanledger_flash=${flash.slice(0, MAX_MESSAGE_BYTES)}; path=/; max-age=60; samesite=strict`;
-  leaveFor(next.href);
+  leaveWith([answer.message, ...answer.warnings].join(" "), next.href);
   return true;
 }
 

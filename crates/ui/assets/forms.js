@@ -5,6 +5,8 @@ import { OFFLINE, rendered } from "./swap.js";
 
 const UNAUTHORIZED = 401;
 const UNCONFIRMED = 428;
+/** What fits a cookie once it is encoded. */
+const MAX_MESSAGE_BYTES = 3500;
 
 /** @param {string} html */
 function parse(html) {
@@ -90,6 +92,17 @@ export function leaveFor(address) {
   history.replaceState(null, "");
   if (target === location.href) location.replace(target);
   else location.assign(target);
+}
+
+/**
+ * The next page shows the message.
+ * @param {string} message
+ * @param {string} address
+ */
+export function leaveWith(message, address) {
+  const flash = new URLSearchParams({ message }).toString();
+  document.cookie = `spanledger_flash=${flash.slice(0, MAX_MESSAGE_BYTES)}; path=/; max-age=60; samesite=strict`;
+  leaveFor(address);
 }
 
 /**

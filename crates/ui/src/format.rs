@@ -103,7 +103,8 @@ pub fn percent(share: Option<f64>) -> String {
         None => UNKNOWN.to_owned(),
         Some(share) if share > 0.0 && share < 0.01 => "<1%".to_owned(),
         Some(share) if share > 0.99 && share < 1.0 => ">99%".to_owned(),
-        Some(share) => format!("{:.0}%", share * 100.0),
+        // Rounded first, so that noise in the last digit doesn't decide a half.
+        Some(share) => format!("{}%", ((share * 1e9).round() / 1e7).round()),
     }
 }
 

@@ -53,6 +53,7 @@ mod content;
 mod dashboards;
 mod evals;
 pub mod filter_box;
+mod finance;
 pub mod format;
 mod forms;
 mod langfuse_links;
@@ -76,6 +77,7 @@ use spanledger_api::access::require_credentials;
 pub fn router(state: AppState) -> Router {
     Router::new()
         .merge(evals::routes())
+        .merge(finance::routes())
         .merge(langfuse_links::routes())
         .merge(lists::routes())
         .merge(compare::routes())

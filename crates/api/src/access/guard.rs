@@ -120,7 +120,9 @@ fn permission_for(method: &Method, path: &str) -> Option<Permission> {
         ["api", "v1", "keys" | "accounts", ..] | ["settings", "keys" | "accounts", ..] => Permission::Manage,
         ["settings", "erase"] => Permission::Erase,
         ["api", "v1", "users" | "sessions" | "traces", _] if method == Method::DELETE => Permission::Erase,
-        ["mcp"] => Permission::Read,
+        // Prices apply to all projects.
+        ["api", "v1", "prices", ..] | ["finance", "prices"] if !method.is_safe() => Permission::Manage,
+        ["mcp"] | ["api", "v1", "what-if" | "sql"] => Permission::Read,
         ["api", "v1", "prompt-registry", _, "fetch"] if method.is_safe() => Permission::FetchPrompts,
         // The address of a medium's content is signed, since Langfuse's clients send no key there.
         ["api", "public", "health"] | ["api", "public", "media", _, "content"] => return None,

@@ -10,15 +10,15 @@ mod runs;
 mod scores;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use spanledger_evals::{EvalError, FileFormat};
+use spanledger_evals::EvalError;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::access::Caller;
+use crate::download::download;
 use crate::{ApiError, ApiResult, AppState};
 
 /// Of a dataset's file, a trial's output or an edited prompt.
@@ -35,23 +35,12 @@ pub(crate) fn routes() -> OpenApiRouter<AppState> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Items<T> {
-    items: Vec<T>,
+pub(crate) struct Items<T> {
+    pub items: Vec<T>,
 }
 
-fn items<T>(items: Vec<T>) -> axum::Json<Items<T>> {
+pub(crate) fn items<T>(items: Vec<T>) -> axum::Json<Items<T>> {
     axum::Json(Items { items })
-}
-
-fn download(name: &str, format: FileFormat, file: Vec<u8>) -> Response {
-    let (media_type, extension) = match format {
-        FileFormat::Csv => ("text/csv; charset=utf-8", "csv"),
-        FileFormat::Jsonl => ("application/jsonl", "jsonl"),
-    };
-    let stem = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-    let disposition = format!("attachment; filename=\"{stem}.{extension}\"");
-    ([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, disposition)], file)
-        .into_response()
 }
 
 /// Who signs scores and changes to datasets.

@@ -76,11 +76,33 @@ struct SessionId {
 #[serde(deny_unknown_fields)]
 struct UsageQuestion {
     /// `day`, `model`, `user`, `session`, `agent`, `tool`, `segment`, `prompt_version`, `cache_outcome` or `attr.KEY`.
+    /// Up to three, with commas between them.
     group_by: Option<String>,
     /// A filter, as for `search_traces`.
     q: Option<String>,
     /// How far back to look: `15m`, `24h`, `7d`. All time if left out.
     range: Option<String>,
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WhatIfQuestion {
+    /// A filter, as for `search_traces`, such as `agent:support` or `session:ID`.
+    q: Option<String>,
+    /// How far back to look: `15m`, `24h`, `7d`. All time if left out.
+    range: Option<String>,
+    /// Another model.
+    model: Option<String>,
+    /// `5m` or `1h`.
+    cache_lifetime: Option<String>,
+    /// Breakpoints after the stable parts, no clock or id in the system prompt, and the tools in a steady order.
+    fix_cache_misses: Option<bool>,
+    max_tool_result_tokens: Option<u64>,
+    /// The names of tools to remove.
+    without_tools: Option<Vec<String>>,
+    compact_at_tokens: Option<u64>,
+    /// `batch`, `flex` or `standard`.
+    service_tier: Option<String>,
 }
 
 #[tool_router]
@@ -107,6 +129,12 @@ impl Tools {
     #[tool(annotations(read_only_hint = true))]
     async fn get_usage(&self, Parameters(question): Parameters<UsageQuestion>) -> Result<String, String> {
         answer(self.usage(question).await)
+    }
+
+    /// Simulates what traffic would have cost after some changes. With none, it ranks the changes by saving, for each agent.
+    #[tool(annotations(read_only_hint = true))]
+    async fn what_if(&self, Parameters(question): Parameters<WhatIfQuestion>) -> Result<String, String> {
+        answer(self.savings(question).await)
     }
 }
 

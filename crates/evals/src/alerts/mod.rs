@@ -3,12 +3,14 @@
 //! What is firing and what is still to be sent are one document, written before anything is sent. So a restart or a
 //! new leader neither repeats a change of state nor loses its notification.
 
+mod budgets;
 mod check;
 mod evaluate;
 mod scores;
 mod stored;
 mod webhook;
 
+pub use budgets::{Budget, BudgetStatus, Spending};
 pub use check::Mistake;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Filter, FindingKind, Project, Timestamp};
@@ -18,6 +20,7 @@ pub use webhook::{Delivery, WebhookConfig};
 
 use self::evaluate::Reading;
 use self::stored::{StoredAlert, StoredState};
+use self::webhook::Sender;
 use crate::definitions::{Definition, Found};
 use crate::error::require;
 use crate::{Evals, Result};
@@ -256,9 +259,32 @@ impl Evals {
     }
 
     async fn alert_state(&self, found: &Found<Alert>) -> Result<State> {
-        let stored: Option<StoredState> =
-            self.store.documents.get(STATES, Some(&found.project), &found.definition.name).await?;
+        self.state_of(STATES, &found.project, &found.definition.name).await
+    }
+
+    async fn state_of(&self, collection: &str, project: &Project, name: &str) -> Result<State> {
+        let stored: Option<StoredState> = self.store.documents.get(collection, Some(project), name).await?;
         Ok(stored.map(State::from).unwrap_or_default())
+    }
+
+    async fn store_and_deliver(
+        &self,
+        collection: &str,
+        sender: &Sender<'_>,
+        stored: &State,
+        state: &mut State,
+    ) -> Result<()> {
+        let mut is_changed = state != stored;
+        loop {
+            if is_changed {
+                let document = StoredState::from(state.clone());
+                self.store.documents.put(collection, Some(sender.project), sender.name, &document).await?;
+            }
+            is_changed = self.shared.webhooks.deliver_next(sender, &mut state.notifications).await;
+            if !is_changed {
+                return Ok(());
+            }
+        }
     }
 
     pub(crate) async fn run_alert(&self, found: &Found<Alert>) -> Result<()> {
@@ -277,18 +303,8 @@ impl Evals {
         if !state.firing.is_empty() {
             state.metric = Some(alert.metric);
         }
-        if state != stored {
-            self.store
-                .documents
-                .put(STATES, Some(project), &alert.name, &StoredState::from(state.clone()))
-                .await?;
-        }
-        while self.shared.webhooks.deliver_next(project, alert, &mut state.notifications).await {
-            self.store
-                .documents
-                .put(STATES, Some(project), &alert.name, &StoredState::from(state.clone()))
-                .await?;
-        }
+        let sender = Sender { project, name: &alert.name, metric: alert.metric.to_string() };
+        self.store_and_deliver(STATES, &sender, &stored, &mut state).await?;
         if is_deleted && state.notifications.iter().all(Notification::is_done) {
             self.store.documents.delete(STATES, Some(project), &alert.name).await?;
         }

@@ -1,9 +1,9 @@
-//! Alerts as stored, apart from the types that the API sends. A field may be added as an `Option`, but never renamed.
+//! Alerts and budgets as stored, apart from the types that the API sends. A field may be added as an `Option`, but never renamed.
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Filter, FindingKind, Timestamp};
+use spanledger_model::{Filter, FindingKind, Timestamp, Zone};
 
-use super::{Alert, AlertMetric, Delivery, Firing, Notification, State};
+use super::{Alert, AlertMetric, Budget, Delivery, Firing, Notification, State};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,6 +66,51 @@ impl From<StoredAlert> for Alert {
             webhooks: stored.webhooks,
             enabled: stored.enabled,
         }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StoredBudget {
+    name: String,
+    amount_usd: f64,
+    filter: Filter,
+    for_each: Option<String>,
+    time_zone: Zone,
+    thresholds: Vec<f64>,
+    alerts_on_forecast: bool,
+    webhooks: Vec<String>,
+}
+
+impl From<Budget> for StoredBudget {
+    fn from(budget: Budget) -> Self {
+        let Budget {
+            name,
+            amount_usd,
+            filter,
+            for_each,
+            time_zone,
+            thresholds,
+            alerts_on_forecast,
+            webhooks,
+        } = budget;
+        Self { name, amount_usd, filter, for_each, time_zone, thresholds, alerts_on_forecast, webhooks }
+    }
+}
+
+impl From<StoredBudget> for Budget {
+    fn from(stored: StoredBudget) -> Self {
+        let StoredBudget {
+            name,
+            amount_usd,
+            filter,
+            for_each,
+            time_zone,
+            thresholds,
+            alerts_on_forecast,
+            webhooks,
+        } = stored;
+        Self { name, amount_usd, filter, for_each, time_zone, thresholds, alerts_on_forecast, webhooks }
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use spanledger_model::{Project, Timestamp};
 use utoipa::ToSchema;
 
-use super::{Alert, Notification};
+use super::Notification;
 use crate::error::require;
 use crate::text::listed;
 use crate::{EvalError, Result, http};
@@ -34,6 +34,13 @@ pub struct Delivery {
     /// Null once it is delivered or given up.
     pub next_attempt_at: Option<Timestamp>,
     pub error: Option<String>,
+}
+
+/// The alert or budget that a notification comes from.
+pub(super) struct Sender<'a> {
+    pub project: &'a Project,
+    pub name: &'a str,
+    pub metric: String,
 }
 
 pub(crate) struct Webhooks {
@@ -85,12 +92,7 @@ impl Webhooks {
     }
 
     /// Makes one attempt, and returns whether any was due.
-    pub(super) async fn deliver_next(
-        &self,
-        project: &Project,
-        alert: &Alert,
-        notifications: &mut [Notification],
-    ) -> bool {
+    pub(super) async fn deliver_next(&self, sender: &Sender<'_>, notifications: &mut [Notification]) -> bool {
         let (now, mut busy) = (Timestamp::now(), HashSet::new());
         for notification in notifications {
             let is_due = |delivery: &Delivery| {
@@ -99,8 +101,7 @@ impl Webhooks {
                     .is_some_and(|time| busy.insert(delivery.webhook.clone()) && time <= now)
             };
             let Some(index) = notification.deliveries.iter().position(is_due) else { continue };
-            let (body, deadline) =
-                (self.payload(project, alert, notification), notification.time + TRIED_FOR);
+            let (body, deadline) = (self.payload(sender, notification), notification.time + TRIED_FOR);
             self.attempt(&mut notification.deliveries[index], &body, deadline).await;
             return true;
         }
@@ -123,22 +124,22 @@ impl Webhooks {
         delivery.error = Some(format!("The webhook {}.", failure.cause));
     }
 
-    fn payload(&self, project: &Project, alert: &Alert, notification: &Notification) -> Value {
+    fn payload(&self, sender: &Sender<'_>, notification: &Notification) -> Value {
+        let Sender { project, name, metric } = sender;
         // Session and user ids are traced text, and Slack reads `<!channel>` as a command.
         let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let url = format!("{}{}", self.base_url, notification.path);
         let (status, word) =
             if notification.firing { ("firing", "Firing") } else { ("resolved", "Recovered") };
         let subject = notification.subject.as_ref().map(|subject| format!(", {subject}")).unwrap_or_default();
-        let words =
-            escaped(&format!("{word}: {} ({project}{subject})\n{}", alert.name, notification.message));
+        let words = escaped(&format!("{word}: {} ({project}{subject})\n{}", name, notification.message));
         json!({
             "text": format!("{words}\n<{}|See the evidence>", escaped(&url)),
             "id": notification.id,
             "status": status,
             "project": project,
-            "alert": alert.name,
-            "metric": alert.metric,
+            "alert": name,
+            "metric": metric,
             "subject": notification.subject,
             "value": notification.value,
             "time": notification.time,

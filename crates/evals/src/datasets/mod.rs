@@ -17,7 +17,6 @@ use std::ops::Range;
 pub use conversation::Message;
 pub use edits::{CaseEdit, Merge, id_of_input};
 pub use export::write_cases;
-pub(crate) use export::{csv_file, guarded};
 pub use import::{FileFormat, ImportOptions, read_cases};
 pub use records::{DatasetProperties, DatasetRecord, dataset_id};
 use serde::{Deserialize, Serialize};

@@ -1,8 +1,9 @@
 //! Finds the table in what a spreadsheet saved: its delimiter, its header and its rows. Cells stay text.
 
 use serde_json::{Map, Value};
+use spanledger_query::spreadsheet::unguarded;
 
-use super::export::{JSON_COLUMNS, unguarded};
+use super::export::JSON_COLUMNS;
 use super::import::{ImportOptions, Record};
 use crate::error::require;
 use crate::{EvalError, Result};

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use spanledger_query::spreadsheet::{csv_file, guarded};
+
 use super::{CaseComparison, CaseResult, Comparison};
-use crate::datasets::{csv_file, guarded};
 use crate::text::value_text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]

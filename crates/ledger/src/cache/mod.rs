@@ -27,6 +27,7 @@ use crate::timeline::{CallTimeline, TimelineEntry};
 use crate::wording::{grouped, rough_duration};
 
 pub use words::cache_miss_title;
+pub(crate) use words::{is_fixed_by_long_lifetime, is_fixed_by_steady_prefix};
 
 /// Caches work in steps of up to 128 tokens, and the end of a prompt is never read.
 const ROUNDING_TOKENS: u64 = 160;

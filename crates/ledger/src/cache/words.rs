@@ -10,6 +10,8 @@ use crate::wording::grouped;
 /// In a subject, it separates the cause from the prompt, agent or service.
 const BEFORE_OWNER: &str = ", in ";
 
+const ONE_HOUR_CACHE: &str = "the 1-hour cache, with `\"ttl\": \"1h\"`";
+
 /// One reason for a cache miss.
 struct Cause {
     /// Starts a finding's subject. Subjects are stored, grouped by and used in filters, so a key must never change.
@@ -198,11 +200,7 @@ pub(super) fn finding(
         };
     }
     if needs_long_lifetime {
-        let longer = if matches!(family, Family::Gpt(_)) {
-            "the 12-hour cache TTL"
-        } else {
-            "the 1-hour cache, with `\"ttl\": \"1h\"`"
-        };
+        let longer = if matches!(family, Family::Gpt(_)) { "the 12-hour cache TTL" } else { ONE_HOUR_CACHE };
         let before = if diagnosis.outcome == CacheOutcome::Expired { String::new() } else { fix + " " };
         fix = format!("{before}Request {longer}. The saving shown allows for its more expensive writes.");
     } else if diagnosis.outcome == CacheOutcome::Expired && family.cache_policy().long_lifetime.is_none() {
@@ -252,6 +250,17 @@ fn split_owner(text: &str) -> (&str, Option<&str>) {
         }
     }
     (text, None)
+}
+
+/// Whether breakpoints, a system prompt without clocks and ids, or a steady order of tools answer this finding.
+pub(crate) fn is_fixed_by_steady_prefix(subject: &str) -> bool {
+    let in_system_prompt = [TIMESTAMP, IDENTIFIER].map(|cause| format!("{} the system prompt", cause.key));
+    let others = [TOOLS_REORDERED.key, NO_BREAKPOINT.key, NO_SHARED_BREAKPOINT.key];
+    in_system_prompt.iter().map(String::as_str).chain(others).any(|key| subject.starts_with(key))
+}
+
+pub(crate) fn is_fixed_by_long_lifetime(fix: &str) -> bool {
+    fix.contains(ONE_HOUR_CACHE)
 }
 
 #[cfg(test)]

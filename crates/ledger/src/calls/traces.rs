@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use spanledger_model::{
-    Block, BlockKind, Call, Context, Origin, Role, Span, SpanKind, TextRef, Trace, TraceLabels, TraceLedger,
-    TurnStart,
-};
+use spanledger_model::{Call, Context, Origin, Span, SpanKind, Trace, TraceLabels, TraceLedger, TurnStart};
 
 use super::forest::{Forest, Node};
 use super::merge::fill_context;
@@ -156,17 +153,8 @@ fn share_identity(traces: &mut [Trace], links: &Links) {
 pub(super) fn close_ledger(ledger: &mut TraceLedger) {
     ledger.calls.sort_by_key(Call::reference);
     ledger.events.sort_by_key(|event| (event.start, event.kind, event.span_ids.first().copied()));
-    let mut chats = ledger.calls.iter().filter(|call| !call.is_embedding);
-    let answer = chats.rfind(|call| last_words(&call.reply, Role::Assistant).is_some());
-    ledger.trace.answer =
-        answer.and_then(|call| last_words(&call.reply, Role::Assistant)).or(ledger.trace.answer);
+    let chats = ledger.calls.iter().filter(|call| !call.is_embedding);
+    ledger.trace.answer = chats.rev().find_map(Call::answer).or(ledger.trace.answer);
     take_question(ledger);
     ledger.add_up();
-}
-
-fn last_words(blocks: &[Block], role: Role) -> Option<TextRef> {
-    let words = blocks
-        .iter()
-        .rfind(|block| block.role == role && block.kind == BlockKind::Text && block.text.bytes > 0);
-    words.map(|block| block.text)
 }

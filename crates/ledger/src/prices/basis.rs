@@ -3,7 +3,7 @@
 use spanledger_model::{Call, CostSource};
 
 use super::catalog::Model;
-use super::{Charge, tiers};
+use super::{Charge, configured, listed, tiers};
 
 /// The reasons for which our own figure may be wrong.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,6 +32,10 @@ pub(super) fn basis(call: &Call, model: &Model, charge: &Charge) -> String {
     };
     if let Some(tier) = tiers::service_tier(billing) {
         basis += &format!(", {tier} tier");
+    }
+    let discount = configured::discount_percent(&model.discounts, listed::in_utc(call.start).date());
+    if discount > 0.0 {
+        basis += &format!(", less your discount of {discount}%");
     }
     if charge.inferred_long_writes > Some(0) {
         basis += ", with the long cache TTL that the library's own cost implies";

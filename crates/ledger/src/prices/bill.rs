@@ -62,6 +62,12 @@ impl Rates {
         self.combine(self, |rate, _| rate * factor)
     }
 
+    /// A negotiated discount covers the fees too.
+    pub(super) fn discounted(self, percent: f64) -> Self {
+        let factor = 1.0 - percent / 100.0;
+        Self { web_search: self.web_search * factor, request: self.request * factor, ..self.times(factor) }
+    }
+
     /// Joins each rate, apart from the fees, with its counterpart.
     pub(super) fn combine(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
         Self {

@@ -1,12 +1,14 @@
 //! Finds the prices that a model's name stands for.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
+
+use jiff::civil::Date;
 
 use super::list::{PriceList, Provider};
 use super::listed::ListedModel;
 use super::{configured, names};
-use crate::config::{ConfigError, ModelPrice, PriceConfig};
+use crate::config::{ConfigError, DatedAlias, Discount, ModelPrice, PriceConfig};
 use crate::models::Family;
 
 /// Other hosts serve these two APIs, so as a provider's name they say little.
@@ -23,8 +25,10 @@ static BUILT_IN: LazyLock<PriceList> =
 #[derive(Debug)]
 pub(crate) struct Catalog {
     loaded_list: Option<PriceList>,
-    aliases: BTreeMap<String, String>,
+    /// In order of date. The last that has begun wins.
+    aliases: Vec<DatedAlias>,
     configured: Vec<ModelPrice>,
+    discounts: Vec<Discount>,
 }
 
 /// What is known of the model behind a call.
@@ -36,6 +40,7 @@ pub(crate) struct Model<'a> {
     pub(crate) identity: String,
     pub(crate) context_window: Option<u64>,
     pub(super) configured: Vec<&'a ModelPrice>,
+    pub(super) discounts: Vec<&'a Discount>,
     pub(super) listed: Option<ListedModel<'a>>,
     /// Sent to one of Bedrock's regions, but priced by its maker's entry.
     pub(super) lacks_regional_surcharge: bool,
@@ -73,35 +78,66 @@ impl Catalog {
             loaded_list: loaded_list
                 .transpose()
                 .map_err(|error| ConfigError::PriceList(error.to_string()))?,
-            aliases: config.aliases.iter().map(|(alias, target)| (fold(alias), fold(target))).collect(),
+            aliases: Vec::new(),
             configured: Vec::new(),
+            discounts: Vec::new(),
         };
+        let undated = config.aliases.iter().map(|(name, model)| (name, model, None));
+        let dated = config.dated_aliases.iter().map(|alias| (&alias.name, &alias.model, alias.since));
+        for (name, model, since) in undated.chain(dated) {
+            catalog.aliases.push(DatedAlias { name: fold(name), model: fold(model), since });
+        }
+        catalog.aliases.sort_by_key(|alias| alias.since);
         for price in &config.models {
-            let provider = price.provider.as_deref().map(fold);
-            let provider = provider.map(|name| names::provider_id(catalog.list(), &name).unwrap_or(name));
+            let provider = price.provider.as_deref().map(|name| catalog.provider_id(name));
             catalog.configured.push(ModelPrice { name: fold(&price.name), provider, ..price.clone() });
         }
+        for discount in &config.discounts {
+            let provider = discount.provider.as_deref().map(|name| catalog.provider_id(name));
+            let model = discount.model.as_deref().map(fold);
+            catalog.discounts.push(Discount { provider, model, ..discount.clone() });
+        }
         configured::validate(&catalog.configured)?;
-        for (alias, target) in &config.aliases {
-            let is_configured = catalog.configured.iter().any(|price| price.name == fold(target));
-            if !is_configured
-                && !catalog.resolve(ModelNames { model: Some(alias), ..ModelNames::default() }).is_priced()
-            {
-                return Err(ConfigError::UnpricedAlias { alias: alias.clone(), target: target.clone() });
+        configured::validate_discounts(&catalog.discounts)?;
+        for DatedAlias { name, model, since } in &catalog.aliases {
+            let names = ModelNames { model: Some(name), ..ModelNames::default() };
+            let is_configured = catalog.configured.iter().any(|price| price.name == *model);
+            if !is_configured && !catalog.resolve_on(names, since.unwrap_or(Date::MIN)).is_priced() {
+                return Err(ConfigError::UnpricedAlias { alias: name.clone(), target: model.clone() });
             }
         }
         Ok(catalog)
+    }
+
+    fn provider_id(&self, name: &str) -> String {
+        names::provider_id(self.list(), &fold(name)).unwrap_or_else(|| fold(name))
+    }
+
+    /// The days on which a name may begin to stand for another model, after the first day of all.
+    pub(crate) fn alias_days(&self) -> BTreeSet<Date> {
+        self.aliases.iter().filter_map(|alias| alias.since).chain([Date::MIN]).collect()
+    }
+
+    /// How many aliases have begun. Names resolve alike on days with the same number.
+    pub(super) fn aliases_begun(&self, day: Date) -> usize {
+        self.aliases.partition_point(|alias| alias.since <= Some(day))
     }
 
     fn list(&self) -> &PriceList {
         self.loaded_list.as_ref().unwrap_or_else(|| &BUILT_IN)
     }
 
-    /// The response's name decides if it has a price, else the request's.
+    /// With the latest aliases.
     pub(crate) fn resolve(&self, names: ModelNames) -> Model<'_> {
+        self.resolve_on(names, Date::MAX)
+    }
+
+    /// The response's name decides if it has a price, else the request's.
+    pub(crate) fn resolve_on(&self, names: ModelNames, day: Date) -> Model<'_> {
         let provider = names.provider.map(fold).filter(|name| !name.is_empty());
         let endpoint = names.endpoint.map(fold);
-        let resolve_name = |name: &str| self.resolve_name(provider.as_deref(), endpoint.as_deref(), name);
+        let resolve_name =
+            |name: &str| self.resolve_name(provider.as_deref(), endpoint.as_deref(), name, day);
         let mut model_names: Vec<String> =
             names.model.into_iter().chain(names.request_model).map(fold).collect();
         // Only the request tells Bedrock's regional endpoints from the global one.
@@ -116,9 +152,12 @@ impl Catalog {
         if first.is_priced() { first } else { models.find(Model::is_priced).unwrap_or(first) }
     }
 
-    fn resolve_name(&self, stated: Option<&str>, endpoint: Option<&str>, name: &str) -> Model<'_> {
-        let alias = names::spellings(name).iter().find_map(|spelling| self.aliases.get(spelling));
-        let name = alias.map_or(name, String::as_str);
+    fn resolve_name(&self, stated: Option<&str>, endpoint: Option<&str>, name: &str, day: Date) -> Model<'_> {
+        let begun = &self.aliases[..self.aliases_begun(day)];
+        let alias = names::spellings(name)
+            .iter()
+            .find_map(|spelling| begun.iter().rfind(|alias| alias.name == *spelling));
+        let name = alias.map_or(name, |alias| &alias.model);
         let (spellings, family) = (names::spellings(name), Family::of(name));
         let is_open = names::has_open_weights(name);
         let could_run_locally =
@@ -144,7 +183,13 @@ impl Catalog {
         let listed_id = listed.map(|listed| listed.entry.id.to_lowercase());
         let configured =
             self.find_configured(spellings.iter().chain(&listed_id), [provider.as_deref(), stated]);
+        let fits = |discount: &&Discount| {
+            let mut model_names = spellings.iter().chain(&listed_id).chain(alias.map(|alias| &alias.name));
+            discount.model.as_ref().is_none_or(|model| model_names.any(|name| name == model))
+                && (discount.provider.is_none() || discount.provider == provider)
+        };
         Model {
+            discounts: self.discounts.iter().filter(fits).collect(),
             context_window: (configured.iter().find_map(|price| price.context_window))
                 .or_else(|| self.list().context_window(listed?.entry))
                 .or(matches!(family, Family::Gemini((2.., _))).then_some(GEMINI_CONTEXT_WINDOW)),

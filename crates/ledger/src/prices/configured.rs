@@ -1,9 +1,9 @@
-//! Rates from the configuration file.
+//! The user's own rates and discounts.
 
 use jiff::civil::Date;
 
 use super::bill::{ModalityRates, Rates};
-use crate::config::{ConfigError, ModelPrice};
+use crate::config::{ConfigError, Discount, ModelPrice};
 
 /// Keeps the cost of the largest call within 64 bits of nano-dollars, or close to it.
 const MAX_RATE: f64 = 1e6;
@@ -36,6 +36,26 @@ pub(super) fn validate(prices: &[ModelPrice]) -> Result<(), ConfigError> {
         }
     }
     Ok(())
+}
+
+pub(super) fn validate_discounts(discounts: &[Discount]) -> Result<(), ConfigError> {
+    for discount in discounts {
+        if !(0.0..=100.0).contains(&discount.percent) {
+            return Err(ConfigError::DiscountOutOfRange(discount.percent));
+        }
+        if discount.provider.is_none() && discount.model.is_none() {
+            return Err(ConfigError::DiscountOfNothing);
+        }
+    }
+    Ok(())
+}
+
+/// Zero where none of these has begun.
+pub(super) fn discount_percent(discounts: &[&Discount], day: Date) -> f64 {
+    let begun = discounts.iter().filter(|discount| discount.since <= Some(day));
+    let closest =
+        begun.max_by_key(|discount| (discount.model.is_some(), discount.provider.is_some(), discount.since));
+    closest.map_or(0.0, |discount| discount.percent)
 }
 
 /// Among one model's prices that have begun, one for the provider wins, then the latest.

@@ -11,6 +11,7 @@ mod configured;
 mod list;
 mod listed;
 mod names;
+mod quote;
 mod reported;
 #[cfg(test)]
 mod tests;
@@ -24,9 +25,10 @@ pub(crate) use bill::{Bill, InputBuckets, cost_of_tokens, input_buckets};
 pub use catalog::ModelNames;
 pub(crate) use catalog::{BUILT_IN_LIST, Catalog, Model};
 use foldhash::HashMap;
+pub use quote::{Quote, TokenRates};
 use reported::reported_cost;
 use spanledger_model::{
-    Call, CostSource, EventKind, Modality, ModalityUsage, Money, Notice, TraceLedger, Usage,
+    Call, CostSource, EventKind, Modality, ModalityUsage, Money, Notice, Timestamp, TraceLedger, Usage,
 };
 
 use crate::notices::set_notice;
@@ -47,10 +49,16 @@ pub(crate) struct Charge {
     /// False where the bill only divides a reported cost in the usual proportions.
     pub(crate) has_rates: bool,
     /// Our own figure, where the reported one won.
-    computed: Option<Money>,
+    pub(crate) computed: Option<Money>,
     /// The cache writes with the long lifetime, where only the reported cost shows them.
     pub(crate) inferred_long_writes: Option<u64>,
     doubts: Doubts,
+}
+
+impl Charge {
+    pub(crate) fn is_tier_assumed(&self) -> bool {
+        self.doubts.unlisted_tier
+    }
 }
 
 /// Prices the calls of one pass, and remembers the names that it has looked up.
@@ -117,13 +125,15 @@ impl<'a> Pricer<'a> {
     }
 
     pub(crate) fn model(&mut self, call: &Call) -> Rc<Model<'a>> {
-        self.resolve(ModelNames::of(call))
+        self.resolve(ModelNames::of(call), call.start)
     }
 
-    fn resolve(&mut self, names: ModelNames) -> Rc<Model<'a>> {
+    fn resolve(&mut self, names: ModelNames, at: Timestamp) -> Rc<Model<'a>> {
+        let (catalog, day) = (self.catalog, listed::in_utc(at).date());
         let parts = [names.provider, names.endpoint, names.model, names.request_model];
         let key = parts.into_iter().fold(StableHash::of(""), |hash, name| hash.and(name.unwrap_or("")));
-        Rc::clone(self.models.entry(key.finish()).or_insert_with(|| Rc::new(self.catalog.resolve(names))))
+        let key = key.and_number(catalog.aliases_begun(day) as u64).finish();
+        Rc::clone(self.models.entry(key).or_insert_with(|| Rc::new(catalog.resolve_on(names, day))))
     }
 
     pub(crate) fn charge(&mut self, call: &Call) -> Option<Charge> {
@@ -156,7 +166,8 @@ impl<'a> Pricer<'a> {
         for pass in &billing.other_passes {
             let names =
                 ModelNames { model: pass.model.as_deref(), request_model: None, ..ModelNames::of(call) };
-            let other = if pass.model.is_some() { self.resolve(names) } else { Rc::clone(&model) };
+            let other =
+                if pass.model.is_some() { self.resolve(names, call.start) } else { Rc::clone(&model) };
             let own_rates = self::rates(&other, call, pass.usage).map(|(rates, ..)| rates);
             doubts.unpriced_pass |= own_rates.is_none();
             side_bills.push(Bill::new(
@@ -226,7 +237,7 @@ fn rates(model: &Model, call: &Call, usage: Usage) -> Option<(Rates, CostSource,
     let (rates, is_tier_listed) =
         tiers::adjust(standard, model, billing, (at, input), source == CostSource::Configured);
     doubts.unlisted_tier = !is_tier_listed;
-    Some((rates, source, doubts))
+    Some((rates.discounted(configured::discount_percent(&model.discounts, at.date())), source, doubts))
 }
 
 /// The usage without the provider's other passes: what the model saw when it answered.

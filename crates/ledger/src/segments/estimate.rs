@@ -192,6 +192,11 @@ fn factors(tokenizer: Tokenizer) -> Option<(TokenEstimate, TokenEstimate)> {
     }
 }
 
+/// In Latin script.
+pub(crate) fn tokens_per_o200k_token(tokenizer: Tokenizer) -> f64 {
+    factors(tokenizer).map_or(1.0, |(narrow, _)| narrow.likely)
+}
+
 /// How much counts of what a text would gain with a token for each digit.
 fn split_digit(tokenizer: Tokenizer) -> TokenEstimate {
     match tokenizer {

@@ -19,11 +19,18 @@ pub(super) struct Identifier<'a> {
     /// By the hash of the exact instructions.
     versions: HashMap<u64, u64>,
     samples: HashMap<ContentHash, u64>,
+    /// `None` for a text with no clock and no id.
+    masked_hashes: HashMap<ContentHash, Option<u64>>,
 }
 
 impl<'a> Identifier<'a> {
     pub(super) fn new(texts: &'a dyn TextSource) -> Self {
-        Self { texts, versions: HashMap::default(), samples: HashMap::default() }
+        Self {
+            texts,
+            versions: HashMap::default(),
+            samples: HashMap::default(),
+            masked_hashes: HashMap::default(),
+        }
     }
 
     pub(super) fn identify(&mut self, call: &mut Call, pieces: &[BlockPiece]) {
@@ -33,6 +40,20 @@ impl<'a> Identifier<'a> {
         }
         let keys = [version, tool_set(&call.prompt), self.sample(&call.prompt)];
         call.family_keys = keys.into_iter().flatten().filter(|_| !call.is_embedding).collect();
+        call.masked_blocks.clear();
+        for (index, block) in (0..).zip(&call.prompt).take_while(|(_, block)| is_instruction(block)) {
+            if block.kind == BlockKind::Text {
+                call.masked_blocks.extend(self.masked_hash(block.text.hash).map(|hash| (index, hash)));
+            }
+        }
+    }
+
+    fn masked_hash(&mut self, hash: ContentHash) -> Option<u64> {
+        *self.masked_hashes.entry(hash).or_insert_with(|| {
+            let text = self.texts.text(hash)?;
+            let masked = masked(&text);
+            (masked != text.as_bytes()).then(|| StableHash::of(masked).finish())
+        })
     }
 
     /// A hash of the leading system text, without clocks, ids, memory and retrieved passages.

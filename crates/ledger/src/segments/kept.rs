@@ -12,6 +12,7 @@ pub(crate) fn keep_segments(call: &mut Call, stored: &Call, charge: Option<Charg
     call.question_part = stored.question_part;
     call.injected_blocks.clone_from(&stored.injected_blocks);
     call.family_keys.clone_from(&stored.family_keys);
+    call.masked_blocks.clone_from(&stored.masked_blocks);
     call.context.prompt_name.clone_from(&stored.context.prompt_name);
     call.context.prompt_version.clone_from(&stored.context.prompt_version);
     set_notice(

@@ -24,6 +24,7 @@ use std::ops::Range;
 
 pub use blocks::BlockCost;
 use estimate::Estimator;
+pub(crate) use estimate::tokens_per_o200k_token;
 use foldhash::HashMap;
 use identity::Identifier;
 pub(crate) use kept::keep_segments;
@@ -31,7 +32,7 @@ use layout::{BlockPiece, Cutter};
 pub(crate) use provider_edits::is_instruction;
 use question::QuestionFinder;
 pub use question::user_words;
-pub(crate) use reconcile::Gap;
+pub(crate) use reconcile::{CLAUDE_TOOL_INSTRUCTION_TOKENS, Gap};
 use reconcile::{Reconciler, Share};
 use retrieved::Passages;
 use spanledger_model::{

@@ -20,6 +20,7 @@ const USUAL_MEDIUM_TOKENS: f64 = 1100.0;
 /// Claude adds instructions of its own, of up to this size, to a request with tools.
 const MAX_TOOL_INSTRUCTION_TOKENS: f64 = 800.0;
 const MIN_TOOL_INSTRUCTION_TOKENS: f64 = 200.0;
+pub(crate) const CLAUDE_TOOL_INSTRUCTION_TOKENS: f64 = MAX_TOOL_INSTRUCTION_TOKENS / 2.0;
 
 /// A stretch of the billed input, in the prompt's order.
 pub(super) struct Share<'p> {
@@ -139,8 +140,8 @@ impl Reconciler<'_> {
         if !is_claude || !has_tools || room < MIN_TOOL_INSTRUCTION_TOKENS {
             return 0.0;
         }
-        let is_all_there_is = !has_other_unknowns && room <= MAX_TOOL_INSTRUCTION_TOKENS / 2.0;
-        if is_all_there_is { room } else { MAX_TOOL_INSTRUCTION_TOKENS / 2.0 }
+        let is_all_there_is = !has_other_unknowns && room <= CLAUDE_TOOL_INSTRUCTION_TOKENS;
+        if is_all_there_is { room } else { CLAUDE_TOOL_INSTRUCTION_TOKENS }
     }
 }
 

@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 
 use serde::Deserialize;
-use spanledger_model::{Filter, FindingKind};
+use spanledger_model::{Filter, FindingKind, Zone};
 use spanledger_store::{Dimension, Measure, Source};
 use strum::VariantArray;
 use toml::Spanned;
 
-const MAX_PANELS: usize = 100;
+pub(super) const MAX_PANELS: usize = 100;
 const MAX_ROWS: usize = 1000;
 /// One for each colour of the palette.
 const MAX_SERIES: usize = 10;
@@ -29,6 +29,7 @@ pub(super) enum PanelType {
     Bars,
     Lines,
     Table,
+    Usage,
     CostChanges,
     Findings,
     Notices,
@@ -45,6 +46,10 @@ pub(super) struct Panel {
     pub source: Source,
     pub measures: Vec<Measure>,
     pub group_by: Option<Dimension>,
+    /// For a table of usage: its `group_by` and its time zone.
+    pub usage: Option<(String, Zone)>,
+    /// A user saved it, and may remove it.
+    pub is_saved: bool,
     pub kinds: Vec<FindingKind>,
     pub limit: usize,
 }
@@ -80,6 +85,7 @@ struct RawPanel {
     source: Option<Text>,
     measures: Option<Spanned<Vec<Text>>>,
     group_by: Option<Text>,
+    time_zone: Option<Text>,
     kinds: Option<Spanned<Vec<Text>>>,
     limit: Option<Spanned<usize>>,
 }
@@ -117,7 +123,11 @@ fn read_panel(raw: &RawPanel) -> Result<Panel, Refusal> {
         .map(|name| choose(name, "a source", Source::VARIANTS))
         .transpose()?
         .unwrap_or_default();
-    let group_by = raw.group_by.as_ref().map(|name| read_dimension(name, source)).transpose()?;
+    let (of_usage, of_others) = match kind {
+        PanelType::Usage => (raw.group_by.as_ref(), None),
+        _ => (None, raw.group_by.as_ref()),
+    };
+    let group_by = of_others.map(|name| read_dimension(name, source)).transpose()?;
     let kinds = raw
         .kinds
         .iter()
@@ -141,6 +151,8 @@ fn read_panel(raw: &RawPanel) -> Result<Panel, Refusal> {
             .as_ref()
             .map_or(Ok(Vec::new()), |names| read_measures(names, kind, source, group_by.as_ref()))?,
         group_by,
+        usage: of_usage.map(|names| read_usage(names, raw.time_zone.as_ref())).transpose()?,
+        is_saved: false,
         kinds: kinds.collect::<Result<_, _>>()?,
         limit: number(&raw.limit, "limit", 1..=most)?.unwrap_or(default_limit),
     })
@@ -151,6 +163,7 @@ fn check_keys(raw: &RawPanel, kind: PanelType) -> Result<(), Refusal> {
         PanelType::Stats => (&["measures"], &["source"]),
         PanelType::Bars | PanelType::Lines => (&["measures"], &["source", "group_by", "limit"]),
         PanelType::Table => (&["measures", "group_by"], &["source", "limit"]),
+        PanelType::Usage => (&["group_by"], &["time_zone", "limit"]),
         PanelType::CostChanges => (&[], &["limit"]),
         PanelType::Findings => (&[], &["kinds", "limit"]),
         PanelType::Notices => (&[], &[]),
@@ -159,6 +172,7 @@ fn check_keys(raw: &RawPanel, kind: PanelType) -> Result<(), Refusal> {
         ("source", raw.source.as_ref().map(Spanned::span)),
         ("measures", raw.measures.as_ref().map(Spanned::span)),
         ("group_by", raw.group_by.as_ref().map(Spanned::span)),
+        ("time_zone", raw.time_zone.as_ref().map(Spanned::span)),
         ("kinds", raw.kinds.as_ref().map(Spanned::span)),
         ("limit", raw.limit.as_ref().map(Spanned::span)),
     ];
@@ -171,6 +185,12 @@ fn check_keys(raw: &RawPanel, kind: PanelType) -> Result<(), Refusal> {
         }
         _ => Ok(()),
     })
+}
+
+fn read_usage(names: &Text, zone: Option<&Text>) -> Result<(String, Zone), Refusal> {
+    crate::usage::groupings(names.get_ref()).map_err(|error| (names.span(), error.to_string()))?;
+    let zone = zone.map(|name| name.get_ref().parse().map_err(|error| (name.span(), format!("{error}."))));
+    Ok((names.get_ref().clone(), zone.transpose()?.unwrap_or_default()))
 }
 
 fn read_dimension(name: &Text, source: Source) -> Result<Dimension, Refusal> {

@@ -2,20 +2,23 @@
 
 mod catalog;
 mod changes;
+mod download;
 mod drill_down;
 mod events;
 mod file;
 mod panels;
 mod period;
+mod saved;
 mod scans;
 mod shapes;
-mod terms;
+pub(crate) mod terms;
 
 use std::collections::BTreeSet;
 
 pub use drill_down::{DrillDown, DrillDownParams, SessionShare, drill_down};
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use panels::hides_null_key;
+pub use saved::{SavedView, remove_view, save_view};
 pub use shapes::*;
 use spanledger_cpu::compute;
 use spanledger_model::Project;
@@ -29,12 +32,14 @@ use crate::{QueryError, Reader, Result};
 
 const PANELS_AT_ONCE: usize = 3;
 
-async fn entries(reader: &Reader) -> Result<Vec<Entry>> {
+async fn entries(reader: &Reader, project: &Project) -> Result<Vec<Entry>> {
     let folder = reader.dashboards_dir.clone();
-    Ok(compute(move || catalog::load(folder.as_deref())).await?)
+    let mut entries = compute(move || catalog::load(folder.as_deref())).await?;
+    saved::add_saved_views(reader, project, &mut entries).await?;
+    Ok(entries)
 }
 
-pub async fn list(reader: &Reader) -> Result<Vec<DashboardSummary>> {
+pub async fn list(reader: &Reader, project: &Project) -> Result<Vec<DashboardSummary>> {
     let summary = |entry: Entry| DashboardSummary {
         title: entry.title(),
         description: entry.definition.as_ref().ok().and_then(|definition| definition.description.clone()),
@@ -42,13 +47,13 @@ pub async fn list(reader: &Reader) -> Result<Vec<DashboardSummary>> {
         is_built_in: entry.is_built_in,
         error: entry.definition.err(),
     };
-    Ok(entries(reader).await?.into_iter().map(summary).collect())
+    Ok(entries(reader, project).await?.into_iter().map(summary).collect())
 }
 
 pub async fn render(reader: &Reader, name: &str, asked: &Selection) -> Result<Dashboard> {
-    let entry = entries(reader).await?.into_iter().find(|entry| entry.name == name).ok_or_else(|| {
+    let entry = entries(reader, &asked.project).await?.into_iter().find(|entry| entry.name == name).ok_or_else(|| {
         QueryError::not_found(format!(
-            "There is no dashboard `{name}`. To add it, put `{name}.toml` in `dashboards_dir`."
+            "There is no dashboard `{name}`. To add it, save a view to it from Explore, or put `{name}.toml` in `dashboards_dir`."
         ))
     })?;
     let title = entry.title();
@@ -74,6 +79,7 @@ pub async fn render(reader: &Reader, name: &str, asked: &Selection) -> Result<Da
         description: panel.description,
         width: panel.width,
         is_pinned: panel.pinned,
+        is_saved: panel.is_saved,
         content,
     };
     Ok(Dashboard {

@@ -9,6 +9,7 @@ use super::shapes::{Chart, Column, Content, CostChanges, Series, Stat, Stats, Ta
 use super::{changes, terms};
 use crate::findings::{Ranking, list_findings};
 use crate::notices::list_notices;
+use crate::usage::{UsageParameters, usage_report};
 use crate::{QueryError, Reader, Result};
 
 pub(super) struct Plan<'a> {
@@ -24,6 +25,7 @@ enum Needs {
     Chart(Ticket),
     Table(Ticket, Dimension),
     CostChanges(Option<changes::Tickets>),
+    Usage,
     Findings,
     Notices(Box<Selection>),
 }
@@ -62,6 +64,7 @@ impl<'a> Plan<'a> {
             (PanelType::CostChanges, _) => {
                 Needs::CostChanges(previous.map(|previous| changes::ask(scans, &selection, &previous)))
             }
+            (PanelType::Usage, _) => Needs::Usage,
             (PanelType::Findings, _) => Needs::Findings,
             // The period shrinks to the calls in it, and a request may be refused before or after those.
             (PanelType::Notices, _) => {
@@ -90,6 +93,12 @@ impl<'a> Plan<'a> {
             Needs::CostChanges(None) => Content::CostChanges(CostChanges::default()),
             Needs::CostChanges(Some(tickets)) => {
                 Content::CostChanges(changes::explain(scans, tickets, selection, panel.limit))
+            }
+            Needs::Usage => {
+                let (group_by, tz) =
+                    panel.usage.clone().map(|(names, zone)| (names, zone.to_string())).unzip();
+                let parameters = UsageParameters { group_by, tz, limit: Some(panel.limit) };
+                Content::Usage(usage_report(reader, selection, &parameters).await?)
             }
             Needs::Findings => Content::Findings(
                 list_findings(reader, selection, &panel.kinds, Ranking::Avoidable, panel.limit).await?,

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::findings::FindingGroups;
 use crate::notices::Notices;
+use crate::usage::UsageReport;
 
 fn as_text<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(value)
@@ -76,6 +77,8 @@ pub struct Panel {
     pub width: usize,
     /// The page shows it above the others.
     pub is_pinned: bool,
+    /// It is a saved view, and not from the dashboard's file.
+    pub is_saved: bool,
     /// The dashboard's filter together with the panel's own.
     pub filter: String,
     #[serde(flatten)]
@@ -90,6 +93,7 @@ pub enum Content {
     Bars(Chart),
     Lines(Chart),
     Table(Table),
+    Usage(UsageReport),
     CostChanges(CostChanges),
     Findings(FindingGroups),
     Notices(Notices),

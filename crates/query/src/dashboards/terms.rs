@@ -35,7 +35,7 @@ fn having(source: Source, measure: Measure) -> &'static str {
     }
 }
 
-fn with_key(source: Source, dimension: &Dimension, key: Option<&str>) -> String {
+pub fn with_key(source: Source, dimension: &Dimension, key: Option<&str>) -> String {
     let value = key.unwrap_or_default();
     let term = |field: &str| Filter::term(field, value);
     let any_of = |fields: &[&str]| {

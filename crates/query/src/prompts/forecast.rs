@@ -151,7 +151,7 @@ pub async fn forecast(
     let (all_calls, actual) = (total(Measure::ModelCalls) as u64, total(Measure::Cost));
     let priced_calls = total(Measure::ModelCalls) - total(Measure::UnpricedCalls);
 
-    let (ledger, name) = (reader.ledger.clone(), name.to_owned());
+    let (ledger, name) = (reader.ledger(), name.to_owned());
     let replay = move || {
         let recorded: Vec<RecordedCall> =
             calls.iter().map(|call| recorded(call, &name, &versions, &candidate)).collect();

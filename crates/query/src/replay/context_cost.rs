@@ -89,7 +89,7 @@ pub async fn context_cost(reader: &Reader, session: &Session, page: Option<usize
     for first in (0..session.calls.len()).step_by(CALLS_PER_READ) {
         let calls =
             session.load_prompts(reader, first..(first + CALLS_PER_READ).min(session.calls.len())).await?;
-        let ledger = reader.ledger.clone();
+        let ledger = reader.ledger();
         by_arguments = spanledger_cpu::compute(move || {
             for ((index, call), costs) in calls.iter().zip(ledger.block_costs(calls.values())) {
                 add_call(&mut by_arguments, *index, call, &costs);

@@ -59,6 +59,11 @@ impl<B: Backend> Worker<B> {
         Self { backend, tenure: None, failed: HashMap::default(), repairs: Vec::new(), has_started: false }
     }
 
+    /// The next round takes over afresh.
+    pub fn replace_backend(&mut self, backend: B) {
+        (self.backend, self.tenure) = (backend, None);
+    }
+
     pub fn time_to_next_retry(&self) -> Duration {
         let next =
             self.failed.values().filter_map(|change| change.setback).map(|setback| setback.retry_at).min();

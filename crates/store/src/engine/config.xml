@@ -1,13 +1,19 @@
 <clickhouse>
   <listen_host>127.0.0.1</listen_host>
   <http_port>{port}</http_port>
-  <!-- SQL here can read any file, and the default user can have no password. So the only handler needs a secret. -->
+  <!-- SQL here can read any file, and the default user can have no password. So each handler needs a secret. -->
   <http_handlers>
     <rule>
       <headers><X-Engine-Key>{key}</X-Engine-Key></headers>
       <handler><type>dynamic_query_handler</type></handler>
     </rule>
+    <!-- The SQL console never holds that secret. -->
+    <rule>
+      <headers><X-ClickHouse-User>{console_user}</X-ClickHouse-User><X-ClickHouse-Key>{console_password}</X-ClickHouse-Key></headers>
+      <handler><type>dynamic_query_handler</type></handler>
+    </rule>
   </http_handlers>
+  <users_config>{users}</users_config>
   <keep_alive_timeout>30</keep_alive_timeout>
   <logger>
     <level>warning</level>

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::EngineError;
+use super::users::{CONSOLE_USER, console_password, users_config};
 use crate::migrate::{FORMAT_VERSION, newer_format_message};
 
 const ENGINE_CONFIG: &str = "engine.xml";
@@ -74,14 +75,17 @@ impl DataFolder {
         key: &str,
         memory_limit: u64,
     ) -> Result<PathBuf, EngineError> {
-        let log =
-            self.root.join("engine.log").display().to_string().replace('&', "&amp;").replace('<', "&lt;");
+        let escaped = |path: PathBuf| path.display().to_string().replace('&', "&amp;").replace('<', "&lt;");
+        let users = self.write_private("engine-users.xml", &users_config(key))?;
         let config = include_str!("config.xml")
             .replace("{port}", &port.to_string())
             .replace("{key}", key)
             .replace("{memory}", &memory_limit.to_string())
             .replace("{merge_memory}", &(memory_limit / 4).to_string())
-            .replace("{log}", &log);
+            .replace("{console_user}", CONSOLE_USER)
+            .replace("{console_password}", &console_password(key))
+            .replace("{users}", &escaped(users))
+            .replace("{log}", &escaped(self.root.join("engine.log")));
         self.write_private(ENGINE_CONFIG, &config)
     }
 

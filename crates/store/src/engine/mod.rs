@@ -6,6 +6,7 @@ mod child;
 mod folder;
 mod library;
 mod supervisor;
+mod users;
 mod write_guard;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 pub use child::{ENGINE_SUBCOMMAND, run_engine_child};
 pub use library::find_or_fetch_library;
 pub use supervisor::Engine;
+pub(crate) use users::{CONSOLE_USER, console_password};
 
 #[derive(Clone, Debug)]
 pub struct EngineOptions {

@@ -100,6 +100,7 @@ async fn supervise(launcher: Launcher, mut child: Child, _locked: DataFolder, st
 
 struct Launcher {
     arguments: [PathBuf; 3],
+    data_dir: PathBuf,
     endpoint: Endpoint,
 }
 
@@ -108,8 +109,14 @@ impl Launcher {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         let port = address.map_err(|error| EngineError::Start(format!("no free port: {error}")))?.port();
         let config = folder.write_engine_config(port, key, options.memory_limit_bytes)?;
-        let arguments = [options.library.clone(), folder.engine_data(), config];
-        Ok(Self { arguments, endpoint: Endpoint::embedded(port, key.to_owned()) })
+        let library =
+            std::path::absolute(&options.library).map_err(EngineError::file("open", &options.library))?;
+        let arguments = [library, folder.engine_data(), config];
+        Ok(Self {
+            arguments,
+            data_dir: options.data_dir.clone(),
+            endpoint: Endpoint::embedded(port, key.to_owned()),
+        })
     }
 
     async fn launch_until_it_works(&self) -> Child {
@@ -126,7 +133,12 @@ impl Launcher {
 
     async fn launch(&self) -> Result<Child, EngineError> {
         let failed = |error: &dyn std::fmt::Display| EngineError::Start(error.to_string());
+        // chDB checks no grant for the function `file`, which begins by looking up the working folder. That folder is
+        // removed once the engine has started, so the function fails for every user.
+        let working_folder = tempfile::tempdir().or_else(|_| tempfile::tempdir_in(&self.data_dir));
+        let working_folder = working_folder.map_err(|error| failed(&error))?;
         let mut child = Command::new(own_binary().map_err(|error| failed(&error))?)
+            .current_dir(working_folder.path())
             .arg0("spanledger")
             .arg(ENGINE_SUBCOMMAND)
             .args(&self.arguments)

@@ -9,6 +9,7 @@ use spanledger_model::{
     BlockKind, Call, Context, Event, Finding, Money, Project, Timestamp, Totals, Trace, TraceId, Usage,
 };
 
+use super::messages::Message;
 use super::parts::Facets;
 use super::{DuplicateKeys, PriceNames};
 use crate::Result;
@@ -62,6 +63,7 @@ pub(super) struct CallItem<'a> {
     pub duplicate_keys: DuplicateKeys,
     pub open_since: Timestamp,
     pub prompt: Vec<u8>,
+    pub messages: Vec<Message>,
     pub segment_parts: Vec<u8>,
 }
 
@@ -178,6 +180,7 @@ impl<'a> Stamp {
 
     pub fn calls(self, rows: &'a [Row<'a, CallItem<'a>>]) -> Result<RecordBatch> {
         let segments = |row: &'a Row<'a, CallItem<'a>>| row.item.call.segments.iter();
+        let question = |row: &'a Row<'a, CallItem<'a>>| row.item.call.question_text();
         with_totals(self.common(rows, |item| &item.call.context), |row| &row.item.totals)
             .text_owned("price_names", |row| PriceNames::stored_form(&row.item.call))
             .text_or_empty("agent", |row| &row.item.call.context.agent)
@@ -233,6 +236,17 @@ impl<'a> Stamp {
                 compared.filter(|other| *other != row.key.trace_id).unwrap_or_default().0
             })
             .bytes("prompt", |row| &row.item.prompt)
+            .ids("message_hashes", |row| row.item.messages.iter().map(|message| message.hash.0))
+            .texts("message_labels", |row| row.item.messages.iter().map(|message| &message.label))
+            .id("question_hash", |row| question(row).map(|excerpt| excerpt.text.hash.0).unwrap_or_default())
+            .number("question_offset", |row| question(row).map_or(0, |excerpt| excerpt.range().start as u32))
+            .number("question_length", |row| question(row).map_or(0, |excerpt| excerpt.range().len() as u32))
+            .number("answer_position", |row| {
+                let answer = row.item.call.answer().map(|text| text.hash);
+                let position = row.item.messages.iter().rposition(|message| Some(message.hash) == answer);
+                position.map_or(0, |index| index as u32 + 1)
+            })
+            .number("web_searches", |row| row.item.call.facts.billing.web_searches.unwrap_or(0))
             .finish()
     }
 

@@ -11,6 +11,7 @@ use spanledger_model::{
     TraceId, TraceLedger,
 };
 
+use super::messages::SeenMessages;
 use super::parts::{Facets, PartSummary};
 use super::rows::{ByTable, CallItem, EventItem, FindingItem, Row, RowKey, Rows, TraceItem};
 use super::{DuplicateKeys, StoredPart, StoredRows};
@@ -73,7 +74,7 @@ impl Settlement {
     fn add_ledger<'a>(&'a self, ledger: &'a TraceLedger, spans: &[&Span], rows: &mut Rows<'a>) -> Result<()> {
         let trace = &ledger.trace;
         let maker = RowMaker::new(&self.project, trace);
-        let mut digests = Vec::new();
+        let (mut digests, mut seen_messages) = (Vec::new(), SeenMessages::default());
         let mut pages = StoredPages { project: &self.project, hashes: &self.spans.pages };
         let placeholder = ledger.calls.is_empty().then(|| Cow::Owned(placeholder(ledger, spans)));
         let shares = shares(ledger, spans).into_iter().zip(tool_calls_by_owner(ledger));
@@ -85,6 +86,7 @@ impl Settlement {
                 if self.first_calls.contains(&call.reference()) { compared_start } else { Timestamp::MAX };
             let prompt = prompt::write(&call.prompt, &mut pages)?;
             let tools: Vec<_> = tool_calls.iter().map(|event| (&event.name, &event.mcp_server)).collect();
+            let messages = seen_messages.take_new(&call);
             let outside_detail = (
                 totals,
                 tools,
@@ -92,6 +94,7 @@ impl Settlement {
                 serde_bytes::Bytes::new(&prompt),
                 &call.attributes,
                 &call.segments,
+                &messages,
             );
             let row = maker.row((call.start, call.end), span_number(call.id), &*call, &outside_detail)?;
             digests.push(row.digest);
@@ -101,6 +104,7 @@ impl Settlement {
                 duplicate_keys: DuplicateKeys::of(&self.project, &call),
                 open_since,
                 prompt,
+                messages,
                 segment_parts: segment_parts::write(&call.segments),
                 call,
             }));

@@ -68,13 +68,17 @@ impl Bucket {
 
     /// [`Self::start_of`] the column `start`.
     pub(super) fn sql(self) -> String {
+        self.sql_of("start")
+    }
+
+    pub(super) fn sql_of(self, time: &str) -> String {
         if self == Self::Month {
             let day = Self::Day.nanoseconds();
             return format!(
-                "toInt64(toUInt16(toStartOfMonth(toDate(toUInt16(intDiv(start, {day})))))) * {day}"
+                "toInt64(toUInt16(toStartOfMonth(toDate(toUInt16(intDiv({time}, {day})))))) * {day}"
             );
         }
-        format!("greatest(start - (start + {}) % toInt64({}), 0)", self.shift(), self.nanoseconds())
+        format!("greatest({time} - ({time} + {}) % toInt64({}), 0)", self.shift(), self.nanoseconds())
     }
 
     fn nanoseconds(self) -> i64 {

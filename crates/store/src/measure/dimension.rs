@@ -120,7 +120,7 @@ impl Dimension {
     pub const BETWEEN_PROMPT_AND_VERSION: &str = " · ";
 
     /// Whether one call is shared out among several keys.
-    pub(super) fn splits_calls(&self) -> bool {
+    pub fn splits_calls(&self) -> bool {
         matches!(self, Self::Segment | Self::Tool | Self::McpServer | Self::Finding)
     }
 

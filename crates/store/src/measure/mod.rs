@@ -1,9 +1,10 @@
 //! Adds the ledger up: by time, by a dimension, or both.
 //!
-//! The groups of one answer come from one scan, so they add up to its total even while spans arrive. Time is cut in
-//! UTC by integer arithmetic, so the engine's zone never matters.
+//! The groups of one answer come from one scan, so they add up to its total even while spans arrive. Time is cut
+//! by integer arithmetic, so the engine's zone never matters.
 
 mod bucket;
+mod calendar;
 mod dimension;
 mod findings;
 mod hours;
@@ -15,6 +16,7 @@ mod query;
 mod relation;
 mod rollup;
 mod tools;
+mod traced;
 mod usage;
 
 pub use bucket::Bucket;
@@ -26,7 +28,8 @@ pub use notices::NoticeCount;
 pub use prompts::Version;
 pub use query::{Figures, KeySelection, MeasureQuery, Measured, MeasuredGroup};
 pub use tools::CarriedTool;
-pub use usage::{Grouping, UsageKey, UsageReport};
+pub use traced::TracedDay;
+pub use usage::{Grouping, UsageKey, UsageReport, UsageRow};
 
 use crate::Ledgers;
 use crate::connection::Database;

@@ -152,6 +152,7 @@ impl Measures {
         let demands = Demands {
             source: *source,
             dimension: dimension.as_ref(),
+            further: &[],
             part: part.as_ref(),
             bucket: *bucket,
             measures,

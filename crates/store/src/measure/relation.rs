@@ -21,6 +21,7 @@ pub(super) struct Relation<'a> {
     selection: &'a Selection,
     pub source: Source,
     dimension: Option<&'a Dimension>,
+    further: &'a [Dimension],
     part: Option<&'a KeySelection>,
     /// Tools with their MCP servers, where calls are split by server.
     mcp_tools: Vec<(String, String)>,
@@ -35,6 +36,8 @@ pub(super) struct Relation<'a> {
 pub(super) struct Demands<'a> {
     pub source: Source,
     pub dimension: Option<&'a Dimension>,
+    /// Those that the query groups by itself, with [`Relation::key`].
+    pub further: &'a [Dimension],
     pub part: Option<&'a KeySelection>,
     pub bucket: Option<Bucket>,
     pub measures: &'a [Measure],
@@ -44,7 +47,7 @@ pub(super) struct Demands<'a> {
 
 impl Demands<'_> {
     pub fn dimensions(&self) -> impl Iterator<Item = &Dimension> {
-        self.dimension.into_iter().chain(self.part.map(|part| &part.dimension))
+        self.dimension.into_iter().chain(self.further).chain(self.part.map(|part| &part.dimension))
     }
 }
 
@@ -64,9 +67,19 @@ impl Measures {
         if demands.source == Source::Calls && demands.dimensions().any(|by| *by == Dimension::McpServer) {
             mcp_tools = self.mcp_tools(selection).await?;
         }
-        let Demands { source, dimension, part, reads_tools, .. } = demands;
+        let Demands { source, dimension, further, part, reads_tools, .. } = demands;
         let shared_columns = BTreeSet::new();
-        Ok(Relation { selection, source, dimension, part, mcp_tools, coverage, reads_tools, shared_columns })
+        Ok(Relation {
+            selection,
+            source,
+            dimension,
+            further,
+            part,
+            mcp_tools,
+            coverage,
+            reads_tools,
+            shared_columns,
+        })
     }
 }
 
@@ -76,11 +89,12 @@ impl Relation<'_> {
     }
 
     fn split(&self) -> Option<&Dimension> {
-        let mut dimensions = self.dimension.into_iter().chain(self.part.map(|part| &part.dimension));
+        let mut dimensions =
+            self.dimension.into_iter().chain(self.further).chain(self.part.map(|part| &part.dimension));
         dimensions.find(|dimension| self.source == Source::Calls && dimension.splits_calls())
     }
 
-    fn key(&self, dimension: &Dimension) -> Sql {
+    pub fn key(&self, dimension: &Dimension) -> Sql {
         if self.split() == Some(dimension) { Sql::new("share_key") } else { dimension.sql(self.source) }
     }
 

@@ -1,9 +1,12 @@
-//! Whole totals, in integers, for each key of a grouping.
+//! Whole totals, in integers, for each combination of the keys of some groupings.
 
-use spanledger_model::{Money, Timestamp, Totals};
+use serde::Deserialize;
+use spanledger_model::{Money, Timestamp, Totals, Zone};
 
-use super::relation::{Demands, GroupRow};
+use super::calendar::Calendar;
+use super::relation::Demands;
 use super::{Bucket, Dimension};
+use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
 
 /// In the order of [`totals_of`].
@@ -33,71 +36,105 @@ pub enum Grouping {
     By(Dimension),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum UsageKey {
+    /// The start of a stretch of time.
     Time(Timestamp),
     Value(String),
     Absent,
-    /// All the keys beyond the limit.
-    Remainder,
 }
 
-/// Where there is a grouping, the rows add up to the totals.
+#[derive(Clone, Debug)]
+pub struct UsageRow {
+    /// One for each grouping.
+    pub keys: Vec<UsageKey>,
+    pub totals: Totals,
+}
+
+/// Where there is a grouping, the rows and the remainder add up to the totals.
 #[derive(Clone, Debug, Default)]
 pub struct UsageReport {
     pub totals: Totals,
-    /// In order of time, or the most expensive first.
-    pub rows: Vec<(UsageKey, Totals)>,
+    /// The most expensive first.
+    pub rows: Vec<UsageRow>,
+    /// Of all the keys beyond the limit.
+    pub remainder: Option<Totals>,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct SumRow {
+    keys: Vec<String>,
+    figures: Vec<i64>,
 }
 
 impl Measures {
-    /// Keeps the `limit` most expensive keys, and folds the others into one more row.
+    /// Keeps the `limit` most expensive rows. At most one grouping may [split calls](Dimension::splits_calls).
     pub async fn usage(
         &self,
         selection: &Selection,
-        grouping: Option<&Grouping>,
+        groupings: &[Grouping],
+        zone: &Zone,
         limit: usize,
     ) -> Result<UsageReport> {
-        let (bucket, dimension) = match grouping {
-            Some(Grouping::Time(bucket)) => (Some(*bucket), None),
-            Some(Grouping::By(dimension)) => (None, Some(dimension)),
-            None => (None, None),
-        };
-        let mut relation =
-            self.relation(selection, Demands { dimension, bucket, ..Demands::default() }).await?;
-        let sums = TOTALS.map(|column| format!("toInt64({})", relation.sum(column)));
-        let sql = relation
-            .grouped(bucket, &sums)
-            .then("HAVING arrayExists(figure -> figure != 0, figures)")
-            .then("ORDER BY all_times AND all_keys DESC, figures[1] DESC, figures[2] DESC, group_key, group_time LIMIT ?")
-            .bind(limit + 1);
-        let rows: Vec<GroupRow<i64>> = self.database.fetch_all(sql).await?;
-        let Some((whole, groups)) = rows.split_first() else { return Ok(UsageReport::default()) };
-        let mut report = UsageReport { totals: totals_of(&whole.figures), rows: Vec::new() };
-        if grouping.is_none() {
-            return Ok(report);
+        let calendar = Calendar::new(zone, selection.starts());
+        let (mut dimensions, mut bucket) = (Vec::new(), None);
+        for grouping in groupings {
+            match grouping {
+                Grouping::By(dimension) => dimensions.push(dimension.clone()),
+                Grouping::Time(_) => bucket = Some(calendar.finest_cut()),
+            }
         }
+        let demands = Demands { further: &dimensions, bucket, ..Demands::default() };
+        let mut relation = self.relation(selection, demands).await?;
+        let sums = TOTALS.map(|column| format!("toInt64({})", relation.sum(column))).join(", ");
+        let key = |grouping: &Grouping| match grouping {
+            Grouping::Time(bucket) => Sql::new(calendar.sql(*bucket)),
+            Grouping::By(dimension) => relation.key(dimension),
+        };
+        let whole_first = if groupings.is_empty() { "" } else { "grouping(key_0) DESC," };
+        let sql = grouped(groupings.iter().map(key).collect(), &sums, relation.rows())
+            .then("HAVING arrayExists(figure -> figure != 0, figures)")
+            .then(format!("ORDER BY {whole_first} figures[1] DESC, figures[2] DESC, keys LIMIT ?"))
+            .bind(limit + 1);
+        let rows: Vec<SumRow> = self.database.fetch_all(sql).await?;
+        let Some((whole, groups)) = rows.split_first() else { return Ok(UsageReport::default()) };
+        let mut report = UsageReport { totals: totals_of(&whole.figures), ..UsageReport::default() };
         let mut remainder = whole.figures.clone();
+        let read_key = |(grouping, key): (&Grouping, &String)| match grouping {
+            Grouping::Time(bucket) => {
+                UsageKey::Time(calendar.start(*bucket, key.parse().unwrap_or_default()))
+            }
+            Grouping::By(_) if key.is_empty() => UsageKey::Absent,
+            Grouping::By(_) => UsageKey::Value(key.clone()),
+        };
         for row in groups {
             remainder.iter_mut().zip(&row.figures).for_each(|(left, part)| *left -= part);
-            let key = match bucket {
-                Some(_) => UsageKey::Time(Timestamp(row.group_time)),
-                None if row.group_key.is_empty() => UsageKey::Absent,
-                None => UsageKey::Value(row.group_key.clone()),
-            };
-            report.rows.push((key, totals_of(&row.figures)));
+            let keys = groupings.iter().zip(&row.keys).map(read_key).collect();
+            report.rows.push(UsageRow { keys, totals: totals_of(&row.figures) });
         }
-        if bucket.is_some() {
-            report.rows.sort_by(|left, right| left.0.cmp(&right.0));
-        }
-        if remainder.iter().any(|left| *left != 0) {
-            report.rows.push((UsageKey::Remainder, totals_of(&remainder)));
+        if !groupings.is_empty() && remainder.iter().any(|left| *left != 0) {
+            report.remainder = Some(totals_of(&remainder));
         }
         Ok(report)
     }
 }
 
-fn totals_of(sums: &[i64]) -> Totals {
+/// Selects a [`SumRow`] for each combination of the keys, and one for the whole.
+fn grouped(keys: Vec<Sql>, sums: &str, rows: Sql) -> Sql {
+    if keys.is_empty() {
+        return Sql::new(format!("SELECT emptyArrayString() AS keys, [{sums}] AS figures")).append(rows);
+    }
+    let names: Vec<String> = (0..keys.len()).map(|position| format!("key_{position}")).collect();
+    let as_texts: Vec<String> = names.iter().map(|name| format!("CAST({name}, 'String')")).collect();
+    let named = keys.into_iter().zip(&names).map(|(key, name)| key.then(format!("AS {name}")));
+    Sql::new("WITH")
+        .append(Sql::join(named, ","))
+        .then(format!("SELECT [{}] AS keys, [{sums}] AS figures", as_texts.join(", ")))
+        .append(rows)
+        .then(format!("GROUP BY GROUPING SETS (({}), ())", names.join(", ")))
+}
+
+pub(super) fn totals_of(sums: &[i64]) -> Totals {
     let sum = |position: usize| sums.get(position).copied().unwrap_or(0);
     let count = |position: usize| u64::try_from(sum(position)).unwrap_or(0);
     Totals {

@@ -5,6 +5,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 use serde::Deserialize;
 use spanledger_model::{RawSpan, Timestamp, TraceId};
 
+use crate::contents::WHOLE_TEXT;
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Result, Selection, StoreError, Transfer};
@@ -92,6 +93,8 @@ const CALLS: &[(&str, Column)] = &[
         ),
     ),
     ATTRIBUTES,
+    ("question", Text("substring(question_source, question_offset + 1, question_length)")),
+    ("answer", Text("answer_source")),
 ];
 
 const SCORES: &[(&str, Column)] = &[
@@ -110,6 +113,7 @@ const SCORES: &[(&str, Column)] = &[
     ("cost_usd", Plain("cost / 1e9")),
     ("verdict", Text("verdict")),
     ("grader_version", Text("grader_version")),
+    ("explanation", Text("explanation")),
 ];
 
 impl Column {
@@ -143,23 +147,21 @@ impl Transfer {
         table: ExportTable,
         format: TableFormat,
     ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        // The filter names columns that the export's aliases would hide, so it stands in a query of its own.
+        let all_of = |rows: Sql| Sql::new("(SELECT * FROM").append(rows).then(")");
         let (columns, rows) = match table {
-            ExportTable::Spans => (
-                SPANS,
-                Sql::new("spans FINAL WHERE origin != 'log_detail' AND")
-                    .append(selection.condition(Table::Spans)),
-            ),
-            ExportTable::Calls => (
-                CALLS,
-                Sql::new("calls FINAL WHERE model_calls = 1 AND").append(selection.condition(Table::Calls)),
-            ),
-            ExportTable::Scores => (SCORES, scores_of(selection)),
+            ExportTable::Spans => {
+                let spans = Sql::new("spans FINAL WHERE origin != 'log_detail' AND");
+                (SPANS, all_of(spans.append(selection.condition(Table::Spans))))
+            }
+            ExportTable::Calls => (CALLS, calls_with_texts(selection)),
+            ExportTable::Scores => (SCORES, all_of(scores_of(selection))),
         };
         let columns: Vec<String> =
             columns.iter().map(|(name, column)| format!("{} AS `{name}`", column.sql(format))).collect();
-        // The filter names columns that the export's aliases would hide, so it stands in a query of its own.
-        let sql = Sql::new(format!("SELECT {} FROM (SELECT * FROM", columns.join(", "))).append(rows).then(
-            ") SETTINGS prefer_column_name_to_alias = 1, max_threads = 1, max_block_size = 8192, date_time_output_format = 'iso',
+        let sql = Sql::new(format!("SELECT {} FROM", columns.join(", "))).append(rows).then(
+            "SETTINGS prefer_column_name_to_alias = 1, max_threads = 1, max_block_size = 8192, date_time_output_format = 'iso',
+               join_algorithm = 'grace_hash', max_bytes_in_join = 67108864, query_plan_join_swap_table = 0,
                output_format_json_quote_64bit_integers = 0, output_format_json_escape_forward_slashes = 0,
                output_format_parquet_row_group_size = 100000, output_format_arrow_compression_method = 'none', format_csv_null_representation = ''",
         );
@@ -208,6 +210,27 @@ impl Transfer {
         }
         self.database.fetch_all(sql.then(format!("ORDER BY start, trace_id LIMIT {TRACES_PER_PAGE}"))).await
     }
+}
+
+/// The joins go to disk once their texts outgrow `max_bytes_in_join`.
+fn calls_with_texts(selection: &Selection) -> Sql {
+    let calls =
+        || Sql::new("FROM calls FINAL WHERE model_calls = 1 AND").append(selection.condition(Table::Calls));
+    let join = |name: &str, hash: &str| {
+        Sql::new(format!(
+            "LEFT ANY JOIN (SELECT hash AS {name}_key, {WHOLE_TEXT} AS {name}_source FROM contents
+             PREWHERE project = ? AND hash IN (SELECT {hash}"
+        ))
+        .bind(&selection.project)
+        .append(calls())
+        .then(format!(")) AS {name}s ON {name}_hash = {name}_key"))
+    };
+    let answer_hash = "message_hashes[answer_position]";
+    Sql::new(format!("(SELECT *, {answer_hash} AS answer_hash"))
+        .append(calls())
+        .then(") AS selected")
+        .append(join("question", "question_hash"))
+        .append(join("answer", answer_hash))
 }
 
 fn scores_of(selection: &Selection) -> Sql {

@@ -9,6 +9,7 @@ use super::frame::same_selection;
 use super::panels::{Painter, more, note, only};
 use super::table::number;
 use crate::charts::Figure;
+use crate::finance::changes::with_changes;
 use crate::format;
 use crate::lists::drill_down;
 use crate::widgets::{self, Tone};
@@ -95,12 +96,17 @@ fn row(painter: &Painter, group: &FindingGroup, amount: Option<Money>, largest: 
         .into_any()
 }
 
-/// The sessions that have it, each with its part of the avoidable cost where there is one.
-fn sessions(painter: &Painter, group: &FindingGroup) -> AnyView {
+/// The panel's filter, narrowed to the finding's service and agent.
+fn of_its_agent(painter: &Painter, group: &FindingGroup) -> String {
     let owners = [("service", &group.service), ("agent", &group.agent)];
     let owners =
         owners.map(|(field, name)| Filter::term(field, name.as_deref().unwrap_or_default())).join(" ");
-    let filter = painter.filter.parse().map_or(owners.clone(), |filter: Filter| filter.and(&owners));
+    painter.filter.parse().map_or(owners.clone(), |filter: Filter| filter.and(&owners))
+}
+
+/// The sessions that have it, each with its part of the avoidable cost where there is one.
+fn sessions(painter: &Painter, group: &FindingGroup) -> AnyView {
+    let filter = of_its_agent(painter, group);
     let link = |filter: &str, source, measure, part| {
         painter.within_period(drill_down::link(painter.page, filter, source, measure, part))
     };
@@ -125,13 +131,24 @@ fn description(painter: &Painter, group: &FindingGroup) -> AnyView {
         let target = painter.page.session(&example.session_id).with_some("span", example.span_ids.first());
         view! { " " <a class="nowrap" href=target.href() data-tip=group.message.clone()>"Replay an example"</a> }.into_any()
     });
+    let what_if = group.what_if.as_ref().map(|changes| {
+        let target = painter.page.link("/finance/what-if").with("q", of_its_agent(painter, group));
+        (
+            " · ",
+            widgets::link(
+                "nowrap",
+                &with_changes(painter.within_period(target), changes),
+                "What would it save?",
+            ),
+        )
+    });
     view! {
         <td>
             <div class="row wrap">
                 {sessions(painter, group)}
                 {widgets::badge(tone, format::label(group.kind))} {group.is_guess.then(|| widgets::badge(Tone::Warn, "A guess"))}
             </div>
-            <p class="muted">{widgets::prose(&group.fix)} {example}</p>
+            <p class="muted">{widgets::prose(&group.fix)} {example}{what_if}</p>
         </td>
     }
     .into_any()

@@ -15,7 +15,7 @@ use crate::{Link, Page, Section, charts, widgets};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const OTHER_TABS: [(&str, &str); 1] = [("Libraries", "/libraries")];
-const OWN_ASSETS: [&str; 2] = ["dashboards.css", "prompts.css"];
+const OWN_ASSETS: [&str; 3] = ["dashboards.css", "finance.css", "prompts.css"];
 
 pub(crate) struct Frame<'a> {
     page: &'a Page,
@@ -42,7 +42,12 @@ impl<'a> Frame<'a> {
         if ["range", "from", "to"].iter().all(|name| page.parameter(name).is_none()) {
             wanted.range = Some(default_range.to_owned());
         }
-        Ok(Self { page, dashboards: dashboards::list(&state.reader).await?, current, default_range })
+        Ok(Self {
+            page,
+            dashboards: dashboards::list(&state.reader, &page.project).await?,
+            current,
+            default_range,
+        })
     }
 
     pub fn render(&self, title: &str, description: Option<&str>, body: AnyView) -> Response {

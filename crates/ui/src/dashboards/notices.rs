@@ -7,6 +7,7 @@ use spanledger_query::notices::{Affected, InstrumentationNotice, Notices, Refuse
 
 use super::panels::{Painter, note};
 use crate::charts::Figure;
+use crate::finance::prices::form_for;
 use crate::{Page, format, widgets};
 
 pub(super) fn notices(painter: &Painter, notices: &Notices) -> AnyView {
@@ -80,15 +81,29 @@ fn unpriced(painter: &Painter, found: &UnpricedModel) -> AnyView {
     let (title, advice) = match &found.model {
         Some(model) => (
             format!("{model} has no price"),
-            "Add one of these to the configuration file and restart. Past calls are then repriced.",
+            "Give it a price, or name the model that it really is. Past calls are then priced again.",
         ),
         None => (
             "Calls that name no model have no price".to_owned(),
             "Set `gen_ai.request.model` on their spans.",
         ),
     };
-    let snippets = found.alias_snippet.iter().chain(&found.price_snippet).map(String::as_str);
-    item(painter, title, advice, &found.affected, snippets.map(snippet).collect())
+    let forms = found.model.as_deref().map(|model| {
+        let link = |class, kind, label| widgets::link(class, &form_for(painter.page, kind, model), label);
+        widgets::div(
+            "row",
+            [
+                link("button primary", "price", "Set its price"),
+                link("button", "alias", "Price it as another model"),
+            ],
+        )
+    });
+    let snippets: Vec<AnyView> =
+        found.alias_snippet.iter().chain(&found.price_snippet).map(|text| snippet(text)).collect();
+    let in_file = (!snippets.is_empty()).then(|| {
+        view! { <details class="fold"><summary class="muted">"Or in the configuration file"</summary>{widgets::div("stack", snippets)}</details> }.into_any()
+    });
+    item(painter, title, advice, &found.affected, forms.into_iter().chain(in_file).collect())
 }
 
 fn trouble(painter: &Painter, notice: &InstrumentationNotice) -> AnyView {

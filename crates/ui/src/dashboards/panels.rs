@@ -9,6 +9,9 @@ use spanledger_query::{Dimension, KeySelection, Measure, Source};
 
 use super::{changes, findings, names, notices, table};
 use crate::charts::{self, Chart, Figure, Mark, Series, Shape, Timeline};
+use crate::finance::csv_link;
+use crate::finance::usage_table::usage_table;
+use crate::forms::{self, hidden};
 use crate::lists::drill_down;
 use crate::{Link, Page, format, widgets};
 
@@ -41,11 +44,34 @@ impl<'a> Painter<'a> {
             Content::Bars(chart) => self.chart(Shape::Bars, chart),
             Content::Lines(chart) => self.chart(Shape::Lines, chart),
             Content::Table(found) => table::table(self, found),
+            Content::Usage(report) if report.rows.is_empty() => nothing(),
+            Content::Usage(report) => usage_table(self.page, report),
             Content::CostChanges(found) => changes::changes(self, found),
             Content::Findings(found) => findings::findings(self, found),
             Content::Notices(found) => notices::notices(self, found),
         };
-        card(panel, body)
+        card(panel, self.tools(panel), body)
+    }
+
+    fn tools(&self, panel: &Panel) -> Vec<AnyView> {
+        let (page, dashboard, title) = (self.page, self.dashboard, panel.title.clone().unwrap_or_default());
+        let number =
+            dashboard.panels.iter().position(|known| std::ptr::eq(known, panel)).map(|index| index + 1);
+        let source =
+            page.link("/api/v1/dashboards").segment(&dashboard.name).with_some("q", page.parameter("q"));
+        let download =
+            panel.content.has_csv().then(|| csv_link(self.within_period(source).with_some("panel", number)));
+        let removal = panel.is_saved.then(|| {
+            let fields = vec![hidden("dashboard", &dashboard.name), hidden("title", &title)];
+            forms::destructive(
+                page,
+                "Remove",
+                &page.link("/finance/views"),
+                format!("Remove “{title}”?"),
+                fields,
+            )
+        });
+        download.into_iter().chain(removal).collect()
     }
 
     /// The sessions that made the calls of this period that match a filter.
@@ -172,9 +198,9 @@ pub(crate) fn figure(column: Column, value: Option<f64>, unpriced_calls: u64) ->
     }
 }
 
-fn card(panel: &Panel, body: AnyView) -> AnyView {
+fn card(panel: &Panel, tools: Vec<AnyView>, body: AnyView) -> AnyView {
     let head = panel.title.clone().map(|title| {
-        view! { <header class="card-head"><h2>{title}</h2><p class="muted">{panel.description.clone()}</p></header> }.into_any()
+        view! { <header class="card-head"><h2>{title}</h2><p class="muted">{panel.description.clone()}</p><div class="row push tools">{tools}</div></header> }.into_any()
     });
     let id = matches!(panel.content, Content::Notices(_)).then_some("notices");
     view! { <section class=format!("card panel width-{}", panel.width) id=id>{head}{body}</section> }

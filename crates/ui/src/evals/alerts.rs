@@ -18,25 +18,12 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
     let alerts = state.evals.alerts(&page.project).await?;
     let advice = "An alert watches a score, the cost, errors, latency, the cache, a runaway session or user, findings, or silence.";
     let rows = alerts.iter().map(|status| row(&page, status)).collect();
-    let mut told: Vec<_> = alerts
-        .iter()
-        .flat_map(|status| status.notifications.iter().map(|told| (&status.alert.name, told)))
-        .collect();
-    told.sort_by_key(|(_, told)| std::cmp::Reverse(told.time));
-    let history = table(
-        &["Time", "Alert", "Change", "Evidence", "Delivery"],
-        told.iter().take(NOTIFICATIONS_SHOWN).map(|(name, told)| notification(name, told)),
-    );
-    let unheard = "No webhook is set up, so alerts show only here. Add `[alerts.webhooks.NAME]` to the server's configuration.";
+    let told =
+        alerts.iter().flat_map(|status| status.notifications.iter().map(|told| (&status.alert.name, told)));
     let content = vec![
-        state
-            .evals
-            .webhook_names()
-            .is_empty()
-            .then(|| widgets::callout(Tone::Neutral, hint(unheard)))
-            .into_any(),
+        no_webhook_note(&state),
         listing(&["Alert", "State", "Fires", "Now", "#Actions"], rows, ("No alerts yet", advice)),
-        (!told.is_empty()).then(|| card("Latest notifications", Vec::new(), history)).into_any(),
+        history("Alert", told.collect()),
     ];
     Ok(render(
         &page,
@@ -45,6 +32,19 @@ pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Respon
         vec![page.for_writers(widgets::link("button primary", &page.link("/evals/alert"), "New alert"))],
         content,
     ))
+}
+
+pub(crate) fn no_webhook_note(state: &AppState) -> AnyView {
+    let words = "No webhook is set up, so alerts show only here. Add `[alerts.webhooks.NAME]` to the server's configuration.";
+    state.evals.webhook_names().is_empty().then(|| widgets::callout(Tone::Neutral, hint(words))).into_any()
+}
+
+/// Each notification comes with the name of its sender, which is an alert or a budget.
+pub(crate) fn history(sender: &str, mut told: Vec<(&String, &Notification)>) -> AnyView {
+    told.sort_by_key(|(_, told)| std::cmp::Reverse(told.time));
+    let rows = told.iter().take(NOTIFICATIONS_SHOWN).map(|(name, told)| notification(name, told));
+    let table = table(&["Time", sender, "Change", "Evidence", "Delivery"], rows);
+    (!told.is_empty()).then(|| card("Latest notifications", Vec::new(), table)).into_any()
 }
 
 fn row(
@@ -112,8 +112,22 @@ pub async fn delete(State(state): State<AppState>, page: Page, fields: Fields) -
     Ok(go_to(&page.link("/evals/alerts")))
 }
 
-fn webhook_field(name: &str) -> String {
+pub(crate) fn webhook_field(name: &str) -> String {
     format!("webhook {name}")
+}
+
+pub(crate) fn webhook_boxes(state: &AppState, fields: &Fields) -> Vec<AnyView> {
+    let checkbox = |name: String| fields.checkbox(format!("Only notify {name}"), webhook_field(&name));
+    state.evals.webhook_names().into_iter().map(checkbox).collect()
+}
+
+pub(crate) fn chosen_webhooks(state: &AppState, fields: &Fields) -> Vec<String> {
+    state
+        .evals
+        .webhook_names()
+        .into_iter()
+        .filter(|name| fields.optional(&webhook_field(name)).is_some())
+        .collect()
 }
 
 pub async fn form_page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
@@ -162,12 +176,7 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
             rises_by: share("rises_by")?,
             falls_by: share("falls_by")?,
             min_samples: fields.parsed("min_samples")?.unwrap_or(1),
-            webhooks: state
-                .evals
-                .webhook_names()
-                .into_iter()
-                .filter(|name| fields.optional(&webhook_field(name)).is_some())
-                .collect(),
+            webhooks: chosen_webhooks(&state, &fields),
             enabled: fields.optional("enabled").is_some(),
         };
         if let Some(mistake) = alert.mistake() {
@@ -185,11 +194,7 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
 fn form(state: &AppState, page: &Page, fields: &Fields, refusal: AnyView) -> Response {
     let metrics = AlertMetric::VARIANTS.iter().map(|metric| (metric.to_string(), format::label(metric)));
     let kinds = FindingKind::VARIANTS.iter().map(|kind| (kind.to_string(), format::label(kind)));
-    let webhooks = state
-        .evals
-        .webhook_names()
-        .into_iter()
-        .map(|name| fields.checkbox(format!("Only notify {name}"), webhook_field(&name)));
+    let webhooks = webhook_boxes(state, fields).into_iter();
     let controls = vec![
         page.parameter("name").is_none().then(|| fields.input("Name", "name", "runaway-sessions")).into_any(),
         block(

@@ -65,15 +65,21 @@ fn version_choice(name: &str, version: u32) -> String {
 pub async fn form_page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
     let prompts = state.registry.list(&page.project);
     let prompt =
-        prompts.iter().find(|prompt| page.parameter("prompt").is_none_or(|name| name == prompt.name));
-    let mut values = vec![("dataset", shown(page.parameter("dataset")))];
+        prompts.iter().find(|prompt| page.parameter("prompt") == Some(&prompt.name)).or(prompts.first());
+    let mut values =
+        ["dataset", "model_a", "model_b"].map(|name| (name, shown(page.parameter(name)))).to_vec();
     if let Some(prompt) = prompt {
         let asked = page.parameter("version").and_then(|number| number.parse().ok());
         let version = asked.or(prompt.versions.last().copied()).unwrap_or_default();
         let in_production = prompt.labels.get(PRODUCTION).copied().filter(|number| *number != version);
         let before = prompt.versions.iter().copied().rfind(|number| *number < version);
-        values.push(("prompt_a", version_choice(&prompt.name, in_production.or(before).unwrap_or(version))));
-        values.push(("prompt_b", version_choice(&prompt.name, version)));
+        // Two models are compared on one version.
+        let [baseline, other] = match page.parameter("model_b") {
+            Some(_) => [in_production.unwrap_or(version); 2],
+            None => [in_production.or(before).unwrap_or(version), version],
+        };
+        values.push(("prompt_a", version_choice(&prompt.name, baseline)));
+        values.push(("prompt_b", version_choice(&prompt.name, other)));
     }
     let datasets = state.evals.dataset_names(&page.project).await?;
     Ok(form(&state, &page, &Fields::of(values), datasets, ().into_any()))

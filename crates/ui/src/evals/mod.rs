@@ -1,6 +1,6 @@
 //! The pages under `/evals`. A form that is refused comes back with what was typed into it.
 
-mod alerts;
+pub(crate) mod alerts;
 mod answers;
 mod calibration;
 mod case_forms;
@@ -80,7 +80,7 @@ fn render(page: &Page, current: Tab, title: &str, tools: Vec<AnyView>, content: 
     let body = view! {
         <div class="evals stack">
             {(!is_alerts).then(|| widgets::choices("tabs", "Evals", tabs))}
-            <div class="evals-head"><h1 class="clip">{title.to_owned()}</h1><div class="row">{tools}</div></div>
+            {parts::head(title, tools)}
             {content}
         </div>
     };

@@ -31,6 +31,11 @@ pub fn verbatim(content: impl Into<String>) -> AnyView {
     view! { <pre class="verbatim" tabindex="0" data-scrolls="">{content.into()}</pre> }.into_any()
 }
 
+/// A page's title, with `tools` at its right.
+pub fn head(title: &str, tools: Vec<AnyView>) -> AnyView {
+    view! { <div class="evals-head"><h1 class="clip">{title.to_owned()}</h1><div class="row">{tools}</div></div> }.into_any()
+}
+
 pub fn card(title: impl Into<String>, tools: Vec<AnyView>, body: AnyView) -> AnyView {
     view! {
         <section class="card">

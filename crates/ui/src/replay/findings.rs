@@ -8,8 +8,10 @@ use spanledger_query::replay::{NoticeDetail, Step};
 
 use super::Replay;
 use crate::dashboards::notices::library_name;
+use crate::finance::changes::with_changes;
 use crate::widgets::{self, Tone, div, heading, paragraph, span};
 use crate::{Page, format};
+use spanledger_query::what_if::changes_for_finding;
 use spanledger_query::wire::UnreadCalls;
 
 const MAX_EVIDENCE_LINKS: usize = 12;
@@ -54,7 +56,12 @@ fn finding(replay: &Replay, finding: &Finding) -> AnyView {
     let links = steps.iter().take(MAX_EVIDENCE_LINKS).map(link);
     let evidence = (!steps.is_empty())
         .then(|| div("row wrap evidence", [span("muted", "Evidence")].into_iter().chain(links).chain(more)));
-    div("finding", summary(finding).into_iter().chain(evidence))
+    let what_if = changes_for_finding(&replay.state.reader, finding.kind, &finding.subject, &finding.fix)
+        .map(|changes| {
+            let target = with_changes(replay.page.here().with("view", "what_if"), &changes);
+            div("row", [widgets::link("", &target, "See this session with the fix")])
+        });
+    div("finding", summary(finding).into_iter().chain(what_if).chain(evidence))
 }
 
 /// Its heading, its message and its fix.

@@ -11,6 +11,7 @@ mod search;
 mod selection;
 mod tools;
 mod transcript;
+mod what_if;
 
 use axum::Router;
 use axum::extract::State;
@@ -47,6 +48,7 @@ enum Pane {
     Tools,
     Cost,
     Findings,
+    WhatIf,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -126,7 +128,7 @@ async fn replay_page(
     let chart = page.wants("chart").then(|| chart::chart(&replay, search.as_ref()));
     let panels = [Some(head::head(&replay)), chart, Some(div("split", pane.into_iter().chain(inspector)))];
     let title = format!("Session {}", format::excerpt(&session.id, 40));
-    let assets = ["content.css", "evals.css", "workbench.css", "replay.css", "replay.js"];
+    let assets = ["content.css", "evals.css", "finance.css", "workbench.css", "replay.css", "replay.js"];
     Ok(page.render(Section::Sessions, &title, &assets, div("workbench replay", panels.into_iter().flatten())))
 }
 
@@ -162,6 +164,7 @@ async fn pane(replay: &Replay<'_>, search: Option<&SessionSearch>) -> ApiResult<
         (None, Pane::Tools) => ("tools", tools::table(replay).await?),
         (None, Pane::Cost) => ("context-cost", context_cost::table(replay).await?),
         (None, Pane::Findings) => ("findings", findings::list(replay)),
+        (None, Pane::WhatIf) => ("what-if", what_if::pane(replay).await?),
     };
     let pane = view! {
         <section id="pane" class="card panel" aria-label="Session">
@@ -183,6 +186,7 @@ fn pane_head(replay: &Replay) -> AnyView {
         (Pane::Tools, "Tool calls".into(), "tools"),
         (Pane::Cost, "Context cost".into(), "cost"),
         (Pane::Findings, findings, "findings"),
+        (Pane::WhatIf, "What if".into(), "what_if"),
     ];
     let tabs = views.map(|(view, label, value)| {
         (label, here.clone().with("view", value), view == query.view && query.find.trim().is_empty())

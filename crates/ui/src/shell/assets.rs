@@ -26,6 +26,8 @@ const ASSETS: &[(&str, &str)] = embed![
     "evals.css",
     "evals.js",
     "filter-box.js",
+    "finance.css",
+    "finance.js",
     "forms.js",
     "icon.svg",
     "keys.js",

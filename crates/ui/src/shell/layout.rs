@@ -11,6 +11,7 @@ pub enum Section {
     Traces,
     Spans,
     Dashboards,
+    Finance,
     Prompts,
     Evals,
     Alerts,
@@ -18,11 +19,12 @@ pub enum Section {
     None,
 }
 
-const NAVIGATION: [(Section, &str, &str); 8] = [
+const NAVIGATION: [(Section, &str, &str); 9] = [
     (Section::Sessions, "Sessions", "/sessions"),
     (Section::Traces, "Traces", "/traces"),
     (Section::Spans, "Spans", "/spans"),
     (Section::Dashboards, "Dashboards", "/dashboards"),
+    (Section::Finance, "Finance", "/finance"),
     (Section::Prompts, "Prompts", "/prompts"),
     (Section::Evals, "Evals", "/evals"),
     (Section::Alerts, "Alerts", "/evals/alerts"),
