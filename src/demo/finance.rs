@@ -13,7 +13,7 @@ use spanledger_model::{Project, RawSpan, Timestamp, Value};
 use spanledger_query::Reader;
 use spanledger_query::dashboards::{SavedView, save_view};
 
-const DISCOUNTED_MODEL: &str = "claude-opus-4-5";
+const DISCOUNTED_MODEL: &str = "claude-sonnet-4-5";
 const DISCOUNT: f64 = 0.15;
 const CONTAINER_FEE_USD: f64 = 0.05;
 const NIGHTLY_JOB: (&str, Counts) =

@@ -60,6 +60,15 @@ async fn the_demo_tells_its_stories_and_loads_once_however_often_it_is_started()
     assert!(healthy > 10);
     assert_eq!(listed.len(), 2 * 256 + 3 + 48, "two weeks of sessions, each app's latest, and two runs");
 
+    let replay = client.post("/api/v1/what-if", &serde_json::json!({})).await;
+    assert!(
+        replay["fit"]["calls"].as_u64() > Some(2000) && replay["fit"]["error"].as_f64().unwrap().abs() < 0.02
+    );
+    let bill = client.get("/api/v1/reconciliation").await;
+    let causes: Vec<String> =
+        bill["causes"].as_array().unwrap().iter().map(|cause| name(&cause["kind"])).collect();
+    assert_eq!(causes, ["untraced_requests", "price", "fees"]);
+
     server.stop();
     server.start_again();
     assert_eq!(sessions(&server.client("demo")).await, listed);

@@ -9,6 +9,7 @@ mod demo;
 mod evals;
 mod explain;
 mod external;
+mod finance;
 mod import;
 mod langfuse;
 mod lifecycle;

@@ -121,6 +121,28 @@ async fn every_recording_gives_its_bill() {
 }
 
 #[tokio::test]
+async fn a_what_if_with_no_change_gives_the_cost_of_each_recording_that_has_its_prompts() {
+    let mut clients = Vec::new();
+    for recording in recordings() {
+        let client = project();
+        for request in &recording.requests {
+            send(&client, request).await;
+        }
+        clients.push((recording.name, client));
+    }
+    let (mut replayed, mut misses) = (0, Vec::new());
+    for (name, client) in clients {
+        client.settled().await;
+        let answer = client.post("/api/v1/what-if", &serde_json::json!({})).await;
+        let Some(error) = answer["fit"]["error"].as_f64() else { continue };
+        println!("{name}: {:+.2}% over {} calls", error * 100.0, answer["fit"]["calls"]);
+        replayed += 1;
+        misses.extend((error.abs() > 0.02).then_some(name));
+    }
+    assert!(replayed >= 25 && misses.is_empty(), "{replayed} were replayed, and these missed: {misses:?}");
+}
+
+#[tokio::test]
 async fn every_recording_gives_its_bill_backwards_and_with_a_repeat() {
     let mut recordings = recordings();
     for recording in &mut recordings {

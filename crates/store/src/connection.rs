@@ -183,14 +183,14 @@ impl Database {
         }))
     }
 
-    /// Runs a user's text as it is. The inner error is ClickHouse's refusal of it.
+    /// Runs a user's text as it is. The inner error is ClickHouse's refusal of it, and `None` an answer that is too long.
     pub async fn fetch_as_typed(
         &self,
         text: &str,
         format: &str,
         settings: &[(&str, String)],
         max_bytes: u64,
-    ) -> Result<Result<Vec<u8>, String>> {
+    ) -> Result<Result<Option<Vec<u8>>, String>> {
         let mut query = self.client.query_raw(text);
         let mut admission = None;
         if let Some(queue) = &self.read_queue {
@@ -201,11 +201,9 @@ impl Database {
             let (mut cursor, mut body) = (query.fetch_bytes(format)?, Vec::new());
             loop {
                 match cursor.next().await {
-                    Ok(Some(_)) if body.len() as u64 > max_bytes => {
-                        return Ok(Err("The result is too large. Add a LIMIT.".into()));
-                    }
+                    Ok(Some(chunk)) if (body.len() + chunk.len()) as u64 > max_bytes => return Ok(Ok(None)),
                     Ok(Some(chunk)) => body.extend_from_slice(&chunk),
-                    Ok(None) => return Ok(Ok(body)),
+                    Ok(None) => return Ok(Ok(Some(body))),
                     Err(clickhouse::error::Error::BadResponse(exception)) => return Ok(Err(exception)),
                     Err(error) => return Err(error),
                 }

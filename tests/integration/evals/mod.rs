@@ -5,7 +5,7 @@ mod datasets;
 mod experiments;
 mod gates;
 mod judges;
-mod remote;
+pub mod remote;
 mod rules;
 mod runs;
 mod score_types;

@@ -12,6 +12,8 @@ use super::BINARY;
 const USERS: &str = "<clickhouse><profiles><default/></profiles><quotas><default/></quotas><users>
     <default><password/><networks><ip>127.0.0.1</ip></networks></default>
     <ledger><password>p@ss word</password><networks><ip>127.0.0.1</ip></networks></ledger>
+    <reader><password>views only</password><networks><ip>127.0.0.1</ip></networks>
+        <grants><query>GRANT SELECT ON ledger0_sql.*</query></grants></reader>
 </users></clickhouse>";
 
 /// One node, or the shards of the cluster `test`. They stop when this is dropped or the tests end.
@@ -34,6 +36,8 @@ impl ClickHouse {
         let shard =
             |port| format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>");
         let cluster: String = tcp_ports.iter().map(shard).collect();
+        // Once it is gone, the library opens no file for a query, as in the embedded engine.
+        let working_folder = tempfile::tempdir().unwrap();
         let start_node = |(http, tcp): (&u16, &u16)| {
             let config = folder.path().join(format!("{http}.xml"));
             let text = format!(
@@ -45,6 +49,7 @@ impl ClickHouse {
             std::fs::write(&config, text).unwrap();
             let mut command = Command::new(BINARY);
             command
+                .current_dir(&working_folder)
                 .arg(spanledger_store::ENGINE_SUBCOMMAND)
                 .arg(&library)
                 .arg(folder.path().join(http.to_string()))

@@ -300,7 +300,7 @@ impl Explainer<'_> {
         let message = format!("{without_usage} of the {calls} traced calls have no token counts.");
         self.add(CauseKind::CallsWithoutUsage, of_calls_without_usage, is_estimate, message);
         let message = match untraced {
-            Some(untraced) => format!("{} requests are billed, and {calls} are traced.", calls + untraced),
+            Some(untraced) => format!("Of {} billed requests, the traces have {calls}.", calls + untraced),
             None => format!(
                 "{} input and {} output tokens are billed that no span has.",
                 short.input.max(0),

@@ -26,6 +26,7 @@ pub struct Reconciliation {
     pub gap_usd: Money,
     /// Of all the rows.
     pub causes: Vec<Cause>,
+    pub rounding_usd: Money,
     /// By day, and then the most expensive first.
     pub rows: Vec<Row>,
 }
@@ -78,6 +79,7 @@ impl Reconciliation {
             self.billed_usd += row.billed.cost_usd.unwrap_or_default();
             self.billed_is_estimate |= row.billed.cost_is_estimate;
             self.traced_usd += row.traced.cost_usd;
+            self.rounding_usd += row.rounding_usd;
             row.causes
                 .iter()
                 .for_each(|cause| causes.add(cause.kind, cause.usd, cause.is_estimate, String::new()));

@@ -9,8 +9,11 @@ mod changes;
 mod compaction;
 mod habits;
 mod prompt;
+mod recorded;
 mod run;
+mod sizes;
 mod suggestions;
+mod target;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +21,9 @@ use spanledger_model::{Call, Money, Usage};
 
 use self::habits::Habits;
 use self::prompt::Prompt;
-use self::run::{Recorded, Run};
+use self::recorded::Recorded;
+use self::run::Run;
+use self::sizes::Sizes;
 use crate::Ledger;
 use crate::prices::Pricer;
 
@@ -91,6 +96,7 @@ pub struct SimulatedCall {
 /// It holds the caches' entries, and no call.
 pub struct Simulation {
     habits: Habits,
+    sizes: Sizes,
     replay: Run,
     runs: Vec<Run>,
 }
@@ -98,14 +104,21 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(scenarios: &[Scenario]) -> Self {
         let runs = scenarios.iter().cloned().map(Run::new).collect();
-        Self { habits: Habits::default(), replay: Run::new(Scenario::default()), runs }
+        Self {
+            habits: Habits::default(),
+            sizes: Sizes::default(),
+            replay: Run::new(Scenario::default()),
+            runs,
+        }
     }
 
     /// `calls` are in order of start, with their prompts, and follow those of the last time.
     pub fn advance(&mut self, ledger: &Ledger, calls: &[Call]) -> Vec<SimulatedCall> {
         let mut pricer = Pricer::new(&ledger.catalog);
-        let prompts: Vec<Option<Prompt>> =
-            calls.iter().map(|call| Prompt::of(call, pricer.model(call).family.cache_policy())).collect();
+        let prompts: Vec<Option<Prompt>> = calls
+            .iter()
+            .map(|call| Prompt::of(call, pricer.model(call).family.cache_policy(), &mut self.sizes))
+            .collect();
         self.habits.learn(calls, &prompts);
         let mut simulated = Vec::with_capacity(calls.len());
         for (call, prompt) in calls.iter().zip(prompts) {
@@ -120,6 +133,7 @@ impl Simulation {
             });
         }
         if let Some(last) = calls.last() {
+            self.sizes.forget_expired(last.start);
             self.runs.iter_mut().chain([&mut self.replay]).for_each(|run| run.forget_expired(last.start));
         }
         simulated

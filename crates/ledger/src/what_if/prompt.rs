@@ -2,6 +2,7 @@
 
 use spanledger_model::{BlockKind, Call, Notice, Role, SegmentKind};
 
+use super::sizes::Sizes;
 use crate::models::CachePolicy;
 use crate::prices::{InputBuckets, answer_usage, input_buckets};
 use crate::segments::{Gap, is_instruction};
@@ -79,7 +80,7 @@ pub(super) struct Prompt {
 
 impl Prompt {
     /// `None` unless the prompt was recorded.
-    pub fn of(call: &Call, policy: CachePolicy) -> Option<Self> {
+    pub fn of(call: &Call, policy: CachePolicy, sizes: &mut Sizes) -> Option<Self> {
         let is_chained =
             call.facts.context_edit.as_ref().is_some_and(|edit| edit.previous_response_id.is_some());
         let is_placeholder = call.prompt.iter().all(|block| block.cut && block.text.tokens < 16);
@@ -90,6 +91,7 @@ impl Prompt {
         let InputBuckets { read, write, .. } = input_buckets(answer_usage(call));
         let counts_writes = policy.matches_at_breakpoints && call.usage.cache_write_tokens.is_some();
         let mut pieces = pieces_of(call);
+        sizes.steady(&mut pieces, call);
         let prompt_marks = pieces.iter().any(|piece| piece.is_breakpoint);
         let needs_breakpoints = policy.is_explicit || counts_writes || write > 0;
         if needs_breakpoints && read + write > 0 {
@@ -167,7 +169,7 @@ fn end_cached_part_at(pieces: &mut Vec<Piece>, cached: f64) {
     }
 }
 
-fn resize(pieces: &mut [Piece], tokens: f64) {
+pub(super) fn resize(pieces: &mut [Piece], tokens: f64) {
     let (before, count) = (total_tokens(pieces), pieces.len() as f64);
     for piece in pieces {
         piece.tokens = if before > 0.0 { piece.tokens * tokens / before } else { tokens / count };

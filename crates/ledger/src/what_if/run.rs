@@ -1,88 +1,26 @@
 //! One scenario's walk over the calls: change the prompt, ask the cache, price the request.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use spanledger_model::{BlockKind, Call, ModelFacts, Money, Timestamp, Usage};
+use spanledger_model::{BlockKind, Call, Timestamp, Usage};
 
 use super::cache::{Cache, CacheTerms, CacheUse};
 use super::compaction::Compactor;
-use super::habits::{Habit, Habits, agent_key, session_hash};
+use super::habits::{agent_key, session_hash};
 use super::prompt::{Piece, Prompt, total_tokens};
-use super::{CacheLifetime, Caveat, LeftOut, Outcome, Scenario, changes};
+use super::recorded::Recorded;
+use super::target::Target;
+use super::{Caveat, LeftOut, Outcome, Scenario, changes};
 use crate::models::Family;
-use crate::prices::{InputBuckets, Model, Pricer, answer_usage, input_buckets};
+use crate::prices::{InputBuckets, Pricer, answer_usage};
 use crate::stable_hash::StableHash;
 
 /// For a model whose cache we know nothing of.
 const ASSUMED_LIFETIME: Duration = Duration::from_mins(5);
 /// OpenAI's automatic cache grows by so many tokens at a time.
 const OPENAI_STEP_TOKENS: u64 = 128;
-
-/// A call with its usage and its price.
-pub(super) struct Recorded<'c, 'l> {
-    call: &'c Call,
-    model: Rc<Model<'l>>,
-    prompt: Option<Prompt>,
-    habit: Habit,
-    buckets: InputBuckets,
-    /// The share of its cache writes that have the long lifetime.
-    long_share: f64,
-    /// Its cost for each dollar at our rates. It is one, unless the biller reported the cost.
-    markup: f64,
-}
-
-impl<'c, 'l> Recorded<'c, 'l> {
-    pub fn new(
-        call: &'c Call,
-        mut prompt: Option<Prompt>,
-        habits: &Habits,
-        pricer: &mut Pricer<'l>,
-    ) -> Result<Self, LeftOut> {
-        if call.lacks_input_count() || call.facts.billing.counts_are_partial {
-            return Err(LeftOut::NoUsage);
-        }
-        let charge = pricer.charge(call).filter(|charge| charge.has_rates).ok_or(LeftOut::NoPrice)?;
-        let (model, habit, buckets) =
-            (pricer.model(call), habits.of(call), input_buckets(answer_usage(call)));
-        let long_writes =
-            call.facts.billing.long_cache_write_tokens.or(charge.inferred_long_writes).unwrap_or(0);
-        let long_share = match buckets.write {
-            0 => f64::from(u8::from(habit.writes_for_long)),
-            written => (long_writes as f64 / written as f64).min(1.0),
-        };
-        if let Some(prompt) = &mut prompt {
-            let is_too_short = buckets.read + buckets.write == 0
-                && buckets.fresh < model.family.cache_policy().minimum_tokens;
-            habits.add_breakpoints(habit, prompt, is_too_short);
-        }
-        let markup = charge.computed.map_or(1.0, |computed| charge.total.usd() / computed.usd());
-        Ok(Self { call, model, prompt, habit, buckets, long_share, markup })
-    }
-
-    /// A stream that broke off has no counts of the cache, and was priced without it.
-    fn uses_cache(&self) -> bool {
-        self.call.usage.reports_cache() || (self.habit.reports_cache && !self.call.failed)
-    }
-
-    fn answered_at(&self) -> Timestamp {
-        let wait =
-            self.call.facts.time_to_first_token_ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-        wait.map_or(self.call.end, |wait| self.call.start + wait.min(self.call.duration()))
-    }
-}
-
-/// Where and how a call is sent in a scenario.
-struct Target<'l> {
-    /// It has only what a price depends on.
-    call: Call,
-    model: Rc<Model<'l>>,
-    is_other_model: bool,
-    long_share: f64,
-    caveats: Vec<Caveat>,
-}
 
 pub(super) struct Run {
     scenario: Scenario,
@@ -106,7 +44,7 @@ impl Run {
         pricer: &mut Pricer<'l>,
     ) -> Result<Outcome, LeftOut> {
         let Scenario { fix_cache_misses, cache_lifetime, .. } = self.scenario;
-        let mut target = self.target(recorded, pricer)?;
+        let mut target = Target::new(&self.scenario, recorded, pricer)?;
         let (old, new) = (recorded.model.family, target.model.family);
         let Some(prompt) = &recorded.prompt else { return self.without_prompt(recorded, target, pricer) };
         if !recorded.uses_cache() && (fix_cache_misses || cache_lifetime.is_some()) {
@@ -134,7 +72,7 @@ impl Run {
                 self.compactor.compact(&mut pieces, compaction, session_hash(recorded.call), terms.start)?;
             Some((request, compaction.summary_tokens))
         });
-        check_window(&target, total_tokens(&pieces))?;
+        target.check_window(total_tokens(&pieces))?;
 
         let mut send = |pieces: &[Piece]| match recorded.uses_cache() {
             true => self.cache.request(pieces, &terms),
@@ -155,47 +93,6 @@ impl Run {
             predicted_read_tokens: cache_use.predicted_read,
             ..outcome
         })
-    }
-
-    fn target<'l>(
-        &self,
-        recorded: &Recorded<'_, 'l>,
-        pricer: &mut Pricer<'l>,
-    ) -> Result<Target<'l>, LeftOut> {
-        let Call { start, model, facts, is_embedding, .. } = recorded.call;
-        let facts = ModelFacts {
-            provider: facts.provider.clone(),
-            endpoint: facts.endpoint.clone(),
-            request_model: facts.request_model.clone(),
-            billing: facts.billing.clone(),
-            ..ModelFacts::default()
-        };
-        let call = Call { start: *start, model: model.clone(), facts, ..Call::default() };
-        let mut target = Target {
-            call,
-            model: Rc::clone(&recorded.model),
-            is_other_model: false,
-            long_share: recorded.long_share,
-            caveats: Vec::new(),
-        };
-        if let Some(name) = self.scenario.model.as_ref().filter(|_| !is_embedding) {
-            target.move_to(name, &recorded.model, pricer);
-        }
-        if let Some(lifetime) = self.scenario.cache_lifetime.filter(|_| !is_embedding) {
-            match target.model.family {
-                Family::Claude(..) => {
-                    target.long_share = f64::from(u8::from(lifetime == CacheLifetime::OneHour))
-                }
-                _ => target.caveats.push(Caveat::LifetimeIsFixed),
-            }
-        }
-        if let Some(tier) = &self.scenario.service_tier {
-            if tier == "flex" && (*is_embedding || matches!(target.model.family, Family::Claude(..))) {
-                return Err(LeftOut::NoSuchTier);
-            }
-            target.call.facts.billing.service_tier = Some(tier.clone());
-        }
-        Ok(target)
     }
 
     fn shorten(&mut self, pieces: &mut Vec<Piece>, call: &Call, caveats: &mut Vec<Caveat>) {
@@ -252,7 +149,7 @@ impl Run {
                 return Err(LeftOut::NoPrompt);
             }
         }
-        check_window(&target, input)?;
+        target.check_window(input)?;
         target.outcome(recorded, with_input(scaled_output(recorded.call, ratio), input, cache_use), pricer)
     }
 
@@ -267,87 +164,6 @@ impl Run {
             .filter(|(position, _)| !self.found_tools.contains(position))
             .map(|(_, name)| name.clone())
             .collect()
-    }
-}
-
-impl<'l> Target<'l> {
-    /// A model of the same maker stays on the same host.
-    fn move_to(&mut self, name: &str, old: &Model, pricer: &mut Pricer<'l>) {
-        let mut moved = self.call.clone();
-        (moved.model, moved.facts.request_model) = (Some(name.to_owned()), None);
-        let mut model = pricer.model(&moved);
-        if model.identity == old.identity {
-            return;
-        }
-        if std::mem::discriminant(&model.family) != std::mem::discriminant(&old.family) || !model.is_priced()
-        {
-            (moved.facts.provider, moved.facts.endpoint, moved.facts.billing.speed) = (None, None, None);
-            (model, self.long_share) = (pricer.model(&moved), 0.0);
-        }
-        if model.family.tokenizer() != old.family.tokenizer() {
-            self.caveats.push(Caveat::OtherTokenizer);
-        }
-        (self.call, self.model, self.is_other_model) = (moved, model, true);
-    }
-
-    /// The provider's other passes within the call stay as they were.
-    fn outcome(
-        mut self,
-        recorded: &Recorded,
-        answer: Usage,
-        pricer: &mut Pricer<'l>,
-    ) -> Result<Outcome, LeftOut> {
-        let more = |own: Option<u64>, part: Option<u64>| Some(own.unwrap_or(0) + part.unwrap_or(0));
-        self.call.usage = self.call.facts.billing.side_passes().fold(answer, |usage, pass| Usage {
-            input_tokens: more(usage.input_tokens, pass.input_tokens),
-            cache_read_tokens: more(usage.cache_read_tokens, pass.cache_read_tokens),
-            cache_write_tokens: more(usage.cache_write_tokens, pass.cache_write_tokens),
-            output_tokens: more(usage.output_tokens, pass.output_tokens),
-            reasoning_tokens: more(usage.reasoning_tokens, pass.reasoning_tokens),
-        });
-        let (cost, is_tier_assumed) = self.price(&self.call, recorded, pricer)?;
-        if is_tier_assumed && self.call.facts.billing.service_tier != recorded.call.facts.billing.service_tier
-        {
-            self.caveats.push(Caveat::TierPriceAssumed);
-        }
-        Ok(Outcome { cost, usage: self.call.usage, caveats: self.caveats, ..Outcome::default() })
-    }
-
-    /// With none of the call's fees and media.
-    fn price_side_request(
-        &self,
-        recorded: &Recorded,
-        usage: Usage,
-        pricer: &mut Pricer<'l>,
-    ) -> Result<Money, LeftOut> {
-        let mut request = Call { usage, ..self.call.clone() };
-        request.facts.billing = spanledger_model::Billing {
-            service_tier: request.facts.billing.service_tier,
-            inference_geo: request.facts.billing.inference_geo,
-            ..Default::default()
-        };
-        Ok(self.price(&request, recorded, pricer)?.0)
-    }
-
-    /// Also returns whether the list lacks the tier's price.
-    fn price(
-        &self,
-        call: &Call,
-        recorded: &Recorded,
-        pricer: &mut Pricer<'l>,
-    ) -> Result<(Money, bool), LeftOut> {
-        let long_writes =
-            (call.usage.cache_write_tokens.unwrap_or(0) as f64 * self.long_share).round() as u64;
-        let charge = pricer.charge_by_rates(call, long_writes).ok_or(LeftOut::NoPrice)?;
-        let markup = if self.is_other_model { 1.0 } else { recorded.markup };
-        Ok((Money((charge.total.0 as f64 * markup).round() as i64), charge.is_tier_assumed()))
-    }
-}
-
-fn check_window(target: &Target, input_tokens: f64) -> Result<(), LeftOut> {
-    match target.model.context_window {
-        Some(window) if target.is_other_model && input_tokens > window as f64 => Err(LeftOut::ExceedsWindow),
-        _ => Ok(()),
     }
 }
 

@@ -151,12 +151,25 @@ async fn run(reader: &Database, project: &Project, query: &str) -> Result<SqlAns
         ("output_format_json_validate_utf8", "1".into()),
     ];
     let format = "JSONCompactEachRowWithNamesAndTypes";
-    let body = reader.fetch_as_typed(query, format, &settings, 4 * MAX_SQL_RESULT_BYTES).await?;
-    let body = body.map_err(|exception| ConsoleError::Refused(explain(&exception)))?;
+    let body = reader.fetch_as_typed(query, format, &settings, MAX_SQL_RESULT_BYTES).await?;
+    let body = body.map_err(|exception| explain(&exception)).and_then(|body| body.ok_or_else(too_large));
+    let body = body.map_err(ConsoleError::Refused)?;
     let answer = compute(move || Ok(read_answer(&body))).await?;
-    answer.ok_or_else(|| {
+    let answer = answer.ok_or_else(|| {
         ConsoleError::Refused("Give one query that reads, such as a SELECT, with no FORMAT clause.".into())
-    })
+    })?;
+    // The engine doesn't limit the result of a query that reads no table.
+    if answer.rows.len() as u64 > MAX_SQL_ROWS {
+        return Err(ConsoleError::Refused(too_large()));
+    }
+    Ok(answer)
+}
+
+fn too_large() -> String {
+    format!(
+        "The result has more than {MAX_SQL_ROWS} rows or {} MiB. Add a LIMIT, or use `spanledger export`.",
+        MAX_SQL_RESULT_BYTES >> 20
+    )
 }
 
 fn read_answer(body: &[u8]) -> Option<SqlAnswer> {
@@ -178,10 +191,7 @@ fn explain(exception: &str) -> String {
         Some(ErrorCode::MEMORY_LIMIT_EXCEEDED) => {
             "The query needs more than its share of memory. Narrow it, or raise `engine_memory_mib`.".into()
         }
-        Some(ErrorCode::TOO_MANY_ROWS_OR_BYTES) => format!(
-            "The result has more than {MAX_SQL_ROWS} rows or {} MiB. Add a LIMIT, or use `spanledger export`.",
-            MAX_SQL_RESULT_BYTES >> 20
-        ),
+        Some(ErrorCode::TOO_MANY_ROWS_OR_BYTES) => too_large(),
         Some(ErrorCode::ACCESS_DENIED | ErrorCode::READONLY | ErrorCode::STD_EXCEPTION) => {
             format!("This is not allowed. A query can only read these views: {}.", names())
         }

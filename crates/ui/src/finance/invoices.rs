@@ -44,11 +44,7 @@ pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Respon
                 vec![widgets::empty("No upload covers this time", "Choose a longer time.")],
             ));
         } else {
-            content.extend([
-                figures(&report),
-                causes(&page, &report.causes),
-                days(&page, &report.rows, download),
-            ]);
+            content.extend([figures(&report), causes(&page, &report), days(&page, &report.rows, download)]);
         }
         content.push(uploads(&page, &invoices));
         Ok(content)
@@ -131,7 +127,12 @@ fn amount(cause: &Cause) -> String {
     cause.usd.map_or(format::UNKNOWN.to_owned(), |usd| format!("{about}{}", signed(usd)))
 }
 
-fn causes(page: &Page, causes: &[Cause]) -> AnyView {
+/// Less is the rounding of each call's cost.
+fn is_noticeable(rounding: Money) -> bool {
+    rounding.usd().abs() >= 0.0005
+}
+
+fn causes(page: &Page, Reconciliation { causes, rounding_usd, .. }: &Reconciliation) -> AnyView {
     if causes.is_empty() {
         return widgets::callout(Tone::Good, widgets::paragraph("The traces agree with the invoice."));
     }
@@ -150,10 +151,14 @@ fn causes(page: &Page, causes: &[Cause]) -> AnyView {
         let fix = view! { <p class="muted">{widgets::prose(cause.fix)}" "{link}</p> }.into_any();
         vec![block("nowrap", vec![widgets::strong(cause.kind.title())]), text(amount(cause)), fix]
     };
+    let rounding = is_noticeable(*rounding_usd).then(|| {
+        let reason = "Anthropic's CSV rounds each line to cents. Its API's JSON doesn't.";
+        vec![widgets::strong("Rounding"), text(signed(*rounding_usd)), span("muted", reason)]
+    });
     card(
         "Why they differ",
         Vec::new(),
-        table(&["Cause", "#Billed less traced", "Fix"], causes.iter().map(row)),
+        table(&["Cause", "#Billed less traced", "Fix"], causes.iter().map(row).chain(rounding)),
     )
 }
 
@@ -191,7 +196,10 @@ fn days(page: &Page, rows: &[Row], download: AnyView) -> AnyView {
             pair(billed.usage.input_tokens, traced.usage.input_tokens),
             pair(billed.usage.output_tokens, traced.usage.output_tokens),
             if row.causes.is_empty() {
-                span("muted", "They agree.")
+                span(
+                    "muted",
+                    if is_noticeable(row.rounding_usd) { "Within the rounding." } else { "They agree." },
+                )
             } else {
                 block("causes", row.causes.iter().map(cause).collect())
             },

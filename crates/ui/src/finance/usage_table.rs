@@ -22,9 +22,15 @@ pub(crate) fn usage_table(page: &Page, report: &UsageReport) -> AnyView {
     let headings: Vec<&str> = keys.iter().map(String::as_str).chain(FIGURES).collect();
     let whole = report.totals.cost_usd;
     let mut rows = Vec::new();
-    for (position, row) in report.rows.iter().enumerate() {
-        let above = position.checked_sub(1).map(|above| &report.rows[above].keys[..]).unwrap_or_default();
+    // Traces without a call make a row of zeros.
+    let has_figures = |row: &&UsageRow| {
+        let wire::Totals { model_calls, usage, cost_usd, .. } = &row.totals;
+        *model_calls > 0 || *cost_usd > Money::ZERO || usage.input_tokens.max(usage.output_tokens) > Some(0)
+    };
+    let mut above: &[Option<String>] = &[];
+    for row in report.rows.iter().filter(has_figures) {
         let repeated = row.keys.iter().zip(above).take_while(|(own, above)| own == above).count();
+        above = &row.keys;
         let key = |(position, label): (usize, &Option<String>)| {
             let class = if position < repeated { "key muted" } else { "key" };
             view! { <td class=class>{widgets::span("", label.as_deref().unwrap_or("(none)"))}</td> }
