@@ -29,8 +29,14 @@ test("a view by three keys downloads, and is saved to a dashboard", async (t) =>
   const project = app.project();
   await project.send([call(1, { attributes: { customer: MARKUP } }), call(2, { attributes: { customer: "=2+2" } })]);
   const page = await project.open(t, "/finance", { refusals: [400] });
+  await follow(page, "This month");
+  await page.waitForURL(/from=/);
+  await page.getByLabel("Time zone").fill("Asia/Kolkata");
+  await press(page, "Show");
+  await page.waitForURL(/from=[^&]*T18%3A30/);
+  await page.goto(project.url("/finance"));
   await page.getByLabel("Group by").selectOption("attr.customer");
-  await page.getByLabel("Then by", { exact: true }).selectOption("month");
+  await page.getByLabel(/^Then by/).selectOption("month");
   await page.getByLabel("And then by").selectOption("model");
   await page.getByLabel("Time zone").fill("Asia/Nowhere");
   await press(page, "Show");
@@ -42,7 +48,7 @@ test("a view by three keys downloads, and is saved to a dashboard", async (t) =>
   assert.match(await download(page), /"'=2\+2","[^"]*\+09:00","gpt-4o","2.5"/);
 
   await page.getByText("Save to a dashboard").click();
-  await page.getByLabel("Dashboard", { exact: true }).fill("Money");
+  await page.getByLabel(/^Dashboard/).fill("Money");
   await press(page, "Save");
   await page.waitForURL(/\/dashboards\/Money/);
   await page.getByRole("cell", { name: MARKUP }).waitFor();
@@ -106,7 +112,7 @@ test("a budget shows its spend, and a mistake keeps the form", async (t) => {
   const page = await project.open(t, "/finance/budgets", { refusals: [400] });
   await follow(page, "New budget");
   await page.getByLabel("Name", { exact: true }).fill(MARKUP);
-  await page.locator('[name="amount_usd"]').fill("2");
+  await page.locator('[name="amount"]').fill("2");
   await page.getByLabel("Notify at, in %").fill("half");
   await page.getByRole("button", { name: /Save|Create/ }).click();
   await page.getByRole("alert").waitFor();
@@ -129,4 +135,6 @@ test("the console runs each example, and shows a mistake", async (t) => {
   await page.getByLabel("One query").fill("SELECT * FROM spanledger.documents");
   await page.keyboard.press("Control+Enter");
   await page.getByText("This is not allowed").waitFor();
+  await page.goBack();
+  await page.waitForFunction(() => document.querySelector("textarea")?.value.includes("FROM messages"));
 });

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spanledger_cpu::compute;
 use spanledger_ledger::{ConfigError, DatedAlias, Discount, Ledger, ModelPrice, PriceConfig};
-use spanledger_model::{ContentHash, Project};
+use spanledger_model::{ContentHash, Project, Timestamp};
 use spanledger_store::{Documents, Store};
 use tokio::sync::{Mutex, watch};
 use utoipa::ToSchema;
@@ -181,9 +181,29 @@ impl Finance {
     /// It replaces an entry with the same id. Past calls are then priced again in the background.
     pub async fn put_price(&self, entry: PriceEntry) -> Result<ListedPrice> {
         entry.check_names()?;
+        if let PriceEntry::Discount(discount) = &entry {
+            self.check_reach(discount)?;
+        }
         let id = entry.id();
         self.change_price(&id, Some(&entry)).await?;
         Ok(ListedPrice { id, configured: false, entry })
+    }
+
+    /// A mistyped name would discount nothing, and nobody would notice.
+    fn check_reach(&self, discount: &Discount) -> Result<()> {
+        let ledger = self.prices.wanted.borrow().clone();
+        let is_priced = |model: &&String| !model.contains('*') && ledger.has_price(model, Timestamp::now());
+        if let Some(model) = discount.model.as_ref().filter(|model| !is_priced(model)) {
+            return Err(invalid(format!(
+                "`{model}` has no price to discount. Give one model's whole name, or only a provider."
+            )));
+        }
+        match discount.provider.as_ref().filter(|provider| !ledger.knows_provider(provider)) {
+            Some(provider) => {
+                Err(invalid(format!("No price names the provider `{provider}`. Check its spelling.")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub async fn delete_price(&self, id: &str) -> Result<()> {

@@ -7,13 +7,16 @@ import { leaveWith, sendOnce, whileSignedIn } from "./forms.js";
 async function upload(form) {
   const next = new URL(form.action);
   const words = [];
+  let isAnyTaken = false;
   for (const file of /** @type {File[]} */ (new FormData(form).getAll("file"))) {
     const request = new URL(`/api/v1/invoices${next.search}`, next);
     request.searchParams.set("name", file.name);
     const answer = await (await whileSignedIn(() => fetch(request, { method: "POST", body: file }))).json();
-    if (answer.error) throw new Error([...words, `${file.name}: ${answer.error.message}`].join(" "));
-    words.push(`${file.name} is uploaded.`, ...answer.warnings);
+    isAnyTaken ||= !answer.error;
+    if (answer.error) words.unshift(`${file.name} is not uploaded: ${answer.error.message}`);
+    else words.push(`${file.name} is uploaded.`, ...answer.warnings);
   }
+  if (!isAnyTaken) throw new Error(words.join(" "));
   leaveWith(words.join(" "), next.href);
   return true;
 }
@@ -27,3 +30,6 @@ on("keydown", ".console textarea", (area, event) => {
   const isRun = event instanceof KeyboardEvent && event.key === "Enter" && (event.ctrlKey || event.metaKey);
   if (isRun) area.closest("form")?.requestSubmit();
 });
+
+// After going back, the browser would keep the later query above the earlier one's rows.
+addEventListener("pageshow", () => setTimeout(() => document.querySelector(".console textarea")?.closest("form")?.reset()));

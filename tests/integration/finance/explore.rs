@@ -74,7 +74,7 @@ async fn a_view_is_saved_to_a_dashboard_of_its_project() {
         .await["panels"]
         .clone();
     assert_eq!((panels.as_array().unwrap().len(), &panels[0]["title"]), (1, &view["title"]));
-    assert_usd(&panels[0]["usage"]["totals"]["cost_usd"], 6.0);
+    assert_usd(&panels[0]["totals"]["cost_usd"], 6.0);
     refused(&project(), Method::GET, "/api/v1/dashboards/Money", &Value::Null).await;
     client.call(Method::DELETE, "/api/v1/dashboards/Money/views/By%20customer", &Value::Null).await;
     refused(&client, Method::GET, "/api/v1/dashboards/Money", &Value::Null).await;

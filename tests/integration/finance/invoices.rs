@@ -128,5 +128,9 @@ async fn uploads_that_overlap_count_once_and_the_latest_wins() {
     assert_eq!(billed().await, 6.0);
     client.call(Method::DELETE, &format!("/api/v1/invoices/{later}"), &Value::Null).await;
     assert_eq!(billed().await, 3.0);
+    for part in [24..25, 25..27] {
+        upload(&client, json!({"data": Value::from_iter(part.map(hour))}).to_string()).await;
+        assert_eq!(billed().await, 3.0, "some hours neither replace their day nor add to it");
+    }
     assert_eq!(project().get("/api/v1/invoices").await["items"], json!([]));
 }

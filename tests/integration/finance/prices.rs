@@ -53,6 +53,8 @@ async fn prices_aliases_and_discounts_take_effect_from_their_day_without_a_resta
 
     for (entry, words) in [
         (json!({"type": "discount", "provider": "openai", "percent": 120}), "0 to 100"),
+        (json!({"type": "discount", "provider": "antropic", "percent": 5}), "spelling"),
+        (json!({"type": "discount", "model": "claude-*", "percent": 5}), "whole name"),
         (json!({"type": "discount", "percent": 5}), "Name the provider"),
         (json!({"type": "alias", "name": "x", "model": "nonesuch"}), "`nonesuch` has no price"),
         (json!({"type": "price", "name": "x", "input": -1, "output": 1}), "per million"),

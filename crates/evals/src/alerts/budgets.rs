@@ -118,12 +118,12 @@ impl Budget {
     }
 
     fn grouping(&self) -> Result<Vec<Grouping>> {
-        let groupings = groupings(self.for_each.as_deref().unwrap_or_default())?;
+        let groupings = groupings(self.for_each.as_deref().unwrap_or_default());
         require!(
-            matches!(groupings[..], [] | [Grouping::By(_)]),
+            matches!(groupings.as_deref(), Ok([] | [Grouping::By(_)])),
             "A budget can be for each value of one key, such as `user` or `attr.customer`, and not of a time."
         );
-        Ok(groupings)
+        Ok(groupings?)
     }
 }
 

@@ -52,7 +52,7 @@ impl CauseKind {
                 "Fees other than web searches are in no span, so budget for them apart. A search is traced only where the library records the response's count."
             }
             Self::Unexplained => {
-                "Upload both the usage and the cost export, grouped by model. Narrow the traces with a filter, or the invoice to one workspace, so that both cover the same keys."
+                "Narrow the traces with a filter, or the invoice to one workspace, so that both cover the same keys. If the usage or the cost export is missing, upload it, grouped by model."
             }
         }
     }
@@ -270,8 +270,10 @@ impl Explainer<'_> {
                     .to_owned();
             self.add(CauseKind::Price, left, is_implied, message);
         } else {
-            let message =
-                format!("Billed less traced is {} input and {} output tokens.", short.input, short.output);
+            let message = format!(
+                "Against the traces, the bill has {:+} input and {:+} output tokens.",
+                short.input, short.output
+            );
             self.add(CauseKind::Unexplained, left, false, message);
         }
     }

@@ -56,6 +56,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Export, Vec<String>)> {
         };
         if let Some(amounts) = amounts {
             *lines.entry(key).or_default() += Amounts { rows: 1, ..amounts };
+        } else if !key.model.is_empty() || !record.text(&["line_item"]).is_empty() {
+            return Err(invalid(format!(
+                "In {}, the cost or the tokens are missing. Fill them in.",
+                record.place
+            )));
         }
     }
     if lines.len() > MAX_LINES {

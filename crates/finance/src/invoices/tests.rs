@@ -49,11 +49,13 @@ fn what_is_ambiguous_or_damaged_is_refused_with_its_place() {
     for (file, words) in [
         (COSTS.replace("2026-03-02", "3/2/2026").replace("2026-03-14", "3/4/2026"), "line 2"),
         (COSTS.replace("0.07", "#VALUE!"), "line 3"),
+        (COSTS.replace("0.07", "NaN"), "line 3"),
         (COSTS.replace("1234.50", "1,234.50"), "Line 2 has more cells"),
         (COSTS.replace("cost_usd", "price"), "no column of costs"),
         (format!("{usage}1772409600,gpt-5,1.23457E+11,5"), "input_tokens"),
         ("start_time,end_time,start_time_iso,end_time_iso\n".into(), "The export is empty"),
         ("start_time,amount_value,amount_currency\n1772409600,3,eur".into(), "Only US dollars"),
+        ("start_time,amount_value,line_item\n1772409600,n/a,web search".into(), "line 2"),
         ("PK\u{3}\u{4}".into(), "workbook"),
         ("{\"data\": [".into(), "not JSON"),
     ] {

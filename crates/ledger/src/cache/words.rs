@@ -202,7 +202,9 @@ pub(super) fn finding(
     if needs_long_lifetime {
         let longer = if matches!(family, Family::Gpt(_)) { "the 12-hour cache TTL" } else { ONE_HOUR_CACHE };
         let before = if diagnosis.outcome == CacheOutcome::Expired { String::new() } else { fix + " " };
-        fix = format!("{before}Request {longer}. The saving shown allows for its more expensive writes.");
+        fix = format!(
+            "{before}Request {longer}. The saving shown allows for its more expensive writes in sessions that pause, but those that never pause would cost more."
+        );
     } else if diagnosis.outcome == CacheOutcome::Expired && family.cache_policy().long_lifetime.is_none() {
         fix =
             "Request the provider's extended cache retention, if it has one and pauses like this are common."

@@ -109,6 +109,10 @@ impl Catalog {
         Ok(catalog)
     }
 
+    pub(super) fn lists_provider(&self, name: &str) -> bool {
+        self.list().provider(&self.provider_id(name)).is_some()
+    }
+
     fn provider_id(&self, name: &str) -> String {
         names::provider_id(self.list(), &fold(name)).unwrap_or_else(|| fold(name))
     }

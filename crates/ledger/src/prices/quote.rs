@@ -35,6 +35,11 @@ impl Ledger {
         is_configured || self.quote(None, model, at, &Billing::default(), 1).rates.is_some()
     }
 
+    pub fn knows_provider(&self, name: &str) -> bool {
+        let mut own = self.prices().models.iter().filter_map(|price| price.provider.as_deref());
+        own.any(|provider| provider.eq_ignore_ascii_case(name.trim())) || self.catalog.lists_provider(name)
+    }
+
     /// For a request of `input_tokens`, with the tier, speed and region of `billing`.
     pub fn quote(
         &self,

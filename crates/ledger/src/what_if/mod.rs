@@ -69,6 +69,8 @@ pub enum Caveat {
     OtherTokenizer,
     BreakpointsAdded,
     LifetimeIsFixed,
+    LifetimeIsUncertain,
+    BelowCacheMinimum,
     TierPriceAssumed,
     RemovedToolWasCalled,
 }

@@ -74,6 +74,14 @@ impl Run {
         });
         target.check_window(total_tokens(&pieces))?;
 
+        if fix_cache_misses && lifetimes(new, target.long_share).1 > terms.lifetime {
+            target.caveats.push(Caveat::LifetimeIsUncertain);
+        }
+        let was_cached = recorded.buckets.read + recorded.buckets.write > 0;
+        if was_cached && total_tokens(&pieces) < terms.minimum_tokens as f64 {
+            target.caveats.push(Caveat::BelowCacheMinimum);
+        }
+
         let mut send = |pieces: &[Piece]| match recorded.uses_cache() {
             true => self.cache.request(pieces, &terms),
             false => CacheUse::default(),

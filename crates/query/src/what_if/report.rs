@@ -108,6 +108,14 @@ pub(super) fn caveat_in_words(caveat: Caveat) -> (&'static str, &'static str) {
         Caveat::LifetimeIsFixed => {
             ("lifetime_is_fixed", "The model has no choice of 5 minutes or 1 hour, so its lifetime stays.")
         }
+        Caveat::LifetimeIsUncertain => (
+            "lifetime_is_uncertain",
+            "The cache is taken to live only as long as the provider promises. It often lives longer, and the saving is then larger.",
+        ),
+        Caveat::BelowCacheMinimum => (
+            "below_cache_minimum",
+            "The prompt was cached, but would be shorter than the least that the model caches.",
+        ),
         Caveat::TierPriceAssumed => (
             "tier_price_assumed",
             "The price list lacks this tier for the model, so it is taken as half the standard price.",

@@ -76,6 +76,9 @@ fn figures(page: &Page, status: &BudgetStatus, spending: &Spending) -> Vec<AnyVi
     let (tone, state) = match spending.forecast_usd {
         _ if spending.spent_usd >= amount => (Tone::Bad, "Over budget"),
         Some(forecast) if forecast > amount => (Tone::Warn, "On course to pass it"),
+        _ if status.budget.thresholds.iter().any(|percent| share * 100.0 >= *percent) => {
+            (Tone::Warn, "Past a threshold")
+        }
         _ => (Tone::Good, "Within budget"),
     };
     let sessions = drill_down::link(page, &spending.q, Source::Calls, Measure::Cost, None)
@@ -107,6 +110,10 @@ pub async fn detail(State(state): State<AppState>, page: Page) -> ApiResult<Resp
     let budget = status.as_ref().map(|status| status.budget.clone()).unwrap_or_default();
     let title = if status.is_some() { format!("Budget {}", budget.name) } else { "New budget".into() };
     let keys = offered_groupings(&state.reader, &page.project).await?;
+    if let Some(status) = status.as_ref().filter(|status| status.configured) {
+        let note = hint("This budget comes from the configuration file, and is changed there.");
+        return Ok(render(&page, Tab::Budgets, &title, Vec::new(), vec![note, month(&page, status)]));
+    }
     let editor = editor_beside(
         &page,
         controls(&state, &page, budget, keys),
@@ -126,7 +133,12 @@ fn month(page: &Page, status: &BudgetStatus) -> AnyView {
     };
     let month = status.budget.time_zone.local(status.from).strftime("%B %Y").to_string();
     let more = if status.has_more { " Only the values that spend most are watched." } else { "" };
-    let note = hint(&format!("The forecast goes on at the pace of the last seven days.{more}"));
+    let without =
+        status.budget.for_each.as_ref().map(|key| format!(" Calls without `{key}` count for none."));
+    let note = hint(&format!(
+        "The forecast goes on at the pace of the last seven days.{more}{}",
+        without.unwrap_or_default()
+    ));
     (card(month, tools, table(&[&["For"][..], &FIGURES].concat(), shown.iter().map(row))), note).into_any()
 }
 

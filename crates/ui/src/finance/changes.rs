@@ -1,7 +1,7 @@
 //! A what-if's changes, in an address and in a form.
 
 use leptos::prelude::*;
-use spanledger_api::ApiResult;
+use spanledger_api::{ApiError, ApiResult};
 use spanledger_query::what_if::Changes;
 
 use crate::evals::parts::block;
@@ -26,14 +26,21 @@ fn fields(page: &Page) -> Fields {
 pub(crate) fn of_address(page: &Page) -> ApiResult<Changes> {
     let fields = fields(page);
     let tools = fields.text("without_tools").split(',').map(str::trim).filter(|name| !name.is_empty());
+    let tokens = |name| {
+        let mistake = |_| ApiError::bad_request("Give each size in tokens as a whole number, such as 5000.");
+        fields
+            .optional(name)
+            .map(|text| text.replace([',', ' ', '_'], "").parse().map_err(mistake))
+            .transpose()
+    };
     Ok(Changes {
         model: fields.optional("model"),
         cache_lifetime: fields.choice("cache_lifetime")?,
         fix_cache_misses: fields.parsed("fix_cache_misses")?.unwrap_or_default(),
-        max_tool_result_tokens: fields.parsed("max_tool_result_tokens")?,
+        max_tool_result_tokens: tokens("max_tool_result_tokens")?,
         without_tools: tools.map(str::to_owned).collect(),
-        compact_at_tokens: fields.parsed("compact_at_tokens")?,
-        summary_tokens: fields.parsed("summary_tokens")?,
+        compact_at_tokens: tokens("compact_at_tokens")?,
+        summary_tokens: tokens("summary_tokens")?,
         service_tier: fields.choice("service_tier")?,
     })
 }

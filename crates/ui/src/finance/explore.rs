@@ -24,6 +24,10 @@ const KEYS: [(&str, &str); MAX_GROUPINGS] =
 const DEFAULT_KEY: &str = "model";
 
 pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    if let Some(day) = page.parameter("month").and_then(|month| format!("{month}-01").parse().ok()) {
+        let (from, to) = zone(&page).month_of(day);
+        return Ok(forms::go_to(&page.here().without("month").with("from", from).with("to", to)));
+    }
     let framed = Framed::new(&state, &page, Tab::Explore, "Explore", None).await?;
     let mut keys: Vec<&str> = KEYS.iter().filter_map(|(_, name)| page.parameter(name)).collect();
     if keys.is_empty() {
@@ -95,12 +99,29 @@ fn controls(page: &Page, keys: &[&str], mut offered: Vec<String>) -> AnyView {
     let mut controls: Vec<AnyView> = KEYS.into_iter().enumerate().map(select).collect();
     controls
         .extend([fields.suggesting("Time zone", "tz", Zone::names()), button("button primary", "", "Show")]);
-    forms::get("control-row", &page.here().without_all(&["by", "then", "last", "tz"]), controls)
+    let mut target = page.here().without_all(&["by", "then", "last", "tz"]);
+    // A whole month stays one in another time zone.
+    if let Some(month) = whole_month(page) {
+        target = at_any_time(target).with("month", month);
+    }
+    forms::get("control-row", &target, controls)
+}
+
+fn zone(page: &Page) -> Zone {
+    time_zone(page.parameter("tz").unwrap_or_default()).unwrap_or_default()
+}
+
+/// Such as `2026-03`, if that is the page's period.
+fn whole_month(page: &Page) -> Option<String> {
+    let time = |name| page.parameter(name)?.parse::<Timestamp>().ok();
+    let (zone, from) = (zone(page), time("from")?);
+    (zone.month_of(zone.local(from).date()) == (from, time("to")?))
+        .then(|| zone.local(from).strftime("%Y-%m").to_string())
 }
 
 /// Calendar months, in the chosen time zone.
 fn months(page: &Page) -> AnyView {
-    let zone = time_zone(page.parameter("tz").unwrap_or_default()).unwrap_or_default();
+    let zone = zone(page);
     let month_at = |instant: Timestamp| zone.month_of(zone.local(instant).date());
     let this = month_at(Timestamp::now());
     let choice = |(label, (from, to)): (&str, (Timestamp, Timestamp))| {
