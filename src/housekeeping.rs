@@ -6,8 +6,9 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use serde::Deserialize;
+use spanledger_api::AppState;
 use spanledger_model::Project;
-use spanledger_store::{ChangeQueue, Leadership, Result, Retention, Store};
+use spanledger_store::{ChangeQueue, Leadership, Retention, Store};
 use tokio::time::sleep;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
@@ -53,13 +54,13 @@ impl RetentionConfig {
     }
 }
 
-pub async fn run(store: Store, retention: RetentionConfig, leadership: Leadership) {
+pub async fn run(state: AppState, store: Store, retention: RetentionConfig, leadership: Leadership) {
     loop {
         if !leadership.is_leader() {
             sleep(LEADERSHIP_POLL).await;
             continue;
         }
-        match tidy(&store, &retention).await {
+        match tidy(&state, &store, &retention).await {
             Ok(()) => sleep(INTERVAL).await,
             Err(error) => {
                 tracing::warn!(%error, "removing old or erased data failed; trying again");
@@ -87,12 +88,12 @@ pub async fn roll_up(store: Store, leadership: Leadership) {
     }
 }
 
-async fn tidy(store: &Store, retention: &RetentionConfig) -> Result<()> {
-    store.removal.finish_interrupted_erasures().await?;
+async fn tidy(state: &AppState, store: &Store, retention: &RetentionConfig) -> anyhow::Result<()> {
+    spanledger_api::finish_interrupted_erasures(state).await?;
     if retention.is_off() {
         return Ok(());
     }
-    store.removal.apply_retention(|project| retention.of(project), retention.longest_days()).await
+    Ok(store.removal.apply_retention(|project| retention.of(project), retention.longest_days()).await?)
 }
 
 pub async fn purge_changes(changes: ChangeQueue, leadership: Leadership) {

@@ -6,12 +6,14 @@ use std::io::IsTerminal;
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use spanledger_api::access::{Access, KeyScope, NewAccount, NewKey, Role};
+use spanledger_api::access::{Access, AccountChange, Caller, KeyScope, NewAccount, NewKey, Role, Roles};
 use spanledger_model::Project;
 
 use crate::cli::StorageArguments;
 use crate::config::Config;
 use crate::storage::Storage;
+
+const BY: &Caller = &Caller::CommandLine;
 
 #[derive(Args)]
 pub struct AccessArguments<Action: Subcommand> {
@@ -45,6 +47,12 @@ pub enum AccountAction {
         name: String,
         #[arg(long, default_value = "member", value_parser = one_of::<Role>())]
         role: Role,
+        /// Give the role in this project alone, and none in the others. It can be repeated
+        #[arg(long)]
+        project: Vec<Project>,
+        /// For single sign-on or a sign-in link
+        #[arg(long)]
+        no_password: bool,
     },
     /// List the accounts
     List,
@@ -53,7 +61,12 @@ pub enum AccountAction {
         name: String,
         #[arg(value_parser = one_of::<Role>())]
         role: Role,
+        /// In this project alone. It can be repeated
+        #[arg(long)]
+        project: Vec<Project>,
     },
+    /// Print a link that signs in once, within 10 minutes. It needs no password and no provider
+    SignInLink { name: String },
     /// Change an account's password, and sign it out everywhere
     SetPassword { name: String },
     /// Delete an account
@@ -68,16 +81,16 @@ where
 }
 
 pub async fn keys(arguments: AccessArguments<KeyAction>) -> anyhow::Result<()> {
-    with_access(arguments.storage, async |access| {
+    with_access(arguments.storage, async |access, _| {
         match arguments.action {
             KeyAction::Add { name, project, scope } => {
-                println!("{}", access.create_key(NewKey { name, project, scope }).await?.key)
+                println!("{}", access.create_key(BY, NewKey { name, project, scope }).await?.key)
             }
             KeyAction::Revoke { key_id } => {
-                eprintln!("Revoked {}.", access.revoke_key(&key_id).await?.key_id)
+                eprintln!("Revoked {}.", access.revoke_key(BY, &key_id).await?.key_id)
             }
             KeyAction::List => {
-                for key in access.keys().await? {
+                for key in access.keys(BY).await? {
                     let state = if key.revoked_time.is_some() { "revoked" } else { "active" };
                     println!("{}\t{state}\t{}\t{}\t{}", key.key_id, key.scope, key.project, key.name);
                 }
@@ -89,23 +102,44 @@ pub async fn keys(arguments: AccessArguments<KeyAction>) -> anyhow::Result<()> {
 }
 
 pub async fn accounts(arguments: AccessArguments<AccountAction>) -> anyhow::Result<()> {
-    with_access(arguments.storage, async |access| {
+    with_access(arguments.storage, async |access, server_url| {
         match arguments.action {
-            AccountAction::Add { name, role } => {
-                drop(access.create_account(NewAccount { name, role, password: read_password()? }).await?)
+            AccountAction::Add { name, role, project, no_password } => {
+                let roles = Roles {
+                    role: if project.is_empty() { role } else { Role::None },
+                    projects: project.into_iter().map(|project| (project, role)).collect(),
+                };
+                let password = (!no_password).then(read_password).transpose()?;
+                access.create_account(BY, NewAccount { name, roles, password }).await?;
             }
-            AccountAction::SetRole { name, role } => {
-                drop(access.change_account(&name, Some(role), None).await?)
+            AccountAction::SetRole { name, role, project } => {
+                let change = AccountChange {
+                    role: project.is_empty().then_some(role),
+                    projects: project.into_iter().map(|project| (project, Some(role))).collect(),
+                    password: None,
+                };
+                eprintln!("Now {}.", access.change_account(BY, &name, change).await?.roles);
             }
             AccountAction::SetPassword { name } => {
-                drop(access.change_account(&name, None, Some(read_password()?)).await?)
+                let change = AccountChange { password: Some(read_password()?), ..AccountChange::default() };
+                access.change_account(BY, &name, change).await?;
             }
-            AccountAction::Remove { name } => access.delete_account(&name).await?,
-            AccountAction::List => access
-                .accounts()
-                .await?
-                .iter()
-                .for_each(|account| println!("{}\t{}", account.role, account.name)),
+            AccountAction::SignInLink { name } => {
+                println!("{server_url}{}", access.make_sign_in_link(&name).await?)
+            }
+            AccountAction::Remove { name } => access.delete_account(BY, &name).await?,
+            AccountAction::List => {
+                for account in access.accounts().await? {
+                    let own = (!account.roles.projects.is_empty()).then(|| format!("\t{}", account.roles));
+                    let given = account.provider_roles.map(|roles| format!("\tfrom the provider: {roles}"));
+                    println!(
+                        "{}\t{}{}",
+                        account.roles.role,
+                        account.name,
+                        String::from_iter(own.into_iter().chain(given))
+                    );
+                }
+            }
         }
         Ok(())
     })
@@ -114,11 +148,13 @@ pub async fn accounts(arguments: AccessArguments<AccountAction>) -> anyhow::Resu
 
 async fn with_access(
     flags: StorageArguments,
-    action: impl AsyncFnOnce(&Access) -> anyhow::Result<()>,
+    action: impl AsyncFnOnce(&Access, &str) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let config = Config::load(flags)?;
     let storage = Storage::open_beside_server(&config).await?;
-    let outcome = action(&Access::open(storage.store.documents.clone(), config.access, false).await?).await;
+    let server_url =
+        config.access.public_url.clone().map_or(format!("http://{}", config.listen), |url| url.0);
+    let outcome = action(&Access::open(&storage.store, config.access, false).await?, &server_url).await;
     if outcome.is_ok() && !storage.runs_engine() {
         // So that a running server knows of the change when this command returns.
         tokio::time::sleep(Access::PROPAGATION).await;

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use spanledger_api::access::COMMAND_LINE;
+use spanledger_store::AuditAction;
 
 use crate::cli::StorageArguments;
 use crate::config::Config;
@@ -21,6 +23,9 @@ pub async fn back_up(arguments: BackupArguments) -> anyhow::Result<()> {
     Storage::check_exists(&config)?;
     let storage = Storage::open_beside_server(&config).await?;
     let outcome = storage.store.transfer.back_up(&arguments.folder, progress()?).await;
+    if outcome.is_ok() {
+        storage.store.audit.record(COMMAND_LINE, AuditAction::Exported, None, "a backup").await;
+    }
     storage.close().await;
     outcome?;
     eprintln!("Backed up to {}.", arguments.folder.display());

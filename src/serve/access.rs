@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, bail};
-use spanledger_api::access::{Access, AccessConfig, NewAccount, Permission, Role};
+use spanledger_api::access::{Access, AccessConfig, Caller, NewAccount, Permission, Role, Roles};
 use spanledger_collector::{BoxFuture, Denied, Gate};
 use spanledger_model::Project;
 use spanledger_store::Store;
@@ -13,17 +13,20 @@ const ADMIN_PASSWORD: &str = "SPANLEDGER_ADMIN_PASSWORD";
 
 pub async fn open(store: &Store, config: AccessConfig, addresses: [SocketAddr; 2]) -> anyhow::Result<Access> {
     let exposed = addresses.into_iter().find(|address| !address.ip().to_canonical().is_loopback());
-    let access = Access::open(store.documents.clone(), config, exposed.is_none()).await?;
+    config.check().map_err(anyhow::Error::msg).context("bad configuration")?;
+    let access = Access::open(store, config, exposed.is_none()).await?;
     if let Ok(password) = std::env::var(ADMIN_PASSWORD)
         && access.accounts().await?.is_empty()
     {
         let admin = NewAccount {
             name: std::env::var(ADMIN_NAME).unwrap_or("admin".into()),
-            role: Role::Admin,
-            password,
+            roles: Roles { role: Role::Admin, ..Roles::default() },
+            password: Some(password),
         };
-        let admin =
-            access.create_account(admin).await.with_context(|| format!("cannot use {ADMIN_PASSWORD}"))?;
+        let admin = access
+            .create_account(&Caller::CommandLine, admin)
+            .await
+            .with_context(|| format!("cannot use {ADMIN_PASSWORD}"))?;
         tracing::info!(name = admin.name, "made the first admin");
     }
     if let Some(address) = exposed

@@ -64,8 +64,6 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
-    let housekeeping = crate::housekeeping::run(store.clone(), config.retention.clone(), leadership.clone());
-    tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
     tasks.spawn(stop.clone().run_until_cancelled_owned(crate::allocator::return_freed_memory()));
 
     tasks.spawn(stop.clone().run_until_cancelled_owned(crate::housekeeping::purge_changes(
@@ -95,11 +93,13 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
         first_page = format!("/?project={}", crate::demo::PROJECT);
     }
     let (documents, changes) = (store.documents.clone(), store.changes.clone());
-    let metrics = metrics::router(collector.clone(), store, leadership)?;
+    let metrics = metrics::router(collector.clone(), store.clone(), leadership.clone())?;
     let state = AppState::new(reading, reader, access.clone(), evals, registry, finance, collector.clone());
+    let housekeeping = crate::housekeeping::run(state.clone(), store, config.retention.clone(), leadership);
+    tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
     let routes = spanledger_api::router(state.clone())
         .merge(metrics.route_layer(from_fn_with_state(access.clone(), require_credentials)))
-        .merge(collector.http_router())
+        .merge(collector.http_router().layer(access.ingest_cors()))
         .merge(spanledger_ui::router(state));
     let same_site = from_fn_with_state(access, refuse_other_sites);
     let (http_url, grpc_url) = (http.url(), grpc.url());

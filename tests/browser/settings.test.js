@@ -1,8 +1,28 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { chat, message, traceId } from "./spans.js";
 import { assertAccessible, useApp } from "./support.js";
 
 const app = useApp();
+
+test("after an erasure, its dataset cases are listed, and each is erased or kept", async (t) => {
+  const project = app.project();
+  const asks = (trace) => chat(trace, 1, { prompt: [message("user", `Question ${trace}`)], reply: "Yes", attributes: { "user.id": "ada" } });
+  await project.send([asks(1), asks(2)]);
+  await project.post("/api/v1/datasets/failures/cases", { cases: [1, 2].map((trace) => ({ input: `Question ${trace}`, trace_id: traceId(trace) })) });
+  const page = await project.open(t, "/settings");
+  page.on("dialog", (dialog) => dialog.accept());
+  await page.getByLabel("Id", { exact: true }).fill("ada");
+  await page.getByRole("button", { name: "Erase", exact: true }).click();
+  await page.getByText("2 dataset cases were made from traces").waitFor();
+  await assertAccessible(page);
+  await page.getByRole("button", { name: "Erase it" }).first().click();
+  await page.getByText("Erased 1 case.").waitFor();
+  await page.getByRole("button", { name: "Keep them all" }).click();
+  await page.getByText("Kept 1 case.").waitFor();
+  assert.equal(await page.getByText("Cases from erased traces").count(), 0);
+  assert.equal((await project.get("/api/v1/datasets/failures/cases")).items.length, 1);
+});
 
 test("a newcomer makes the first admin and a key, signs out, and signs in again", async (t) => {
   const project = app.project();

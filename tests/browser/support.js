@@ -10,14 +10,16 @@
  */
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, before } from "node:test";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import axe from "axe-core";
 import { decompress } from "fzstd";
 import { chromium } from "playwright-core";
@@ -26,11 +28,11 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SETTLE_TIMEOUT_MS = 180_000;
 
 /** @param {string[]} extraArguments */
-export async function startServer(extraArguments = []) {
+export async function startServer(extraArguments = [], port = 0) {
   const binary = process.env.SPANLEDGER_BINARY ?? join(ROOT, "target/debug/spanledger");
   assert.ok(existsSync(binary), `${binary} is missing. Run cargo build, or set SPANLEDGER_BINARY.`);
   const folder = mkdtempSync(join(tmpdir(), "spanledger-browser-"));
-  const addresses = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"];
+  const addresses = ["--listen", `127.0.0.1:${port}`, "--grpc-listen", "127.0.0.1:0"];
   const child = spawn(binary, ["serve", "--data-dir", folder, ...addresses, ...extraArguments], {
     stdio: ["ignore", "pipe", "inherit"],
     env: { SPANLEDGER_LOG__LEVEL: "warn", ...process.env },
@@ -42,12 +44,30 @@ export async function startServer(extraArguments = []) {
     await exited;
     rmSync(folder, { recursive: true, force: true });
   };
+  const command = async (...words) => (await promisify(execFile)(binary, [...words, "--data-dir", folder, ...extraArguments])).stdout.trim();
   for await (const line of createInterface(child.stdout)) {
     const url = /^Spanledger is ready: (http:\/\/[^/\s]+)/.exec(line)?.[1];
-    if (url) return { url, stop };
+    if (url) return { url, stop, command };
   }
   await stop();
   throw new Error("The server stopped before it was ready.");
+}
+
+/** The arguments that give a server this configuration. */
+export function configured(text) {
+  const folder = mkdtempSync(join(tmpdir(), "spanledger-config-"));
+  process.once("exit", () => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, "config.toml"), text);
+  return ["--config", join(folder, "config.toml")];
+}
+
+/** A server of the test's own, on loopback. As `localhost`, it is another site than Spanledger. */
+export async function listen(handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  const stop = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
+  return { port, url: `http://localhost:${port}`, stop };
 }
 
 export function launchBrowser() {

@@ -6,6 +6,7 @@ mod access;
 mod coding_agents;
 mod dashboards;
 mod demo;
+mod erasure;
 mod evals;
 mod explain;
 mod external;

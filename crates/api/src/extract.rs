@@ -2,7 +2,6 @@
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use spanledger_model::{Project, long_numbers};
@@ -11,24 +10,15 @@ use spanledger_store::Selection;
 
 use crate::{ApiError, ApiResult, AppState};
 
-/// The project that a request may read or change. Every handler that touches a project's data takes it from here.
+/// The project that the guard checked the request against. Every handler that touches a project's data takes it from here.
+#[derive(Clone)]
 pub struct ProjectScope(pub Project);
-
-#[derive(Deserialize)]
-struct ProjectParameter {
-    project: Option<String>,
-}
 
 impl<S: Send + Sync> FromRequestParts<S> for ProjectScope {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        if let Some(project) = crate::access::Caller::from_request_parts(parts, state).await?.project() {
-            return Ok(Self(project.clone()));
-        }
-        let QueryParams(ProjectParameter { project }) = QueryParams::from_request_parts(parts, state).await?;
-        let Some(name) = project.filter(|name| !name.is_empty()) else { return Ok(Self(Project::default())) };
-        name.parse().map(Self).map_err(|error| ApiError::bad_request(format!("Bad `project`: {error}.")))
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        parts.extensions.get().cloned().ok_or_else(crate::access::unauthenticated)
     }
 }
 

@@ -3,6 +3,7 @@
 //! A handler takes a request apart and calls `spanledger-query`, `spanledger-evals` or `spanledger-finance`.
 
 pub mod access;
+pub mod audit;
 mod download;
 mod erasure;
 mod error;
@@ -18,7 +19,7 @@ mod status;
 use axum::Router;
 use axum::routing::{any, get};
 pub use download::download;
-pub use erasure::erase;
+pub use erasure::{CaseChoice, erase, erase_cases, finish_interrupted_erasures};
 pub use error::{ApiError, ApiResult};
 pub use evals::{MAX_UPLOAD_BYTES, Person};
 pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Selected};
@@ -70,6 +71,7 @@ struct Description;
 pub fn router(state: AppState) -> Router {
     let (routes, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(access::routes())
+        .merge(audit::routes())
         .merge(erasure::routes())
         .merge(evals::routes())
         .merge(export::routes())

@@ -33,8 +33,9 @@ pub use alerts::{
 pub use calibration::{AnswerPair, Calibration, Disagreement};
 pub use config::{AlertsConfig, EvalsConfig};
 pub use datasets::{
-    CaseEdit, Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord, DatasetSettings,
-    FileFormat, ImportOptions, Merge, Message, dataset_id, id_of_input, read_cases, write_cases,
+    CaseEdit, CopiedCase, Dataset, DatasetChange, DatasetDetail, DatasetProperties, DatasetRecord,
+    DatasetSettings, FileFormat, ImportOptions, Merge, Message, dataset_id, id_of_input, read_cases,
+    write_cases,
 };
 pub use definitions::InProject;
 pub use error::{EvalError, Result, is_name};

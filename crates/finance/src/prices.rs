@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use spanledger_cpu::compute;
 use spanledger_ledger::{ConfigError, DatedAlias, Discount, Ledger, ModelPrice, PriceConfig};
 use spanledger_model::{ContentHash, Project, Timestamp};
-use spanledger_store::{Documents, Store};
+use spanledger_store::{AuditAction, Documents, Store};
 use tokio::sync::{Mutex, watch};
 use utoipa::ToSchema;
 
@@ -57,6 +57,15 @@ impl PriceEntry {
         let [model, provider] = [model, provider].map(|name| name.unwrap_or_default().trim().to_lowercase());
         let identity = serde_json::json!([kind, model, provider, since]).to_string();
         ContentHash::of(&Project::default(), identity.as_bytes()).to_string()[..16].to_owned()
+    }
+
+    /// Its fields that are set, as JSON.
+    fn describe(&self) -> String {
+        let mut fields = serde_json::json!(self);
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| !value.is_null() && *value != serde_json::json!([]));
+        }
+        fields.to_string()
     }
 
     fn check_names(&self) -> Result<()> {
@@ -179,13 +188,13 @@ impl Finance {
     }
 
     /// It replaces an entry with the same id. Past calls are then priced again in the background.
-    pub async fn put_price(&self, entry: PriceEntry) -> Result<ListedPrice> {
+    pub async fn put_price(&self, author: &str, entry: PriceEntry) -> Result<ListedPrice> {
         entry.check_names()?;
         if let PriceEntry::Discount(discount) = &entry {
             self.check_reach(discount)?;
         }
         let id = entry.id();
-        self.change_price(&id, Some(&entry)).await?;
+        self.change_price(author, &id, Some(&entry)).await?;
         Ok(ListedPrice { id, configured: false, entry })
     }
 
@@ -206,11 +215,11 @@ impl Finance {
         }
     }
 
-    pub async fn delete_price(&self, id: &str) -> Result<()> {
-        self.change_price(id, None).await
+    pub async fn delete_price(&self, author: &str, id: &str) -> Result<()> {
+        self.change_price(author, id, None).await
     }
 
-    async fn change_price(&self, id: &str, entry: Option<&PriceEntry>) -> Result<()> {
+    async fn change_price(&self, author: &str, id: &str, entry: Option<&PriceEntry>) -> Result<()> {
         let book = &self.prices;
         let _lock = self.store.locks.lock(&Project::default(), &[COLLECTION.to_owned()]).await?;
         let (known, mut edits): (Vec<_>, Vec<_>) =
@@ -228,6 +237,16 @@ impl Finance {
             Some(entry) => book.documents.put(COLLECTION, None, id, entry).await?,
             None => book.documents.delete(COLLECTION, None, id).await?,
         }
+        let action = if entry.is_some() { AuditAction::PriceSet } else { AuditAction::PriceDeleted };
+        self.store
+            .audit
+            .record(
+                author,
+                action,
+                None,
+                &entry.or(known.first()).map(PriceEntry::describe).unwrap_or_default(),
+            )
+            .await;
         book.reload().await?;
         // Once settling has it, the status says "not settled" until history has the new prices.
         let mut in_use = self.ledger.clone();

@@ -21,8 +21,12 @@ pub async fn list_projects(reader: &Reader) -> Result<Vec<ProjectSummary>> {
 }
 
 /// For an address that names a trace and no project.
-pub async fn project_of_trace(reader: &Reader, trace_id: TraceId) -> Result<Option<Project>> {
-    for project in list_projects(reader).await? {
+pub async fn project_of_trace(
+    reader: &Reader,
+    among: Vec<ProjectSummary>,
+    trace_id: TraceId,
+) -> Result<Option<Project>> {
+    for project in among {
         if reader.store.bounds.of_traces(&project.name, &[trace_id]).await?.is_some() {
             return Ok(Some(project.name));
         }

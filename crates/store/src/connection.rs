@@ -24,7 +24,7 @@ use crate::{Result, StoreError};
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 17] = [
+const SETTINGS: [(&str, &str); 18] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
@@ -42,6 +42,8 @@ const SETTINGS: [(&str, &str); 17] = [
     // Reads and writes go to the same replica while it is up, so that settling sees what ingest wrote.
     ("load_balancing", "in_order"),
     ("prefer_localhost_replica", "0"),
+    // Behind a load balancer, as on ClickHouse Cloud, a replica first catches up. A plain MergeTree ignores it.
+    ("select_sequential_consistency", "1"),
     ("mutations_sync", "2"),
     ("allow_nondeterministic_mutations", "1"),
     ("cancel_http_readonly_queries_on_client_close", "1"),

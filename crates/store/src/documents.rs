@@ -121,6 +121,35 @@ impl Documents {
         self.write_document(collection, project, key, None).await
     }
 
+    /// Those in which some document of the project may have one of these JSON keys.
+    pub(crate) async fn collections_with_keys(
+        &self,
+        project: &Project,
+        keys: &[&str],
+    ) -> Result<Vec<String>> {
+        let sql = Sql::new(
+            "SELECT DISTINCT toString(collection) FROM documents WHERE project = ? AND multiSearchAny(body, ?)",
+        );
+        self.database
+            .fetch_all(sql.bind(project).bind_all(keys.iter().map(|key| format!("\"{key}\":"))))
+            .await
+    }
+
+    /// A merge would drop them in time. This takes them off the disk now.
+    pub(crate) async fn delete_old_versions(&self, project: &Project) -> Result<()> {
+        const ROW: &str = "cityHash64(collection, key, version)";
+        let old = Sql::new(format!(
+            "SELECT {ROW} FROM documents WHERE project = ? AND (collection, key, version) NOT IN
+             (SELECT collection, key, max(version) FROM documents WHERE project = ? GROUP BY collection, key)"
+        ));
+        let old: Vec<u64> = self.database.fetch_all(old.bind(project).bind(project)).await?;
+        if old.is_empty() {
+            return Ok(());
+        }
+        let rows = Sql::new("project = ? AND").bind(project).append(Sql::number_in(ROW, &old));
+        self.database.delete_where("documents", rows).await
+    }
+
     async fn find_documents<T: DeserializeOwned>(
         &self,
         collection: &str,

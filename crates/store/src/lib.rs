@@ -3,6 +3,7 @@
 //! Every query names its project, and users' text reaches SQL only through [`sql::Sql::bind`].
 
 mod area;
+mod audit;
 mod bounds;
 mod changes;
 mod cluster;
@@ -38,6 +39,7 @@ mod transfer;
 use std::sync::Arc;
 
 pub use area::TraceKey;
+pub use audit::{Audit, AuditAction, AuditEntry, AuditQuery};
 pub use bounds::{Bounds, SettledBefore, TimeRange};
 pub use changes::{Change, ChangeId, ChangeQueue, FailureCause, QueueState, Setback};
 pub use console::{Console, ConsoleConfig, ConsoleError, SqlAnswer, VIEWS, View};
@@ -71,7 +73,7 @@ pub use measure::{
     Unit, UsageKey, UsageReport, UsageRow, Version,
 };
 pub use media::{Media, Medium, MediumFacts, MediumOwner};
-pub use removal::{ErasureTarget, Removal, Retention};
+pub use removal::{ErasedNames, Erasure, ErasureTarget, Removal, Retention};
 pub use spans::{LoadedSpans, SpanCursor, Spans, StaleSpans, TraceSize};
 pub use transfer::{ExportTable, TableFormat, Transfer};
 
@@ -81,6 +83,7 @@ use self::read_queue::ReadQueue;
 /// The handles on one database, one for each job. Clones share their connections and caches.
 #[derive(Clone)]
 pub struct Store {
+    pub audit: Audit,
     pub bounds: Bounds,
     pub changes: ChangeQueue,
     pub contents: Contents,
@@ -178,6 +181,7 @@ impl Store {
         let ledgers = Ledgers { database: database(), bounds: bounds.clone(), contents: contents.clone() };
         let measures = Measures { database: scanning(), ledgers: ledgers.clone(), settling };
         Self {
+            audit: Audit { database: shared.database.clone() },
             datasets: Datasets { database: database() },
             history: History { database: database(), documents: documents.clone() },
             leases: Leases { database: database(), documents: documents.clone() },

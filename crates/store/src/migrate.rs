@@ -7,7 +7,7 @@ use crate::connection::Database;
 use crate::sql::Sql;
 use crate::{Result, StoreError};
 
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("../../../migrations/0001_initial.sql"),
     include_str!("../../../migrations/0002_settling.sql"),
     include_str!("../../../migrations/0003_labels.sql"),
@@ -15,6 +15,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("../../../migrations/0005_langfuse.sql"),
     include_str!("../../../migrations/0006_evals.sql"),
     include_str!("../../../migrations/0007_finance.sql"),
+    include_str!("../../../migrations/0008_audit.sql"),
 ];
 pub(crate) const FORMAT_VERSION: u64 = MIGRATIONS.len() as u64;
 /// The first with text indexes as we use them.

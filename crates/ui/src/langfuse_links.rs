@@ -4,6 +4,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::Redirect;
 use axum::routing::get;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiError, ApiResult, AppState, PathParams};
 use spanledger_model::{Project, TraceId};
 use spanledger_query::project_of_trace;
@@ -34,9 +35,14 @@ async fn trace_of_any_project(
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Redirect> {
     let trace_id = TraceId::from_any(&id);
-    let project = project_of_trace(&state.reader, trace_id).await?;
-    let missing =
-        || ApiError::not_found("No project has this trace. If the app has just sent it, reload in a moment.");
+    let (caller, mut readable) = (page.caller()?, page.caller()?.projects(&state).await?);
+    readable.retain(|project| caller.may_in(&project.name, Permission::Read));
+    let project = project_of_trace(&state.reader, readable, trace_id).await?;
+    let missing = || {
+        ApiError::not_found(
+            "No project of yours has this trace. If the app has just sent it, reload in a moment.",
+        )
+    };
     Ok(within(&project.ok_or_else(missing)?, page.trace(trace_id)))
 }
 

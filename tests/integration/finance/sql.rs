@@ -168,4 +168,7 @@ async fn on_an_external_clickhouse_the_console_needs_a_user_who_may_only_read_th
     assert!(refusal_of(&server.client("ours"), "SELECT 1").await.contains("may do more than read the views"));
     server.restart_with("[sql]\nuser = 'reader'\npassword = 'views only'");
     sees_only_its_own(&server.client("ours")).await;
+    // Every statement has the settings that the console's have.
+    let consistency = "SELECT toUInt8(getSetting('select_sequential_consistency'))";
+    assert_eq!(rows(&server.client("ours"), consistency).await, json!([[1]]));
 }

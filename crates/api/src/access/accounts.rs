@@ -1,68 +1,84 @@
 //! People's accounts, with Argon2id passwords.
 
+use std::collections::BTreeMap;
+
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use serde::{Deserialize, Serialize};
-use spanledger_model::Timestamp;
+use spanledger_model::{Project, Timestamp};
+use spanledger_store::{AuditAction, Lock};
 use utoipa::ToSchema;
 
-use super::{Access, checked_name};
+use super::{Access, Caller, Role, Roles, checked_name};
 use crate::{ApiError, ApiResult};
 
 pub(super) const ACCOUNTS: &str = "accounts";
 const PASSWORD_CHARACTERS: std::ops::RangeInclusive<usize> = 10..=1000;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[schema(as = AccountRole)]
-pub enum Role {
-    /// Reads.
-    Viewer,
-    /// Also scores, and edits rules, datasets and saved filters.
-    Member,
-    /// Also erases, and manages keys and accounts.
-    Admin,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct StoredAccount {
-    pub role: Role,
-    pub password_hash: String,
+    #[serde(flatten)]
+    pub roles: Roles,
+    pub password_hash: Option<String>,
     pub created_at: Timestamp,
+    pub identity: Option<Identity>,
+}
+
+/// What the provider of single sign-on said at the last sign-in.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub issuer: String,
+    pub subject: String,
+    pub roles: Roles,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AccountInfo {
     pub name: String,
-    pub role: Role,
+    #[serde(flatten)]
+    pub roles: Roles,
+    /// What its groups gave it at its last single sign-on. In such a sign-in, the higher role counts.
+    pub provider_roles: Option<Roles>,
+    pub has_password: bool,
     pub created_time: Timestamp,
 }
 
 #[derive(Deserialize, ToSchema)]
 pub struct NewAccount {
     pub name: String,
-    pub role: Role,
-    pub password: String,
+    #[serde(flatten)]
+    pub roles: Roles,
+    /// Without one, the account is for single sign-on.
+    pub password: Option<String>,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+pub struct AccountChange {
+    pub role: Option<Role>,
+    /// The projects that it doesn't name stay as they are. Null takes a project's own role away.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, Role>)]
+    pub projects: BTreeMap<Project, Option<Role>>,
+    /// It signs the account out everywhere.
+    pub password: Option<String>,
+}
+
+impl StoredAccount {
+    fn manages(&self) -> bool {
+        self.roles.role == Role::Admin
+            || self.identity.as_ref().is_some_and(|identity| identity.roles.role == Role::Admin)
+    }
 }
 
 fn info(name: &str, account: &StoredAccount) -> AccountInfo {
-    AccountInfo { name: name.to_owned(), role: account.role, created_time: account.created_at }
+    AccountInfo {
+        name: name.to_owned(),
+        roles: account.roles.clone(),
+        provider_roles: account.identity.as_ref().map(|identity| identity.roles.clone()),
+        has_password: account.password_hash.is_some(),
+        created_time: account.created_at,
+    }
 }
 
 /// Names are often e-mail addresses, which people write in either case.
@@ -75,47 +91,78 @@ impl Access {
         Ok(self.fresh_directory().await?.accounts.iter().map(|(name, account)| info(name, account)).collect())
     }
 
-    pub async fn create_account(&self, new: NewAccount) -> ApiResult<AccountInfo> {
-        let (name, directory) = (account_name(&new.name)?, self.fresh_directory().await?);
+    pub async fn create_account(&self, by: &Caller, new: NewAccount) -> ApiResult<AccountInfo> {
+        let (name, _lock) = (account_name(&new.name)?, self.lock_accounts().await?);
+        let directory = self.fresh_directory().await?;
         if directory.accounts.contains_key(&name) {
             return Err(ApiError::conflict(
                 "An account has that name already. Choose another, or change that one.",
             ));
         }
-        if directory.accounts.is_empty() && new.role != Role::Admin {
+        if directory.accounts.is_empty() && new.roles.role != Role::Admin {
             return Err(ApiError::conflict(
                 "The first account must be an admin, so that someone can manage the others.",
             ));
         }
-        let password_hash = self.hash_password(new.password).await?;
-        let account = StoredAccount { role: new.role, password_hash, created_at: Timestamp::now() };
+        let password_hash = match new.password {
+            None if self.provider_name().is_some() || matches!(by, Caller::CommandLine) => None,
+            password => Some(self.hash_password(password.unwrap_or_default()).await?),
+        };
+        let account =
+            StoredAccount { roles: new.roles, password_hash, created_at: Timestamp::now(), identity: None };
         self.record(ACCOUNTS, &name, Some(&account)).await?;
+        self.0
+            .audit
+            .record(&by.name(), AuditAction::AccountMade, None, &format!("{name}: {}", account.roles))
+            .await;
         Ok(info(&name, &account))
     }
 
-    /// A new password signs the account out everywhere.
     pub async fn change_account(
         &self,
+        by: &Caller,
         name: &str,
-        role: Option<Role>,
-        password: Option<String>,
+        change: AccountChange,
     ) -> ApiResult<AccountInfo> {
+        let _lock = self.lock_accounts().await?;
         let (name, mut account) =
-            self.account_to_change(name, role.is_some_and(|role| role != Role::Admin)).await?;
-        account.role = role.unwrap_or(account.role);
-        if let Some(password) = password {
-            account.password_hash = self.hash_password(password).await?;
+            self.account_to_change(name, change.role.is_some_and(|role| role != Role::Admin)).await?;
+        let mut done = Vec::new();
+        if let Some(role) = change.role.filter(|role| *role != account.roles.role) {
+            done.push((AuditAction::RoleSet, None, format!("{name}: from {} to {role}", account.roles.role)));
+            account.roles.role = role;
+        }
+        for (project, role) in change.projects {
+            let before = account.roles.within(&project);
+            account.roles.projects.remove(&project);
+            account.roles.projects.extend(role.map(|role| (project.clone(), role)));
+            let subject = format!("{name}: from {before} to {}", account.roles.within(&project));
+            done.push((AuditAction::RoleSet, Some(project), subject));
+        }
+        if let Some(password) = change.password {
+            account.password_hash = Some(self.hash_password(password).await?);
+            done.push((AuditAction::PasswordSet, None, name.clone()));
         }
         self.record(ACCOUNTS, &name, Some(&account)).await?;
+        for (action, project, subject) in done {
+            self.0.audit.record(&by.name(), action, project.as_ref(), &subject).await;
+        }
         Ok(info(&name, &account))
     }
 
-    pub async fn delete_account(&self, name: &str) -> ApiResult<()> {
+    pub async fn delete_account(&self, by: &Caller, name: &str) -> ApiResult<()> {
+        let _lock = self.lock_accounts().await?;
         let (name, _) = self.account_to_change(name, true).await?;
-        self.record(ACCOUNTS, &name, None::<&()>).await
+        self.record(ACCOUNTS, &name, None::<&()>).await?;
+        self.0.audit.record(&by.name(), AuditAction::AccountDeleted, None, &name).await;
+        Ok(())
     }
 
-    async fn account_to_change(
+    pub(super) async fn lock_accounts(&self) -> ApiResult<Lock> {
+        Ok(self.0.locks.lock(&Project::default(), &[ACCOUNTS.to_owned()]).await?)
+    }
+
+    pub(super) async fn account_to_change(
         &self,
         name: &str,
         loses_admin_role: bool,
@@ -124,8 +171,8 @@ impl Access {
         let account =
             directory.accounts.get(&name).ok_or_else(|| ApiError::not_found("No account has that name."))?;
         let other_admins =
-            directory.accounts.iter().any(|(other, account)| *other != name && account.role == Role::Admin);
-        if loses_admin_role && !other_admins {
+            directory.accounts.iter().any(|(other, account)| *other != name && account.manages());
+        if loses_admin_role && account.manages() && !other_admins {
             return Err(ApiError::conflict("This is the only admin. Make another account an admin first."));
         }
         Ok((name, account.clone()))

@@ -3,9 +3,11 @@
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, Timestamp};
+use spanledger_store::AuditAction;
 use utoipa::ToSchema;
 
-use super::{Access, checked_name, fingerprint, random_hex};
+use super::caller::forbidden;
+use super::{Access, Caller, checked_name, fingerprint, random_hex};
 use crate::{ApiError, ApiResult};
 
 pub(super) const KEYS: &str = "keys";
@@ -81,38 +83,53 @@ pub struct CreatedKey {
 }
 
 impl Access {
-    pub async fn create_key(&self, new: NewKey) -> ApiResult<CreatedKey> {
+    pub async fn create_key(&self, by: &Caller, new: NewKey) -> ApiResult<CreatedKey> {
+        if !administers(by, &new.project) {
+            return Err(forbidden("Only an admin of that project can make a key for it."));
+        }
         let id = format!("sl_{}", random_hex::<5>()?);
         let key = format!("{id}_{}", random_hex::<24>()?);
         let (name, created_at) = (checked_name(&new.name)?, Timestamp::now());
         let stored =
             StoredKey { id, name, project: new.project, scope: new.scope, created_at, revoked_at: None };
         self.record(KEYS, &fingerprint(&key), Some(&stored)).await?;
+        self.audit_key(by, AuditAction::KeyMade, &stored).await;
         Ok(CreatedKey { key, info: stored.into() })
     }
 
-    /// The newest first.
-    pub async fn keys(&self) -> ApiResult<Vec<KeyInfo>> {
+    /// Those of the caller's own projects, the newest first.
+    pub async fn keys(&self, by: &Caller) -> ApiResult<Vec<KeyInfo>> {
         let mut keys: Vec<KeyInfo> =
             self.fresh_directory().await?.keys.values().cloned().map(Into::into).collect();
+        keys.retain(|key| administers(by, &key.project));
         keys.sort_by_key(|key| std::cmp::Reverse(key.created_time));
         Ok(keys)
     }
 
-    pub async fn revoke_key(&self, key_id: &str) -> ApiResult<KeyInfo> {
+    pub async fn revoke_key(&self, by: &Caller, key_id: &str) -> ApiResult<KeyInfo> {
         let directory = self.fresh_directory().await?;
-        let found = directory.keys.iter().find(|(_, key)| key.id == key_id);
+        let found = directory.keys.iter().find(|(_, key)| key.id == key_id && administers(by, &key.project));
         let (fingerprint, key) = found
             .ok_or_else(|| ApiError::not_found("No key has that id. List the keys to see their ids."))?;
         let revoked = StoredKey { revoked_at: key.revoked_at.or(Some(Timestamp::now())), ..key.clone() };
         self.record(KEYS, fingerprint, Some(&revoked)).await?;
+        self.audit_key(by, AuditAction::KeyRevoked, &revoked).await;
         Ok(revoked.into())
+    }
+
+    async fn audit_key(&self, by: &Caller, action: AuditAction, key: &StoredKey) {
+        let subject = format!("{}, {}: {}", key.id, key.scope, key.name);
+        self.0.audit.record(&by.name(), action, Some(&key.project), &subject).await;
     }
 
     pub(super) async fn find_key(&self, authorization: &str) -> Option<StoredKey> {
         let fingerprint = fingerprint(&key_in(authorization)?);
         self.directory().await.keys.get(&fingerprint).filter(|key| key.revoked_at.is_none()).cloned()
     }
+}
+
+fn administers(caller: &Caller, project: &Project) -> bool {
+    caller.administered_projects().is_none_or(|own| own.contains(project))
 }
 
 /// With Basic, the key is the password, or the user where there is no password.

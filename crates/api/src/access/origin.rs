@@ -1,12 +1,15 @@
 //! Keeps web pages of other sites from reading or writing through a user's browser.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use spanledger_collector::Collector;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::Access;
 use crate::{ApiError, ApiResult};
@@ -17,8 +20,15 @@ pub async fn refuse_other_sites(
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if is_from_another_site(&request) {
-        let message = "This request came from a page of another site. Open Spanledger itself, or use a key from a program.";
+    let is_ingest = Collector::serves_path(request.uri().path());
+    let is_listed = |origin: &str| access.0.config.ingest_origins.iter().any(|listed| listed.0 == origin);
+    if is_from_another_site(&request) && !(is_ingest && text(&request, "origin").is_some_and(is_listed)) {
+        let message = match is_ingest {
+            true => "A page of this site may not send spans. Add its origin to `access.ingest_origins`.",
+            false => {
+                "This request came from a page of another site. Open Spanledger itself, or use a key from a program."
+            }
+        };
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden_origin", message));
     }
     // A site can point its own name at loopback, and is then of the same origin. Only credentials stop it otherwise.
@@ -30,6 +40,21 @@ pub async fn refuse_other_sites(
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden_host", message));
     }
     Ok(next.run(request).await)
+}
+
+impl Access {
+    /// For the OTLP routes alone.
+    pub fn ingest_cors(&self) -> CorsLayer {
+        let origins = self.0.config.ingest_origins.iter().filter_map(|origin| origin.0.parse().ok());
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::list(origins))
+            .allow_methods([Method::POST])
+            .allow_headers(AllowHeaders::mirror_request())
+            // `sendBeacon` insists on it. These routes read no cookie.
+            .allow_credentials(true)
+            .expose_headers([header::RETRY_AFTER])
+            .max_age(Duration::from_hours(2))
+    }
 }
 
 fn text<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
@@ -52,7 +77,7 @@ fn is_from_another_site(request: &Request) -> bool {
     text(request, header::ORIGIN.as_str()).is_some_and(|origin| origin == "null" || !is_this_server(origin))
 }
 
-fn is_local(host: &str, allowed: &[String]) -> bool {
+pub(super) fn is_local(host: &str, allowed: &[String]) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']).to_lowercase();
     name == "localhost"

@@ -1,12 +1,12 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{AccountInfo, CreatedKey, KeyInfo, NewAccount, NewKey, Role};
+use super::{AccountChange, AccountInfo, Caller, CreatedKey, KeyInfo, NewAccount, NewKey};
 use crate::{ApiResult, AppState, JsonBody, PathParams};
 
 pub(crate) fn routes() -> OpenApiRouter<AppState> {
@@ -27,34 +27,30 @@ struct AccountList {
     items: Vec<AccountInfo>,
 }
 
-#[derive(Deserialize, ToSchema)]
-struct AccountChange {
-    role: Option<Role>,
-    password: Option<String>,
-}
-
-/// The keys of all projects.
+/// The keys of the projects that the caller is an admin of.
 #[utoipa::path(get, path = "/api/v1/keys", responses((status = OK, body = KeyList)))]
-async fn list_keys(State(state): State<AppState>) -> ApiResult<Json<KeyList>> {
-    Ok(Json(KeyList { items: state.access.keys().await? }))
+async fn list_keys(State(state): State<AppState>, caller: Caller) -> ApiResult<Json<KeyList>> {
+    Ok(Json(KeyList { items: state.access.keys(&caller).await? }))
 }
 
 /// Makes a key. From the first one on, every request needs credentials.
 #[utoipa::path(post, path = "/api/v1/keys", request_body = NewKey, responses((status = CREATED, body = CreatedKey)))]
 async fn create_key(
     State(state): State<AppState>,
+    caller: Caller,
     JsonBody(new): JsonBody<NewKey>,
 ) -> ApiResult<(StatusCode, Json<CreatedKey>)> {
-    Ok((StatusCode::CREATED, Json(state.access.create_key(new).await?)))
+    Ok((StatusCode::CREATED, Json(state.access.create_key(&caller, new).await?)))
 }
 
 /// Revokes a key.
 #[utoipa::path(delete, path = "/api/v1/keys/{key_id}", responses((status = OK, body = KeyInfo)))]
 async fn revoke_key(
     State(state): State<AppState>,
+    caller: Caller,
     PathParams(key_id): PathParams<String>,
 ) -> ApiResult<Json<KeyInfo>> {
-    Ok(Json(state.access.revoke_key(&key_id).await?))
+    Ok(Json(state.access.revoke_key(&caller, &key_id).await?))
 }
 
 /// All accounts.
@@ -67,26 +63,29 @@ async fn list_accounts(State(state): State<AppState>) -> ApiResult<Json<AccountL
 #[utoipa::path(post, path = "/api/v1/accounts", request_body = NewAccount, responses((status = CREATED, body = AccountInfo)))]
 async fn create_account(
     State(state): State<AppState>,
+    caller: Caller,
     JsonBody(new): JsonBody<NewAccount>,
 ) -> ApiResult<(StatusCode, Json<AccountInfo>)> {
-    Ok((StatusCode::CREATED, Json(state.access.create_account(new).await?)))
+    Ok((StatusCode::CREATED, Json(state.access.create_account(&caller, new).await?)))
 }
 
-/// Changes an account's role or password.
+/// Changes an account's roles or password.
 #[utoipa::path(patch, path = "/api/v1/accounts/{name}", request_body = AccountChange, responses((status = OK, body = AccountInfo)))]
 async fn change_account(
     State(state): State<AppState>,
+    caller: Caller,
     PathParams(name): PathParams<String>,
     JsonBody(change): JsonBody<AccountChange>,
 ) -> ApiResult<Json<AccountInfo>> {
-    Ok(Json(state.access.change_account(&name, change.role, change.password).await?))
+    Ok(Json(state.access.change_account(&caller, &name, change).await?))
 }
 
 /// Deletes an account.
 #[utoipa::path(delete, path = "/api/v1/accounts/{name}", responses((status = NO_CONTENT)))]
 async fn delete_account(
     State(state): State<AppState>,
+    caller: Caller,
     PathParams(name): PathParams<String>,
 ) -> ApiResult<StatusCode> {
-    state.access.delete_account(&name).await.map(|()| StatusCode::NO_CONTENT)
+    state.access.delete_account(&caller, &name).await.map(|()| StatusCode::NO_CONTENT)
 }

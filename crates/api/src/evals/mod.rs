@@ -51,11 +51,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Person {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        Ok(Self(match Caller::from_request_parts(parts, state).await? {
-            Caller::Anyone => "local".into(),
-            Caller::Key { name, .. } => format!("key {name}"),
-            Caller::Account { name, .. } => name,
-        }))
+        Ok(Self(Caller::from_request_parts(parts, state).await?.name()))
     }
 }
 

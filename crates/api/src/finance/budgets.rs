@@ -43,8 +43,10 @@ async fn put_budget(
     State(state): State<AppState>,
     ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
+    caller: crate::access::Caller,
     JsonBody(budget): JsonBody<Budget>,
 ) -> ApiResult<Json<BudgetStatus>> {
+    state.access.check_budget(&caller, &budget)?;
     Ok(Json(state.evals.put_budget(&project, Budget { name, ..budget }).await?))
 }
 

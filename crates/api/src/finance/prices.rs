@@ -6,7 +6,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::evals::{Items, items};
-use crate::{ApiResult, AppState, JsonBody, PathParams};
+use crate::{ApiResult, AppState, JsonBody, PathParams, Person};
 
 pub(super) fn routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new().routes(routes!(list_prices, put_price)).routes(routes!(delete_price))
@@ -22,17 +22,19 @@ async fn list_prices(State(state): State<AppState>) -> ApiResult<Json<Items<List
 #[utoipa::path(post, path = "/api/v1/prices", request_body = Object, responses((status = OK, body = ListedPrice)))]
 async fn put_price(
     State(state): State<AppState>,
+    Person(author): Person,
     JsonBody(entry): JsonBody<PriceEntry>,
 ) -> ApiResult<Json<ListedPrice>> {
-    Ok(Json(state.finance.put_price(entry).await?))
+    Ok(Json(state.finance.put_price(&author, entry).await?))
 }
 
 /// Deletes an entry. Past calls are then priced again.
 #[utoipa::path(delete, path = "/api/v1/prices/{id}", responses((status = NO_CONTENT)))]
 async fn delete_price(
     State(state): State<AppState>,
+    Person(author): Person,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<StatusCode> {
-    state.finance.delete_price(&id).await?;
+    state.finance.delete_price(&author, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -15,12 +15,11 @@ use spanledger_evals::dataset_id;
 use spanledger_model::{Project, Timestamp};
 use spanledger_store::{CaseChange, CaseRecord};
 
-use super::ClientProject;
 use super::item_fields::{NewItem, media_references, written};
 use super::paging::Paging;
 use super::signed::Origin;
 use crate::extract::ExactJsonBody;
-use crate::{ApiError, ApiResult, AppState, PathParams, Person, QueryParams};
+use crate::{ApiError, ApiResult, AppState, PathParams, Person, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new()
@@ -88,7 +87,7 @@ struct ListParams {
 
 async fn list(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     origin: Origin,
     QueryParams(params): QueryParams<ListParams>,
 ) -> ApiResult<Json<Value>> {
@@ -104,7 +103,7 @@ async fn list(
 
 async fn show(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     origin: Origin,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
@@ -115,7 +114,7 @@ async fn show(
 
 async fn delete(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     Person(person): Person,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
@@ -131,7 +130,7 @@ async fn delete(
 /// Langfuse takes one item. A list of items of one dataset is our addition, and makes one version.
 async fn create(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     Person(person): Person,
     origin: Origin,
     ExactJsonBody(body): ExactJsonBody<Value>,

@@ -7,8 +7,8 @@ use spanledger_evals::{DatasetProperties, DatasetRecord};
 use spanledger_model::Project;
 
 use super::paging::{PageParams, Paging};
-use super::{ClientProject, project_id};
-use crate::{ApiResult, AppState, JsonBody, PathParams, QueryParams};
+use super::project_id;
+use crate::{ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new()
@@ -33,7 +33,7 @@ fn written(project: &Project, dataset: DatasetRecord) -> Value {
 
 async fn list(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     QueryParams(params): QueryParams<PageParams>,
 ) -> ApiResult<Json<Value>> {
     let paging = Paging::new(params.page, params.limit)?;
@@ -42,7 +42,7 @@ async fn list(
 
 async fn show(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
     Ok(Json(written(&project, state.evals.dataset_record(&project, &name).await?)))
@@ -60,7 +60,7 @@ struct NewDataset {
 
 async fn create(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     JsonBody(new): JsonBody<NewDataset>,
 ) -> ApiResult<Json<Value>> {
     let NewDataset { name, description, metadata, input_schema, expected_output_schema: expected_schema } =

@@ -15,11 +15,10 @@ use spanledger_model::{Project, TraceId};
 use spanledger_query::replay::load_medium;
 use spanledger_store::{Medium, MediumOwner};
 
-use super::ClientProject;
 use super::refusals::PartlyRefused;
 use super::signed::{Grant, Origin, Upload};
 use crate::reads::texts::medium_response;
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, QueryParams};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) const MAX_MEDIUM_BYTES: usize = 64 << 20;
 const ID_CHARACTERS: usize = 22;
@@ -50,7 +49,7 @@ struct Announcement {
 /// A null address tells the client to upload nothing.
 async fn announce(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     origin: Origin,
     JsonBody(medium): JsonBody<Announcement>,
 ) -> ApiResult<(StatusCode, Json<Value>)> {
@@ -159,7 +158,7 @@ pub(super) async fn describe(
 
 async fn show(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     origin: Origin,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {

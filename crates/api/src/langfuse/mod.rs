@@ -16,20 +16,17 @@ mod score_lists;
 mod scores;
 mod signed;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
-use axum::http::request::Parts;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{any, delete, get};
 use axum::{Json, Router};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use prompts::template_of;
 pub(crate) use refusals::report_refusals;
 use serde_json::{Value, json};
-use spanledger_collector::PROJECT_HEADER;
 use spanledger_model::{Project, TraceId};
 use spanledger_store::ErasureTarget;
 
-use crate::access::Caller;
-use crate::{ApiError, ApiResult, AppState, PathParams, ProjectScope};
+use crate::{ApiResult, AppState, PathParams, Person, ProjectScope};
 
 const PREFIX: &str = "/api/public/";
 /// Langfuse's clients send up to 3.5 MB.
@@ -62,28 +59,12 @@ pub(crate) fn routes() -> Router<AppState> {
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
-/// As at ingest, a header may name it, so that a client's spans and all else go to the same project.
-struct ClientProject(Project);
-
-impl<S: Send + Sync> FromRequestParts<S> for ClientProject {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        let is_free = Caller::from_request_parts(parts, state).await?.project().is_none();
-        let Some(name) = parts.headers.get(PROJECT_HEADER).filter(|name| is_free && !name.is_empty()) else {
-            return Ok(Self(ProjectScope::from_request_parts(parts, state).await?.0));
-        };
-        let project = String::from_utf8_lossy(name.as_bytes()).parse();
-        project.map(Self).map_err(|error| ApiError::bad_request(format!("Bad `{PROJECT_HEADER}`: {error}.")))
-    }
-}
-
 /// Clients put it into the addresses of pages as it is.
 fn project_id(project: &Project) -> String {
     utf8_percent_encode(project.as_str(), RESERVED).to_string()
 }
 
-async fn projects(ClientProject(project): ClientProject) -> Json<Value> {
+async fn projects(ProjectScope(project): ProjectScope) -> Json<Value> {
     let organization = json!({"id": "spanledger", "name": "Spanledger"});
     Json(
         json!({"data": [{"id": project_id(&project), "name": project, "organization": organization, "metadata": {}}]}),
@@ -92,9 +73,10 @@ async fn projects(ClientProject(project): ClientProject) -> Json<Value> {
 
 async fn erase_trace(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
+    by: Person,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
-    crate::erase(&state, project, ErasureTarget::Trace(TraceId::from_any(&id))).await?;
+    crate::erase(&state, &by, project, ErasureTarget::Trace(TraceId::from_any(&id))).await?;
     Ok(Json(json!({"message": "The trace is erased."})))
 }

@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 use spanledger_evals::{NewVersion, RegisteredVersion, WantedVersion};
 use spanledger_model::{Template, TemplateMessage};
 
-use super::ClientProject;
 use super::paging::Paging;
 use super::refusals::not_served;
 use crate::evals::registry::VersionParams;
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, Person, QueryParams};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, Person, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new()
@@ -67,7 +66,7 @@ pub fn template_of(prompt: &Value) -> ApiResult<Template> {
 
 async fn fetch(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams(name): PathParams<String>,
     QueryParams(wanted): QueryParams<WantedVersion>,
 ) -> ApiResult<Json<Value>> {
@@ -88,7 +87,7 @@ struct ListParams {
 
 async fn list(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     QueryParams(params): QueryParams<ListParams>,
 ) -> ApiResult<Json<Value>> {
     let mut prompts = state.registry.list(&project);
@@ -131,7 +130,7 @@ struct NewPrompt {
 
 async fn create(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     Person(person): Person,
     JsonBody(new): JsonBody<NewPrompt>,
 ) -> ApiResult<(StatusCode, Json<Value>)> {
@@ -154,7 +153,7 @@ struct NewLabels {
 
 async fn add_labels(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     Person(person): Person,
     PathParams(path): PathParams<String>,
     uri: Uri,
@@ -168,7 +167,7 @@ async fn add_labels(
 
 async fn delete(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     Person(person): Person,
     PathParams(name): PathParams<String>,
     QueryParams(params): QueryParams<VersionParams>,

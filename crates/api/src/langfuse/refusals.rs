@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -14,7 +14,7 @@ use spanledger_model::{Project, Timestamp};
 use spanledger_query::notices::RefusedRequest;
 
 use super::media::MAX_MEDIUM_BYTES;
-use super::{ClientProject, MAX_BODY_BYTES, PREFIX};
+use super::{MAX_BODY_BYTES, PREFIX};
 use crate::{ApiError, AppState};
 
 const NOT_SERVED: &str = "not_served";
@@ -70,7 +70,7 @@ pub(crate) async fn report_refusals(State(state): State<AppState>, request: Requ
         return next.run(request).await;
     }
     let (parts, body) = request.into_parts();
-    let mut asked = parts.clone();
+    let asked = parts.clone();
     let mut response = next.run(Request::from_parts(parts, body)).await;
     let mut reason = response.extensions().get().map(|PartlyRefused(reason)| reason.clone());
     if let Some(mut error) = response.extensions().get::<ApiError>().cloned() {
@@ -85,12 +85,10 @@ pub(crate) async fn report_refusals(State(state): State<AppState>, request: Requ
             Json(json!({"message": error.message, "error": error})).into_response().into_body();
     }
     if let Some(reason) = reason
-        && let Some(caller) = state.access.caller(&asked.headers).await
+        && let Ok((caller, project)) = state.access.identify(&asked).await
+        && (caller.project().is_some() || caller.may(crate::access::Permission::Read))
     {
-        asked.extensions.insert(caller);
-        if let Ok(ClientProject(project)) = ClientProject::from_request_parts(&mut asked, &state).await {
-            note(&state, &project, route_of(&asked.method, &asked.uri), &reason).await;
-        }
+        note(&state, &project, route_of(&asked.method, &asked.uri), &reason).await;
     }
     response
 }

@@ -11,8 +11,8 @@ use spanledger_model::{Project, SpanId, Timestamp, TraceId};
 use spanledger_store::RunItem;
 
 use super::paging::{PageParams, Paging};
-use super::{ClientProject, dataset_items, project_id};
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, QueryParams};
+use super::{dataset_items, project_id};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new()
@@ -39,7 +39,7 @@ struct NewRunItem {
 
 async fn link(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     JsonBody(new): JsonBody<NewRunItem>,
 ) -> ApiResult<Json<Value>> {
     let trace_id = new.trace_id.ok_or_else(|| ApiError::bad_request("A run item needs its `traceId`."))?;
@@ -101,7 +101,7 @@ async fn find(state: &AppState, project: &Project, dataset: &str, name: &str) ->
 
 async fn list(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams(dataset): PathParams<String>,
     QueryParams(params): QueryParams<PageParams>,
 ) -> ApiResult<Json<Value>> {
@@ -111,7 +111,7 @@ async fn list(
 
 async fn show(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams((dataset, name)): PathParams<(String, String)>,
 ) -> ApiResult<Json<Value>> {
     let run = find(&state, &project, &dataset, &name).await?;
@@ -123,7 +123,7 @@ async fn show(
 
 async fn delete(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams((dataset, name)): PathParams<(String, String)>,
 ) -> ApiResult<Json<Value>> {
     state.evals.delete_run(&project, &find(&state, &project, &dataset, &name).await?.id).await?;

@@ -10,8 +10,8 @@ use spanledger_model::{Project, Score, ScoreSource, ScoreTarget, ScoreType, Targ
 use spanledger_store::ScoreQuery;
 
 use super::paging::Paging;
-use super::{ClientProject, project_id};
-use crate::{ApiError, ApiResult, AppState, PathParams, QueryParams};
+use super::project_id;
+use crate::{ApiError, ApiResult, AppState, PathParams, ProjectScope, QueryParams};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new()
@@ -132,7 +132,7 @@ fn version_3(project: &Project, score: &Score) -> Value {
 
 async fn by_page(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     QueryParams(params): QueryParams<ListParams>,
 ) -> ApiResult<Json<Value>> {
     let (paging, query, scores) =
@@ -143,7 +143,7 @@ async fn by_page(
 
 async fn by_cursor(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     QueryParams(params): QueryParams<ListParams>,
 ) -> ApiResult<Json<Value>> {
     if [&params.name, &params.trace_id, &params.session_id]
@@ -164,7 +164,7 @@ async fn by_cursor(
 
 async fn one(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
     Ok(Json(version_2(&project, &super::scores::find(&state, &project, &id).await?)))

@@ -15,10 +15,9 @@ use spanledger_model::{
     Project, Score, ScoreId, ScoreSource, ScoreTarget, ScoreType, SpanId, TargetKind, Timestamp, TraceId,
 };
 
-use super::ClientProject;
 use super::refusals::PartlyRefused;
 use crate::access::{Caller, Permission};
-use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, Person};
+use crate::{ApiError, ApiResult, AppState, JsonBody, PathParams, Person, ProjectScope};
 
 pub(super) fn routes() -> Router<AppState> {
     Router::new().route("/api/public/scores", post(create)).route("/api/public/scores/{id}", delete(remove))
@@ -61,7 +60,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Sender {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let may_write = Caller::from_request_parts(parts, state).await?.may(Permission::Write);
         let Person(person) = Person::from_request_parts(parts, state).await?;
-        let ClientProject(project) = ClientProject::from_request_parts(parts, state).await?;
+        let ProjectScope(project) = ProjectScope::from_request_parts(parts, state).await?;
         Ok(Self { project, reviewer: may_write.then_some(person) })
     }
 }
@@ -211,7 +210,7 @@ pub(super) async fn find(state: &AppState, project: &Project, id: &str) -> ApiRe
 
 async fn remove(
     State(state): State<AppState>,
-    ClientProject(project): ClientProject,
+    ProjectScope(project): ProjectScope,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<StatusCode> {
     state.evals.delete_score(&project, find(&state, &project, &id).await?.id).await?;

@@ -7,7 +7,7 @@ use spanledger_query::lists::{
     Facets, Histogram, Jump, List, Listed, PageParams, SessionRow, SpanRow, TraceRow, facets, histogram,
     jump, sessions, spans, traces,
 };
-use spanledger_query::{ProjectSummary, SelectionParams, list_projects};
+use spanledger_query::{ProjectSummary, SelectionParams};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -34,8 +34,7 @@ struct ProjectList {
 /// The projects that have traces, and `default`. A key sees only its own.
 #[utoipa::path(get, path = "/api/v1/projects", responses((status = OK, body = ProjectList)))]
 async fn projects(State(state): State<AppState>, caller: Caller) -> ApiResult<Json<ProjectList>> {
-    let mut items = list_projects(&state.reader).await?;
-    items.retain(|project| caller.project().is_none_or(|own| *own == project.name));
+    let items = caller.projects(&state).await?;
     Ok(Json(ProjectList { items }))
 }
 

@@ -13,9 +13,18 @@ use crate::{Encoding, Signal};
 /// Langfuse's SDKs put this between the host and the signal's path.
 const LANGFUSE_PREFIX: &str = "/api/public/otel";
 
+const SIGNALS: [Signal; 3] = [Signal::Traces, Signal::Logs, Signal::Metrics];
+
+impl Collector {
+    /// Whether it is a route of [`Self::http_router`].
+    pub fn serves_path(path: &str) -> bool {
+        SIGNALS.iter().any(|signal| signal.http_path() == path.strip_prefix(LANGFUSE_PREFIX).unwrap_or(path))
+    }
+}
+
 pub(super) fn router(collector: &Collector) -> Router {
     let mut router = Router::new();
-    for signal in [Signal::Traces, Signal::Logs, Signal::Metrics] {
+    for signal in SIGNALS {
         let handler = post(move |State(collector), headers, body| export(collector, signal, headers, body));
         let path = signal.http_path();
         router = router.route(path, handler.clone()).route(&format!("{LANGFUSE_PREFIX}{path}"), handler);

@@ -17,7 +17,7 @@ use crate::definitions::{Definition, Found};
 use crate::error::{check_name, require};
 use crate::{Evals, Result};
 
-const STATES: &str = "budget_states";
+pub(super) const STATES: &str = "budget_states";
 /// Those that spend most.
 const MAX_KEYS: usize = 1_000;
 const MAX_THRESHOLDS: usize = 10;
@@ -296,6 +296,11 @@ impl Evals {
         let sender = Sender { project, name: &budget.name, metric: "budget".into() };
         self.store_and_deliver(STATES, &sender, &stored, &mut state).await
     }
+}
+
+/// A subject is a month, a key if there is one, and a threshold.
+pub(super) fn key_in(subject: &str) -> Option<&str> {
+    Some(subject.split_once(", ")?.1.rsplit_once(", ")?.0)
 }
 
 fn by_key(report: &UsageReport, grouping: &[Grouping]) -> Vec<(Option<String>, spanledger_model::Totals)> {

@@ -5,6 +5,7 @@
 
 mod budgets;
 mod check;
+mod erasure;
 mod evaluate;
 mod scores;
 mod stored;
@@ -274,17 +275,26 @@ impl Evals {
         stored: &State,
         state: &mut State,
     ) -> Result<()> {
-        let mut is_changed = state != stored;
+        let mut stored = stored.clone();
         loop {
-            if is_changed {
-                let document = StoredState::from(state.clone());
+            if *state != stored {
+                let _lock = self.lock_states(sender.project).await?;
+                // An erasure has changed it meanwhile, and must not be undone. The next round starts from that.
+                if self.state_of(collection, sender.project, sender.name).await? != stored {
+                    return Ok(());
+                }
+                stored = state.clone();
+                let document = StoredState::from(stored.clone());
                 self.store.documents.put(collection, Some(sender.project), sender.name, &document).await?;
             }
-            is_changed = self.shared.webhooks.deliver_next(sender, &mut state.notifications).await;
-            if !is_changed {
+            if !self.shared.webhooks.deliver_next(sender, &mut state.notifications).await {
                 return Ok(());
             }
         }
+    }
+
+    async fn lock_states(&self, project: &Project) -> Result<spanledger_store::Lock> {
+        Ok(self.store.locks.lock(project, &[STATES.to_owned()]).await?)
     }
 
     pub(crate) async fn run_alert(&self, found: &Found<Alert>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod edits;
+mod erased;
 mod export;
 mod import;
 mod records;
@@ -16,6 +17,7 @@ use std::ops::Range;
 
 pub use conversation::Message;
 pub use edits::{CaseEdit, Merge, id_of_input};
+pub use erased::CopiedCase;
 pub use export::write_cases;
 pub use import::{FileFormat, ImportOptions, read_cases};
 pub use records::{DatasetProperties, DatasetRecord, dataset_id};

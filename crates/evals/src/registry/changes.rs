@@ -149,7 +149,7 @@ impl Registry {
             editing.head.versions.insert(number, key);
             editing.head.highest_version = editing.head.highest_version.max(number);
         }
-        self.save(project, name, &mut editing).await?;
+        self.save(project, author, name, &mut editing).await?;
         Ok((self.fetch(project, name, &WantedVersion::number(number))?, known.is_none()))
     }
 
@@ -171,7 +171,7 @@ impl Registry {
         for label in labels {
             editing.head.move_label(label, Some(version), author);
         }
-        self.save(project, name, &mut editing).await?;
+        self.save(project, author, name, &mut editing).await?;
         self.fetch(project, name, &wanted)
     }
 
@@ -180,7 +180,7 @@ impl Registry {
         let mut editing = self.edit(project, name).await?;
         editing.before.find(project, name, &WantedVersion::labelled(label))?;
         editing.head.move_label(label, None, author);
-        self.save(project, name, &mut editing).await
+        self.save(project, author, name, &mut editing).await
     }
 
     /// With their labels. Where nothing is wanted, all versions go.
@@ -203,7 +203,7 @@ impl Registry {
         if editing.head.versions.is_empty() {
             editing.head.tags.clear();
         }
-        self.save(project, name, &mut editing).await?;
+        self.save(project, author, name, &mut editing).await?;
         for (_, key) in editing.before.head.versions.iter().filter(|(number, _)| goes(**number)) {
             self.documents.delete(VERSIONS, Some(project), key).await?;
         }
@@ -216,7 +216,7 @@ impl Registry {
         Ok(Editing { head: before.head.clone(), before, _lock: lock })
     }
 
-    async fn save(&self, project: &Project, name: &str, editing: &mut Editing) -> Result<()> {
+    async fn save(&self, project: &Project, author: &str, name: &str, editing: &mut Editing) -> Result<()> {
         let head = &mut editing.head;
         if *head == editing.before.head {
             return Ok(());
@@ -228,6 +228,18 @@ impl Registry {
         head.history.drain(..head.history.len().saturating_sub(MAX_HISTORY));
         head.updated_at = Timestamp::now();
         self.documents.put(HEADS, Some(project), name, head).await?;
+        let before = &editing.before.head.labels;
+        for label in std::collections::BTreeSet::from_iter(before.keys().chain(head.labels.keys())) {
+            let place =
+                |number: Option<&u32>| number.map_or("none".to_owned(), |number| format!("version {number}"));
+            let (from, to) = (place(before.get(label)), place(head.labels.get(label)));
+            if from != to {
+                let subject = format!("`{label}` of `{name}`: from {from} to {to}");
+                self.audit
+                    .record(author, spanledger_store::AuditAction::LabelMoved, Some(project), &subject)
+                    .await;
+            }
+        }
         self.memory.reload(project, name).await.map(drop)
     }
 }

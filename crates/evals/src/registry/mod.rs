@@ -106,6 +106,7 @@ impl WantedVersion {
 pub struct Registry {
     documents: Documents,
     locks: Locks,
+    audit: spanledger_store::Audit,
     memory: Arc<Memory>,
 }
 
@@ -113,7 +114,12 @@ impl Registry {
     pub async fn open(store: &Store) -> Result<Self> {
         let memory = Arc::new(Memory::new(store.documents.clone()));
         memory.refresh().await?;
-        Ok(Self { documents: store.documents.clone(), locks: store.locks.clone(), memory })
+        Ok(Self {
+            documents: store.documents.clone(),
+            locks: store.locks.clone(),
+            audit: store.audit.clone(),
+            memory,
+        })
     }
 
     /// Never returns. While the database is away, the prompts stay as they were last read.

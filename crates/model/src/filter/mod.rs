@@ -200,6 +200,19 @@ impl Filter {
         Self { text: self.and(Self::LIVE), expression: Some(expression) }
     }
 
+    /// All of them, also those that it rules out.
+    pub fn terms(&self) -> Vec<&Term> {
+        let (mut found, mut waiting) = (Vec::new(), Vec::from_iter(self.expression.iter()));
+        while let Some(expression) = waiting.pop() {
+            match expression {
+                Expression::All(parts) | Expression::Any(parts) => waiting.extend(parts.iter().rev()),
+                Expression::Not(inner) => waiting.push(inner),
+                Expression::Term(term) => found.push(term),
+            }
+        }
+        found
+    }
+
     /// The words and phrases that it looks for, without those that it rules out.
     pub fn searches(&self) -> Vec<&Pattern> {
         let (mut found, mut waiting) = (Vec::new(), Vec::from_iter(self.expression.iter()));

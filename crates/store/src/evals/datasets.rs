@@ -1,13 +1,14 @@
 //! The cases of datasets, and the trials of runs.
 
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Case, Project, Timestamp, Trial};
+use spanledger_model::{Case, Project, Timestamp, TraceId, Trial};
 
 use super::stored::{StoredCase, StoredTrial};
 use super::{fetch_json, from_json, to_json};
 use crate::Result;
 use crate::columns::Columns;
 use crate::connection::Database;
+use crate::ledger::read::TraceIdRow;
 use crate::sql::Sql;
 
 #[derive(Clone, Debug)]
@@ -56,6 +57,12 @@ struct RecordRow {
     removed: u8,
     created_at: i64,
     updated_at: i64,
+}
+
+#[derive(clickhouse::Row, Deserialize)]
+struct CaseRow {
+    dataset: String,
+    case_id: String,
 }
 
 fn of_dataset(project: &Project, dataset: &str) -> Sql {
@@ -197,6 +204,61 @@ impl Datasets {
     pub async fn delete_cases(&self, project: &Project, dataset: &str) -> Result<()> {
         let delete = Sql::new("DELETE WHERE project = ? AND dataset = ?").bind(project).bind(dataset);
         self.database.mutate("dataset_cases", delete).await
+    }
+
+    /// The dataset and the id of each case that was made from one of these traces, in any version.
+    pub async fn cases_from(
+        &self,
+        project: &Project,
+        trace_ids: &[TraceId],
+    ) -> Result<Vec<(String, String)>> {
+        let sql = Sql::new(
+            "SELECT DISTINCT dataset, case_id FROM dataset_cases WHERE project = ?
+             AND JSONExtractString(substring(body, position(body, '{')), 'trace_id') IN ? ORDER BY dataset, case_id",
+        );
+        let rows: Vec<CaseRow> = self
+            .database
+            .fetch_all(sql.bind(project).bind_all(trace_ids.iter().map(ToString::to_string)))
+            .await?;
+        Ok(rows.into_iter().map(|row| (row.dataset, row.case_id)).collect())
+    }
+
+    /// Takes their content out of every version. The rows stay, since the versions are counted from them.
+    pub async fn blank_cases(&self, project: &Project, dataset: &str, ids: &[&str]) -> Result<()> {
+        let blank = |id: &&str| {
+            let (id, input) = (id.to_string(), "(erased)".into());
+            to_json::<StoredCase>(Case {
+                id,
+                input,
+                expected: None,
+                metadata: Default::default(),
+                trace_id: None,
+            })
+        };
+        let update = Sql::new("UPDATE body = transform(case_id, ?, ?, body) WHERE body != '' AND project = ? AND dataset = ? AND case_id IN ?")
+            .bind_all(ids.iter().copied())
+            .bind_all(ids.iter().map(blank).collect::<Result<Vec<_>>>()?);
+        self.database
+            .mutate("dataset_cases", update.bind(project).bind(dataset).bind_all(ids.iter().copied()))
+            .await
+    }
+
+    /// The traces in which these runs tried these cases.
+    pub async fn trial_traces(&self, project: &Project, runs: &[&str], ids: &[&str]) -> Result<Vec<TraceId>> {
+        let select = |table: &str, column: &str| {
+            let sql = Sql::new(format!(
+                "SELECT trace_id FROM {table} WHERE project = ? AND run IN ? AND {column} IN ?"
+            ));
+            sql.bind(project).bind_all(runs.iter().copied()).bind_all(ids.iter().copied())
+        };
+        let sql = select("trials", "case_id").then("UNION DISTINCT").append(select("run_items", "item_id"));
+        Ok(self
+            .database
+            .fetch_all::<TraceIdRow>(sql)
+            .await?
+            .iter()
+            .map(|row| TraceId(row.trace_id))
+            .collect())
     }
 
     /// A trial with the case and number of an earlier one replaces it.

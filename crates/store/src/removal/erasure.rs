@@ -5,10 +5,10 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, TraceId};
 
-use super::{FACT_TABLES, LEDGER_TABLES};
+use super::{ErasedNames, FACT_TABLES, LEDGER_TABLES};
 use crate::ledger::read::TraceIdRow;
 use crate::sql::Sql;
-use crate::{Removal, Result, Share, TraceKey};
+use crate::{Removal, Result, Share, StoredDocument, TraceKey};
 
 const COLLECTION: &str = "erasures";
 
@@ -16,40 +16,76 @@ pub enum ErasureTarget {
     User(String),
     Session(String),
     Trace(TraceId),
+    /// Those of a run's trials, which may have no spans.
+    Trials(Vec<TraceId>),
 }
 
-#[derive(Serialize, Deserialize)]
-struct Erasure {
-    trace_ids: Vec<TraceId>,
+/// One that has begun. Its steps are [`Removal::remove_traces`], what other crates hold, and [`Removal::finish_erasure`].
+pub struct Erasure {
+    pub project: Project,
+    pub trace_ids: Vec<TraceId>,
+    pub names: ErasedNames,
+    key: String,
     /// Traces that stay, but whose ledger quotes an erased one.
     quoting: Vec<TraceId>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredErasure {
+    trace_ids: Vec<TraceId>,
+    quoting: Vec<TraceId>,
+    #[serde(default)]
+    names: ErasedNames,
+}
+
 impl Removal {
-    /// Returns the number of traces that went.
-    pub async fn erase(&self, project: &Project, target: ErasureTarget) -> Result<usize> {
+    pub async fn begin_erasure(&self, project: &Project, target: &ErasureTarget) -> Result<Erasure> {
         self.changes.settled(project).await?;
-        let mut trace_ids = self.failed_traces_of(project, &target).await?;
+        let mut trace_ids = self.failed_traces_of(project, target).await?;
+        let mut names = ErasedNames::default();
+        match target {
+            ErasureTarget::User(id) => names.user = Some(id.clone()),
+            ErasureTarget::Session(id) => names.sessions.extend([id.clone()]),
+            ErasureTarget::Trace(id) => names.sessions.extend([id.to_string()]),
+            ErasureTarget::Trials(ids) => trace_ids.extend(ids),
+        }
         trace_ids.extend(self.settled_traces_of(project, target).await?);
         let trace_ids = Vec::from_iter(trace_ids);
-        if trace_ids.is_empty() {
-            return Ok(0);
+        if names.user.is_some() && !trace_ids.is_empty() {
+            let sql =
+                Sql::new("SELECT DISTINCT session_key FROM traces FINAL WHERE project = ? AND").bind(project);
+            names
+                .sessions
+                .extend(self.database.fetch_all::<String>(sql.append(Sql::trace_in(&trace_ids))).await?);
         }
-        let (key, erasure) = (fastrand::u64(..).to_string(), Erasure { trace_ids, quoting: Vec::new() });
-        self.documents.put(COLLECTION, Some(project), &key, &erasure).await?;
-        self.carry_out(project, &key, &erasure).await?;
-        Ok(erasure.trace_ids.len())
+        let key = fastrand::u64(..).to_string();
+        let erasure = Erasure { project: project.clone(), trace_ids, names, key, quoting: Vec::new() };
+        self.record(&erasure, &[]).await?;
+        Ok(erasure)
     }
 
-    pub async fn finish_interrupted_erasures(&self) -> Result<()> {
-        for document in self.documents.list_of_all_projects::<Erasure>(COLLECTION).await? {
-            self.carry_out(&document.project.unwrap_or_default(), &document.key, &document.value).await?;
-        }
-        Ok(())
+    pub async fn unfinished_erasures(&self) -> Result<Vec<Erasure>> {
+        let read = |StoredDocument { project, key, value }| {
+            let StoredErasure { trace_ids, quoting, names } = value;
+            Erasure { project: project.unwrap_or_default(), trace_ids, names, key, quoting }
+        };
+        Ok(self.documents.list_of_all_projects(COLLECTION).await?.into_iter().map(read).collect())
+    }
+
+    /// The erasure's own record names the user too.
+    pub async fn finish_erasure(&self, erasure: &Erasure) -> Result<()> {
+        self.documents.delete(COLLECTION, Some(&erasure.project), &erasure.key).await?;
+        self.documents.delete_old_versions(&erasure.project).await
+    }
+
+    async fn record(&self, erasure: &Erasure, quoting: &[TraceId]) -> Result<()> {
+        let (trace_ids, names) = (erasure.trace_ids.clone(), erasure.names.clone());
+        let stored = StoredErasure { trace_ids, quoting: quoting.to_vec(), names };
+        self.documents.put(COLLECTION, Some(&erasure.project), &erasure.key, &stored).await
     }
 
     /// With the traces that describe the same calls, and so hold the same prompts.
-    async fn settled_traces_of(&self, project: &Project, target: ErasureTarget) -> Result<HashSet<TraceId>> {
+    async fn settled_traces_of(&self, project: &Project, target: &ErasureTarget) -> Result<HashSet<TraceId>> {
         let condition = match target {
             ErasureTarget::User(user_id) => {
                 // A user's other traces in a session need not repeat the id.
@@ -57,12 +93,13 @@ impl Removal {
                     "user_id != '' AND user_id = ? OR user_id = '' AND session_key IN
                      (SELECT session_key FROM traces FINAL WHERE project = ? AND user_id != '' AND user_id = ?)",
                 )
-                .bind(&user_id)
+                .bind(user_id)
                 .bind(project)
-                .bind(&user_id)
+                .bind(user_id)
             }
             ErasureTarget::Session(session_key) => Sql::new("session_key = ?").bind(session_key),
-            ErasureTarget::Trace(trace_id) => Sql::trace_in([&trace_id]),
+            ErasureTarget::Trace(trace_id) => Sql::trace_in([trace_id]),
+            ErasureTarget::Trials(trace_ids) => Sql::trace_in(trace_ids),
         };
         let traces = self
             .ledgers
@@ -84,6 +121,7 @@ impl Removal {
                     async || self.spans.identities(&TraceKey::new(project, *trace_id), change.starts).await;
                 let is_wanted = match target {
                     ErasureTarget::Trace(wanted) => wanted == trace_id,
+                    ErasureTarget::Trials(wanted) => wanted.contains(trace_id),
                     ErasureTarget::Session(wanted) => {
                         *wanted == trace_id.to_string()
                             || identities().await?.iter().any(|(session, _)| session.as_ref() == Some(wanted))
@@ -100,8 +138,12 @@ impl Removal {
         Ok(found)
     }
 
-    async fn carry_out(&self, project: &Project, key: &str, erasure: &Erasure) -> Result<()> {
-        let erased = &erasure.trace_ids;
+    /// With their scores, and the content that no other trace names.
+    pub async fn remove_traces(&self, erasure: &Erasure) -> Result<()> {
+        let (project, erased) = (&erasure.project, &erasure.trace_ids);
+        if erased.is_empty() {
+            return Ok(());
+        }
         // A pass that is under way may write back what it had read: ledger rows, scores, or spans read anew. It has
         // ended once the traces are settled again, and no later one finds anything to read.
         for _ in 0..2 {
@@ -118,13 +160,17 @@ impl Removal {
         quoting.extend(&erasure.quoting);
         if !quoting.is_empty() {
             // Once their rows are gone, only this record says that they must be settled again.
-            let erasure = Erasure { trace_ids: erased.clone(), quoting };
-            self.documents.put(COLLECTION, Some(project), key, &erasure).await?;
-            self.delete_traces(project, &erasure.quoting, &LEDGER_TABLES).await?;
-            self.changes.settle_again(project, &erasure.quoting).await?;
+            self.record(erasure, &quoting).await?;
+            self.delete_traces(project, &quoting, &LEDGER_TABLES).await?;
+            self.changes.settle_again(project, &quoting).await?;
         }
-        self.sweep(&[project]).await?;
-        self.documents.delete(COLLECTION, Some(project), key).await
+        if !erasure.names.sessions.is_empty() {
+            // A session's score may stand under a trace of someone else.
+            let targets = erasure.names.sessions.iter().map(|id| format!("session:{id}"));
+            let scores = Sql::new("project = ? AND target_key IN ?").bind(project).bind_all(targets);
+            self.database.delete_where("scores", scores).await?;
+        }
+        self.sweep(&[project]).await
     }
 
     async fn delete_traces(&self, project: &Project, trace_ids: &[TraceId], tables: &[&str]) -> Result<()> {

@@ -1,10 +1,12 @@
 //! Erasure and retention. Both rewrite the engine's files, so what they remove leaves the disk.
 
 mod erasure;
+mod names;
 mod retention;
 mod sweep;
 
-pub use erasure::ErasureTarget;
+pub use erasure::{Erasure, ErasureTarget};
+pub use names::ErasedNames;
 pub use retention::Retention;
 
 use crate::Measures;

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiError, ApiResult, AppState};
 use spanledger_evals::{Budget, BudgetStatus, Spending};
 use spanledger_model::{Money, Zone};
@@ -20,6 +21,7 @@ use crate::{Page, format};
 const FIGURES: [&str; 4] = ["#Spent", "Of the budget", "#Forecast", "State"];
 
 pub async fn list(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let page = page.writable_with(Permission::EditCosts);
     let budgets = state.evals.budgets(&page.project).await?;
     let headings = [&["Budget", "For", "#Each month"][..], &FIGURES, &["#Actions"]].concat();
     let advice = "A budget is for a calendar month: of the project, a filter, or each customer or user. It forecasts, and alerts at thresholds.";
@@ -84,13 +86,8 @@ fn figures(page: &Page, status: &BudgetStatus, spending: &Spending) -> Vec<AnyVi
     let sessions = drill_down::link(page, &spending.q, Source::Calls, Measure::Cost, None)
         .with("from", status.from)
         .with("to", status.to);
-    let spent = widgets::total_cost(spending.spent_usd, spending.unpriced_calls);
     vec![
-        if spending.spent_usd > Money::ZERO {
-            view! { <a href=sessions.href()>{spent}</a> }.into_any()
-        } else {
-            spent
-        },
+        super::linked_cost(page, spending.spent_usd, spending.unpriced_calls, Some(sessions)),
         block("row share", vec![widgets::meter(tone.class(), share), text(format::percent(Some(share)))]),
         text(spending.forecast_usd.map_or("too early".into(), format::money)),
         badge(tone, state),
@@ -103,6 +100,7 @@ pub async fn delete(State(state): State<AppState>, page: Page, fields: Fields) -
 }
 
 pub async fn detail(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let page = page.writable_with(Permission::EditCosts);
     let status = match page.parameter("name") {
         Some(name) => Some(state.evals.budget(&page.project, name).await?),
         None => None,
@@ -188,6 +186,7 @@ pub async fn save(State(state): State<AppState>, page: Page, fields: Fields) -> 
         alerts_on_forecast: fields.optional("forecast").is_some(),
         webhooks: chosen_webhooks(&state, &fields),
     };
+    state.access.check_budget(page.caller()?, &budget)?;
     match page.parameter("name") {
         Some(_) => state.evals.put_budget(&page.project, budget).await?,
         None => state.evals.create_budget(&page.project, budget).await?,

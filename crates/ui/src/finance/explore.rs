@@ -45,13 +45,15 @@ pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Respon
             .into_iter()
             .map(|dashboard| dashboard.title);
         let tools = vec![
-            save_menu(&page, &report, titles.collect()),
+            page.may_write.then(|| save_menu(&page, &report, titles.collect())).into_any(),
             csv_link(download.with_some("tz", page.parameter("tz"))),
         ];
         Ok(result(&page, &report, tools))
     };
     let content = content.await;
-    let controls = controls(&page, &keys, offered_groupings(&state.reader, &page.project).await?);
+    let (caller, mut offered) = (page.caller()?, offered_groupings(&state.reader, &page.project).await?);
+    offered.retain(|key| state.access.check_groupings(caller, key).is_ok());
+    let controls = controls(&page, &keys, offered);
     framed.render(vec![months(&page)], controls, content)
 }
 

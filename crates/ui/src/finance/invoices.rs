@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiResult, AppState};
 use spanledger_finance::{Cause, CauseKind, Invoice, InvoiceFilter, Reconciliation, Row};
 use spanledger_model::Money;
@@ -19,6 +20,7 @@ use crate::{Page, format};
 const ADVICE: &str = "Upload OpenAI's or Anthropic's usage export and cost export, as CSV or as the JSON of their admin APIs. With both, grouped by model, most of a gap can be explained.";
 
 pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let page = page.writable_with(Permission::EditCosts);
     let framed = Framed::new(&state, &page, Tab::Invoices, "Invoices", Some("all")).await?;
     let invoices = state.finance.invoices(&page.project).await?;
     let content = async {
@@ -143,7 +145,7 @@ fn causes(page: &Page, Reconciliation { causes, rounding_usd, .. }: &Reconciliat
                 &page.link("/finance/prices").with("type", "discount"),
                 "Edit prices",
             )),
-            CauseKind::CallsWithoutUsage | CauseKind::MissingCacheCounts => {
+            CauseKind::CallsWithoutUsage | CauseKind::MissingCacheCounts if page.may(Permission::Read) => {
                 Some(widgets::link("nowrap", &page.link("/libraries"), "Open Libraries"))
             }
             _ => None,
@@ -171,7 +173,6 @@ fn days(page: &Page, rows: &[Row], download: AnyView) -> AnyView {
     };
     let row = |row: &Row| {
         let (billed, traced) = (&row.billed, &row.traced);
-        let traced_cost = widgets::total_cost(traced.cost_usd, traced.unpriced_calls);
         let sessions = drill_down::link(page, &row.q, Source::Calls, Measure::Cost, None)
             .with("from", row.from)
             .with("to", row.to);
@@ -187,11 +188,7 @@ fn days(page: &Page, rows: &[Row], download: AnyView) -> AnyView {
             text(billed.cost_usd.map_or(format::UNKNOWN.into(), |cost| {
                 format!("{}{}", if billed.cost_is_estimate { "≈ " } else { "" }, format::money(cost))
             })),
-            if traced.cost_usd > Money::ZERO {
-                view! { <a href=sessions.href()>{traced_cost}</a> }.into_any()
-            } else {
-                traced_cost
-            },
+            super::linked_cost(page, traced.cost_usd, traced.unpriced_calls, Some(sessions)),
             pair(billed.model_calls, Some(traced.model_calls)),
             pair(billed.usage.input_tokens, traced.usage.input_tokens),
             pair(billed.usage.output_tokens, traced.usage.output_tokens),

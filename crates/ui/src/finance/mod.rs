@@ -14,8 +14,9 @@ use axum::Router;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use leptos::prelude::*;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiError, ApiResult, AppState};
-use spanledger_model::Timestamp;
+use spanledger_model::{Money, Timestamp};
 use spanledger_query::SelectionParams;
 use spanledger_query::dashboards::activity;
 use spanledger_query::settling::{SettlingReport, settling_report};
@@ -62,7 +63,9 @@ fn render(page: &Page, current: Tab, title: &str, tools: Vec<AnyView>, content: 
     let tabs = widgets::choices(
         "tabs",
         "Finance",
-        TABS.map(|(tab, label, path)| (label.to_owned(), page.link(path), tab == current)),
+        TABS.into_iter()
+            .filter(|(tab, ..)| *tab != Tab::Sql || page.may(Permission::Read))
+            .map(|(tab, label, path)| (label.to_owned(), page.link(path), tab == current)),
     );
     let body = block(
         "evals finance stack",
@@ -133,12 +136,21 @@ impl<'a> Framed<'a> {
     }
 }
 
+/// A cost that leads to its sessions, for those who may read them.
+fn linked_cost(page: &Page, cost: Money, unpriced_calls: u64, sessions: Option<Link>) -> AnyView {
+    let amount = widgets::total_cost(cost, unpriced_calls);
+    match sessions.filter(|_| cost > Money::ZERO && page.may(Permission::Read)) {
+        Some(sessions) => view! { <a href=sessions.href()>{amount}</a> }.into_any(),
+        None => amount,
+    }
+}
+
 pub(crate) fn csv_link(target: Link) -> AnyView {
     view! { <a class="button small quiet" href=target.with("format", "csv").href() download="">"Download CSV"</a> }.into_any()
 }
 
 /// `+$1.20`, for a difference.
-fn signed(amount: spanledger_model::Money) -> String {
+fn signed(amount: Money) -> String {
     let sign = if amount.0 > 0 { "+" } else { "" };
     format!("{sign}{}", crate::format::money(amount))
 }

@@ -3,8 +3,8 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
-use spanledger_api::access::{Caller, Permission};
-use spanledger_api::{ApiError, ApiResult, AppState};
+use spanledger_api::access::Permission;
+use spanledger_api::{ApiError, ApiResult, AppState, Person};
 use spanledger_finance::{DatedAlias, Discount, ListedPrice, ModelPrice, PriceEntry};
 use spanledger_query::settling::settling_report;
 
@@ -29,8 +29,8 @@ pub(crate) fn form_for(page: &Page, kind: &str, model: &str) -> Link {
     page.link("/finance/prices").with("type", kind).with("name", model)
 }
 
-pub async fn page(State(state): State<AppState>, page: Page, caller: Caller) -> ApiResult<Response> {
-    let (entries, may_edit) = (state.finance.prices().await?, caller.may(Permission::Manage));
+pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Response> {
+    let (entries, may_edit) = (state.finance.prices().await?, page.may(Permission::Manage));
     let edited = entries.iter().find(|entry| page.parameter("id") == Some(&entry.id));
     let rows = entries.iter().map(|entry| row(&page, entry, may_edit)).collect();
     let advice = "The built-in list prices the usual models. Add a price for your own model, an alias for a deployment's name, or your discount.";
@@ -185,19 +185,25 @@ fn form(page: &Page, edited: Option<&ListedPrice>) -> AnyView {
     forms::post(page, "card card-body stack", &page.link("/finance/prices"), controls)
 }
 
-pub async fn change(State(state): State<AppState>, page: Page, fields: Fields) -> ApiResult<Response> {
+pub async fn change(
+    State(state): State<AppState>,
+    page: Page,
+    Person(author): Person,
+    fields: Fields,
+) -> ApiResult<Response> {
     let (finance, id) = (&state.finance, fields.text("id"));
     if fields.text("action") == "delete" {
-        finance.delete_price(id).await?;
+        finance.delete_price(&author, id).await?;
     } else {
         let edited = finance.prices().await?.into_iter().find(|listed| listed.id == id);
-        let saved = finance.put_price(entry(&fields, edited.as_ref().map(|listed| &listed.entry))?).await?;
+        let saved =
+            finance.put_price(&author, entry(&fields, edited.as_ref().map(|listed| &listed.entry))?).await?;
         // With another day, the earlier entry still holds until then.
         let since = |entry: &PriceEntry| Fields::of(values(entry).1).optional("since");
         if edited.is_some_and(|edited| {
             !edited.configured && edited.id != saved.id && since(&edited.entry) == since(&saved.entry)
         }) {
-            finance.delete_price(id).await?;
+            finance.delete_price(&author, id).await?;
         }
     }
     Ok(Flash::new("Saved. New calls have these prices, and past calls are being priced again.")

@@ -47,12 +47,13 @@ pub(crate) fn usage_table(page: &Page, report: &UsageReport) -> AnyView {
 }
 
 fn cost(page: &Page, row: &UsageRow) -> AnyView {
-    let amount = widgets::total_cost(row.totals.cost_usd, row.totals.unpriced_calls);
-    let Some(calls) = row.calls.as_ref().filter(|_| row.totals.cost_usd > Money::ZERO) else { return amount };
-    let link = drill_down::link(page, &calls.q, Source::Calls, Measure::Cost, None);
-    let link = link.with_some("from", calls.from).with_some("to", calls.to);
-    let link = link.with_some("range", calls.from.is_none().then_some("all"));
-    view! { <a href=link.href()>{amount}</a> }.into_any()
+    let sessions = row.calls.as_ref().map(|calls| {
+        let link = drill_down::link(page, &calls.q, Source::Calls, Measure::Cost, None);
+        link.with_some("from", calls.from)
+            .with_some("to", calls.to)
+            .with_some("range", calls.from.is_none().then_some("all"))
+    });
+    super::linked_cost(page, row.totals.cost_usd, row.totals.unpriced_calls, sessions)
 }
 
 fn figures(cost: AnyView, totals: &wire::Totals, whole: Money) -> Vec<AnyView> {

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use leptos::prelude::*;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Money;
 use spanledger_query::Selection;
@@ -39,8 +40,13 @@ pub async fn page(State(state): State<AppState>, page: Page) -> ApiResult<Respon
                 vec![widgets::empty("No calls to simulate", "Choose a longer time, or change the filter.")],
             )]);
         }
-        let sessions = sessions(&state, &page, &selection, &changes).await?;
-        let experiment = experiment(&state, &page, &selection, &changes).await?;
+        let (sessions, experiment) = match page.may(Permission::Read) {
+            true => tokio::try_join!(
+                sessions(&state, &page, &selection, &changes),
+                experiment(&state, &page, &selection, &changes)
+            )?,
+            false => (().into_any(), ().into_any()),
+        };
         let details = block("pair", vec![card("Tokens", Vec::new(), tokens(&answer)), sessions]);
         Ok(vec![
             widgets::title(changes.describe()),

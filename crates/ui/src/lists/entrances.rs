@@ -1,29 +1,30 @@
 use axum::extract::State;
 use axum::response::Redirect;
+use spanledger_api::access::Permission;
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::filter::{Expression, Term};
 use spanledger_model::{Filter, Timestamp};
+use spanledger_query::dashboards;
 use spanledger_query::lists::{self, Jump};
-use spanledger_query::{dashboards, list_projects};
 
 use crate::dashboards::frame::default_range;
 use crate::shell::DEMO_PROJECT;
 use crate::{Link, Page};
 
-/// The sessions of the project, or of the only one with traces when the URL names none.
+/// The sessions of the project. When the URL names none, that is the only one with traces, or one that the caller may see.
 pub(super) async fn home(State(state): State<AppState>, page: Page) -> ApiResult<Redirect> {
-    let mut sessions = page.link("/sessions");
-    let mut project = page.project.clone();
+    let (caller, mut project) = (page.caller()?, page.project.clone());
     if page.parameter("project").is_none() {
-        let mut projects = list_projects(&state.reader).await?;
-        projects.retain(|project| project.last_trace_time.is_some());
-        if let [only] = projects.as_slice()
-            && only.name != page.project
-        {
-            sessions = sessions.with("project", &only.name);
-            project = only.name.clone();
-        }
+        let projects = caller.projects(&state).await?;
+        let used: Vec<_> = projects.iter().filter(|project| project.last_trace_time.is_some()).collect();
+        let latest = projects.iter().max_by_key(|project| project.last_trace_time);
+        let chosen = latest.filter(|_| used.len() == 1 || !page.may(Permission::ReadCosts));
+        project = chosen.map_or(project, |chosen| chosen.name.clone());
     }
+    if !caller.may_in(&project, Permission::ReadCosts) {
+        return Ok(Redirect::to("/projects"));
+    }
+    let mut sessions = page.entrance_of(&project);
     if project.as_str() == DEMO_PROJECT {
         let recorded = dashboards::activity(&state.reader, &project).await?;
         sessions = sessions.with("range", default_range(recorded, Timestamp::now()));

@@ -9,7 +9,6 @@ use leptos::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use spanledger_api::{ApiResult, AppState};
 use spanledger_model::Project;
-use spanledger_query::list_projects;
 
 use crate::Page;
 use crate::widgets::{self, Tone};
@@ -95,14 +94,10 @@ fn step(title: &'static str, choices: AnyView, code: String) -> AnyView {
 }
 
 async fn other_projects(state: &AppState, page: &Page) -> ApiResult<Option<AnyView>> {
-    let projects = list_projects(&state.reader).await?;
+    let projects = page.caller()?.projects(state).await?;
     let links: Vec<AnyView> = (projects.iter().filter(|project| project.last_trace_time.is_some()))
         .map(|project| {
-            widgets::link(
-                "button small",
-                &page.link("/sessions").with("project", &project.name),
-                project.name.to_string(),
-            )
+            widgets::link("button small", &page.entrance_of(&project.name), project.name.to_string())
         })
         .collect();
     Ok((!links.is_empty()).then(|| {

@@ -5,14 +5,32 @@ use axum::http::{HeaderMap, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use leptos::prelude::*;
 use serde::Deserialize;
-use spanledger_api::access::{AccountInfo, Caller, NewAccount, Role};
+use spanledger_api::access::{Access, AccountChange, AccountInfo, Caller, NewAccount, Role, Roles};
 use spanledger_api::{ApiError, ApiResult, AppState, FormBody};
+use spanledger_model::Project;
+use strum::VariantNames;
 
 use super::{forms, report, sign_in};
 use crate::shell::Flash;
 use crate::{Page, widgets};
 
-const ROLES: &[&str] = &["viewer", "member", "admin"];
+#[derive(Deserialize)]
+pub(super) struct New {
+    name: String,
+    role: Role,
+    #[serde(default)]
+    password: String,
+    /// Empty for all.
+    #[serde(default)]
+    project: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ProjectChange {
+    name: String,
+    project: Project,
+    role: Option<Role>,
+}
 
 #[derive(Deserialize)]
 pub(super) struct Change {
@@ -32,10 +50,18 @@ pub(super) async fn create(
     page: Page,
     caller: Caller,
     headers: HeaderMap,
-    FormBody(new): FormBody<NewAccount>,
+    FormBody(New { name, role, password, project }): FormBody<New>,
 ) -> ApiResult<Response> {
-    let password = new.password.clone();
-    let outcome = state.access.create_account(new).await;
+    let roles = match project.trim() {
+        "" => Roles { role, ..Roles::default() },
+        name => {
+            let project =
+                name.parse().map_err(|error| ApiError::bad_request(format!("Bad project: {error}.")))?;
+            Roles { projects: [(project, role)].into(), ..Roles::default() }
+        }
+    };
+    let new = NewAccount { name, roles, password: Some(password.clone()).filter(|given| !given.is_empty()) };
+    let outcome = state.access.create_account(&caller, new).await;
     if let (Ok(admin), Caller::Anyone) = (&outcome, &caller) {
         // The server has just stopped being open.
         let cookie = state.access.sign_in(&admin.name, password, None, &headers).await?;
@@ -50,8 +76,26 @@ pub(super) async fn change(
     caller: Caller,
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
-    let outcome = state.access.change_account(&form.name, form.role, form.password).await;
+    let change = AccountChange { role: form.role, password: form.password, ..AccountChange::default() };
+    let outcome = state.access.change_account(&caller, &form.name, change).await;
     report(&state, &page, &caller, outcome.map(|_| Flash::new("The account was updated."))).await
+}
+
+pub(super) async fn change_in_project(
+    State(state): State<AppState>,
+    page: Page,
+    caller: Caller,
+    FormBody(form): FormBody<ProjectChange>,
+) -> ApiResult<Response> {
+    let change = AccountChange { projects: [(form.project, form.role)].into(), ..AccountChange::default() };
+    let outcome = state.access.change_account(&caller, &form.name, change).await;
+    report(
+        &state,
+        &page,
+        &caller,
+        outcome.map(|account| Flash::new(format!("{}: {}.", account.name, account.roles))),
+    )
+    .await
 }
 
 pub(super) async fn delete(
@@ -60,7 +104,7 @@ pub(super) async fn delete(
     caller: Caller,
     FormBody(form): FormBody<Change>,
 ) -> ApiResult<Response> {
-    let outcome = state.access.delete_account(&form.name).await;
+    let outcome = state.access.delete_account(&caller, &form.name).await;
     report(&state, &page, &caller, outcome.map(|()| Flash::new("The account was deleted."))).await
 }
 
@@ -85,7 +129,8 @@ pub(super) async fn change_own_password(
                 _ => error,
             },
         )?;
-        state.access.change_account(name, None, Some(form.password.clone())).await?;
+        let change = AccountChange { password: Some(form.password.clone()), ..AccountChange::default() };
+        state.access.change_account(&caller, name, change).await?;
         state.access.sign_in(name, form.password, Some(peer.ip()), &headers).await
     };
     match change.await {
@@ -112,61 +157,83 @@ pub(super) fn first_admin_card(page: &Page) -> AnyView {
     )
 }
 
-pub(super) fn own_card(page: &Page, name: &str, role: Role) -> AnyView {
+pub(super) fn own_card(page: &Page, name: &str, roles: &Roles, has_password: bool) -> AnyView {
     let fields = vec![
         forms::password("Current password", "current", "current-password"),
         forms::password("New password", "password", "new-password"),
     ];
-    let forms = vec![
-        forms::form(page, "/settings/password", fields, "Change password"),
-        forms::form(page, "/sign-out", Vec::new(), "Sign out"),
-    ];
-    forms::card("Your account", &format!("You are signed in as {name}, with the role `{role}`."), forms)
+    let password = has_password.then(|| forms::form(page, "/settings/password", fields, "Change password"));
+    let forms =
+        password.into_iter().chain([forms::form(page, "/sign-out", Vec::new(), "Sign out")]).collect();
+    forms::card("Your account", &format!("You are signed in as {name}: {roles}."), forms)
 }
 
-pub(super) fn card(page: &Page, accounts: &[AccountInfo]) -> AnyView {
-    let table = widgets::table(
-        &["Name", "Role", "Made", "Actions"],
-        accounts.iter().map(|account| row(page, account)).collect(),
-    );
+fn role_choice(label: String, chosen: Role, is_labelled: bool) -> AnyView {
+    let option = |name: &&'static str| {
+        view! { <option selected=*name == chosen.to_string()>{*name}</option> }.into_any()
+    };
+    let options: Vec<AnyView> = Role::VARIANTS.iter().map(option).collect();
+    let select = view! { <select name="role" aria-label=label.clone()>{options}</select> }.into_any();
+    if is_labelled { crate::forms::field(label, select) } else { select }
+}
+
+pub(super) fn card(page: &Page, access: &Access, accounts: &[AccountInfo]) -> AnyView {
+    let rows = accounts.iter().map(|account| row(page, account)).collect();
+    let table = widgets::table(&["Name", "Role in other projects", "Role by project", "Actions"], rows);
     let name = || forms::text("Account name", "name", "");
+    let password = view! {
+        <label class="field">"Password"
+            <input type="password" name="password" autocomplete="new-password" required=access.provider_name().is_none()/>
+        </label>
+    };
+    let project = view! { <input type="text" name="project" value=page.project.to_string() placeholder="All projects"/> };
     let new = vec![
         name(),
-        forms::password("Password", "password", "new-password"),
-        forms::choice("Role", "role", ROLES),
+        access.takes_passwords().then(|| password.into_any()).into_any(),
+        role_choice("Role".into(), Role::Viewer, true),
+        crate::forms::field("In this project, or empty for all", project.into_any()),
+    ];
+    let grant = vec![
+        name(),
+        role_choice("Role to give".into(), Role::Viewer, true),
+        forms::text("In the project", "project", page.project.as_str()),
     ];
     let reset = vec![name(), forms::password("Password to set", "password", "new-password")];
-    let explanation = "A `viewer` reads every project. A `member` also scores, and edits rules and datasets. An `admin` also \
-                       erases data, and manages keys and accounts.";
+    let explanation = "`none` doesn't see a project, and `finance` sees its costs and no content. A `viewer` reads it. A `member` \
+                       also scores, and edits rules and datasets. An `admin` also erases data and manages keys, and one of all \
+                       projects manages accounts and prices.";
     let body = vec![
-        table,
+        widgets::div("accounts", [table]),
         forms::form(page, "/settings/accounts", new, "Add an account"),
-        forms::form(page, "/settings/accounts/change", reset, "Reset a password"),
+        forms::form(page, "/settings/accounts/project", grant, "Give the role"),
+        access
+            .takes_passwords()
+            .then(|| forms::form(page, "/settings/accounts/change", reset, "Reset a password"))
+            .into_any(),
     ];
     forms::card("Accounts", explanation, body)
 }
 
 fn row(page: &Page, account: &AccountInfo) -> AnyView {
     let name = || forms::hidden("name", &account.name);
-    let others = [("viewer", "Make viewer"), ("member", "Make member"), ("admin", "Make admin")];
-    let others = others.into_iter().filter(|(role, _)| *role != account.role.to_string());
-    let mut actions: Vec<AnyView> = others
-        .map(|(role, button)| {
-            forms::form(page, "/settings/accounts/change", vec![name(), forms::hidden("role", role)], button)
-        })
-        .collect();
-    actions.push(forms::final_form(
-        page,
-        "/settings/accounts/delete",
-        vec![name()],
-        "Delete",
-        format!("Delete {}?", account.name),
-    ));
-    let actions = view! { <div class="row">{actions}</div> }.into_any();
+    let usual = role_choice(format!("Role of {}", account.name), account.roles.role, false);
+    let own = account.roles.projects.iter().map(|(project, role)| {
+        let fields = vec![
+            name(),
+            forms::hidden("project", project.as_str()),
+            widgets::span("", format!("{role} in {project}")),
+        ];
+        forms::form(page, "/settings/accounts/project", fields, "Remove")
+    });
+    let given = account
+        .provider_roles
+        .as_ref()
+        .map(|roles| widgets::span("muted", format!("From the provider: {roles}")));
+    let question = format!("Delete {}?", account.name);
     forms::row(vec![
         widgets::span("", &account.name),
-        account.role.to_string().into_any(),
-        widgets::time_ago(account.created_time),
-        actions,
+        forms::form(page, "/settings/accounts/change", vec![name(), usual], "Set"),
+        widgets::div("stack", own.chain(given)),
+        forms::final_form(page, "/settings/accounts/delete", vec![name()], "Delete", question),
     ])
 }

@@ -25,7 +25,7 @@ pub(super) async fn create(
         secret: Some(created.key),
         ..Flash::new("Copy this key now. It cannot be shown again.")
     };
-    report(&state, &page, &caller, state.access.create_key(new).await.map(shown_once)).await
+    report(&state, &page, &caller, state.access.create_key(&caller, new).await.map(shown_once)).await
 }
 
 pub(super) async fn revoke(
@@ -36,7 +36,7 @@ pub(super) async fn revoke(
 ) -> ApiResult<Response> {
     let outcome = state
         .access
-        .revoke_key(&form.key_id)
+        .revoke_key(&caller, &form.key_id)
         .await
         .map(|key| format!("The key `{}` is revoked.", key.key_id));
     report(&state, &page, &caller, outcome.map(Flash::new)).await

@@ -1,6 +1,7 @@
-//! Signing in, and the page for keys, accounts, export and erasure.
+//! Signing in, and the pages for keys, accounts, export, erasure and the audit log.
 
 mod accounts;
+mod audit;
 mod data;
 mod forms;
 mod keys;
@@ -22,6 +23,9 @@ use crate::{Page, Section};
 pub(crate) fn routes() -> Router<AppState> {
     Router::new()
         .route("/sign-in", get(sign_in::page).post(sign_in::submit))
+        .route("/sign-in/provider", get(sign_in::go_to_provider))
+        .route("/sign-in/callback", get(sign_in::come_back))
+        .route("/sign-in/link", get(sign_in::link_page).post(sign_in::use_link))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/settings", get(page))
         .route("/settings/keys", post(keys::create))
@@ -29,6 +33,9 @@ pub(crate) fn routes() -> Router<AppState> {
         .route("/settings/accounts", post(accounts::create))
         .route("/settings/accounts/change", post(accounts::change))
         .route("/settings/accounts/delete", post(accounts::delete))
+        .route("/settings/accounts/project", post(accounts::change_in_project))
+        .route("/settings/audit-log", get(audit::page))
+        .route("/settings/erase/cases", post(data::decide_cases))
         .route("/settings/password", post(accounts::change_own_password))
         .route("/settings/erase", post(data::erase))
 }
@@ -44,23 +51,30 @@ async fn render(
     caller: &Caller,
     refusal: Option<AnyView>,
 ) -> ApiResult<Response> {
-    let managed = match caller {
-        Caller::Account { .. } if caller.may(Permission::Manage) => {
-            Some((state.access.keys().await?, state.access.accounts().await?))
+    let mut cards = Vec::new();
+    if let Caller::Account { name, roles, .. } = caller {
+        let all = state.access.accounts().await?;
+        let has_password = all.iter().any(|account| account.name == *name && account.has_password);
+        cards.push(accounts::own_card(page, name, roles, has_password && state.access.takes_passwords()));
+        if caller.may(Permission::Administer) {
+            cards.push(keys::card(page, &state.access.keys(caller).await?));
         }
-        _ => None,
-    };
-    let mut cards = vec![match caller {
-        Caller::Account { name, role } => accounts::own_card(page, name, *role),
-        _ => accounts::first_admin_card(page),
-    }];
-    if let Some((keys, accounts)) = managed {
-        cards.extend([keys::card(page, &keys), accounts::card(page, &accounts)]);
+        cards.extend(caller.may(Permission::Manage).then(|| accounts::card(page, &state.access, &all)));
+    } else {
+        cards.push(accounts::first_admin_card(page));
     }
-    let set_aside = settling_report(&state.reader, &page.project).await?.set_aside;
-    cards.extend((!set_aside.is_empty()).then(|| set_aside::card(&set_aside)));
-    cards.push(data::export_card(page));
-    cards.extend(caller.may(Permission::Erase).then(|| data::erasure_card(page)));
+    cards.extend(caller.may(Permission::Administer).then(|| audit::card(page)));
+    if caller.may(Permission::Read) {
+        let set_aside = settling_report(&state.reader, &page.project).await?.set_aside;
+        cards.extend((!set_aside.is_empty()).then(|| set_aside::card(&set_aside)));
+        cards.push(data::export_card(page));
+    }
+    if caller.may(Permission::Erase) {
+        cards.push(data::erasure_card(page));
+        // It waits for a choice, so it comes first.
+        let cases = state.evals.copied_cases(&page.project).await?;
+        cards.splice(..0, (!cases.is_empty()).then(|| data::copied_cases_card(page, &cases)));
+    }
     let body = view! { <div class="settings stack"><h1>"Settings"</h1>{refusal}{cards}</div> };
     Ok(page.render(Section::Settings, "Settings", &["settings.css"], body.into_any()))
 }

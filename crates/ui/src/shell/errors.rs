@@ -30,7 +30,7 @@ pub(super) fn page(page: &Page, error: &ApiError) -> Response {
     let (title, (action, target)) = match error.status {
         StatusCode::NOT_FOUND => ("Not found", sessions),
         StatusCode::SERVICE_UNAVAILABLE => ("The database is unavailable", ("Try again", page.here())),
-        StatusCode::FORBIDDEN => ("Not allowed", sessions),
+        StatusCode::FORBIDDEN => ("Not allowed", ("Go to your projects", page.link("/projects"))),
         status if status.is_client_error() => ("This request cannot be used", sessions),
         _ => ("Something went wrong", ("Try again", page.here())),
     };

@@ -1,4 +1,5 @@
 use leptos::prelude::*;
+use spanledger_api::access::Permission;
 
 use super::{Page, assets};
 
@@ -70,7 +71,12 @@ fn top_bar(page: &Page, current: Section) -> AnyView {
         view! { <a href=page.link(path).href() aria-current=(section == current).then_some("page")>{label}</a> }
             .into_any()
     };
-    let links: Vec<AnyView> = NAVIGATION.into_iter().map(link).collect();
+    let is_allowed = |(section, ..): &(Section, &str, &str)| match section {
+        Section::Settings => page.may(Permission::Known),
+        Section::Finance => page.may(Permission::ReadCosts),
+        _ => page.may(Permission::Read),
+    };
+    let links: Vec<AnyView> = NAVIGATION.into_iter().filter(is_allowed).map(link).collect();
     let demo_note = (page.project.as_str() == DEMO_PROJECT).then(|| {
         let tip = "The project demo holds made-up traffic. No model was called and nothing was billed.";
         view! { <span class="badge warn" id="demo-note" data-tip=tip>"Synthetic demo data"</span> }.into_any()
@@ -82,7 +88,7 @@ fn top_bar(page: &Page, current: Section) -> AnyView {
                 <img src=assets::url("icon.svg") alt="" width="20" height="20"/>
                 "Spanledger"
             </a>
-            {project_picker(page)}
+            {page.may(Permission::Known).then(|| project_picker(page))}
             <nav aria-label="Main">{links}</nav>
             {demo_note}
             {tools(page)}
@@ -106,7 +112,7 @@ fn project_picker(page: &Page) -> AnyView {
 
 fn tools(page: &Page) -> AnyView {
     view! {
-        <form class="global-search" role="search" aria-label="Project" action="/search">
+        <form class="global-search" class:unusable=!page.may(Permission::Read) role="search" aria-label="Project" action="/search">
             {page.link("/search").hidden_fields()}
             <input id="search" type="search" name="q" aria-label="Search" placeholder="Search, or paste an id" autocomplete="off"/>
             <kbd aria-hidden="true">"/"</kbd>

@@ -36,7 +36,7 @@ pub(crate) fn routes() -> Router<AppState> {
 
 /// Turns an API error into a page, and sets the headers that keep traced text harmless.
 pub(crate) async fn finish_response(request: Request, next: Next) -> Response {
-    let page = Page::for_errors(request.uri(), request.headers());
+    let mut page = Page::for_errors(request.uri(), request.headers());
     let is_from_script = request.headers().contains_key(FORM_HEADER);
     let return_to = errors::return_address(&request);
     let mut response = next.run(request).await;
@@ -44,7 +44,10 @@ pub(crate) async fn finish_response(request: Request, next: Next) -> Response {
         Some(error) if error.status == StatusCode::UNAUTHORIZED && !is_from_script => {
             response = crate::forms::go_to(&page.link("/sign-in").with("next", return_to));
         }
-        Some(error) => response = errors::page(&page, &error),
+        Some(error) => {
+            page.caller = response.extensions_mut().remove();
+            response = errors::page(&page, &error);
+        }
         // `fetch` would follow the redirect, and use up the message that waits there.
         None if is_from_script && response.status() == StatusCode::SEE_OTHER => {
             *response.status_mut() = StatusCode::NO_CONTENT;

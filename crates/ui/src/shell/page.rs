@@ -3,7 +3,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use leptos::prelude::*;
-use spanledger_api::access::{Caller, Permission};
+use spanledger_api::access::{Caller, Permission, cookie_in as cookie};
 use spanledger_api::{ApiError, ApiResult, AppState, ProjectScope};
 use spanledger_model::{Project, SpanId, TraceId};
 
@@ -19,6 +19,8 @@ const PANELS_HEADER: &str = "x-panels";
 pub struct Page {
     pub project: Project,
     pub may_write: bool,
+    /// `None` before signing in.
+    pub(super) caller: Option<Caller>,
     here: Link,
     pub(super) flash: Option<Flash>,
     panels: Option<Vec<String>>,
@@ -31,20 +33,13 @@ impl FromRequestParts<AppState> for Page {
 
     async fn from_request_parts(parts: &mut Parts, state: &AppState) -> ApiResult<Self> {
         let ProjectScope(project) = ProjectScope::from_request_parts(parts, state).await?;
-        let may_write = Caller::from_request_parts(parts, state).await?.may(Permission::Write);
+        let caller = Caller::from_request_parts(parts, state).await?;
         let page = Self::new(project, &parts.uri, &parts.headers);
         // A refresh in another tab must not take the message.
         let flash =
             cookie(&parts.headers, flash::COOKIE).filter(|_| page.panels.is_none()).and_then(Flash::read);
-        Ok(Self { may_write, flash, ..page })
+        Ok(Self { may_write: caller.may(Permission::Write), caller: Some(caller), flash, ..page })
     }
-}
-
-fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
-    lines
-        .flat_map(|line| line.split(';'))
-        .find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
 }
 
 impl Page {
@@ -57,6 +52,7 @@ impl Page {
         Self {
             project,
             may_write: false,
+            caller: None,
             flash: None,
             // A path that began with two slashes would name another host.
             here: Link { path: format!("/{}", uri.path().trim_start_matches(['/', '\\'])), query },
@@ -110,6 +106,19 @@ impl Page {
     /// False when the request is a swap that will not use the element with this id, so that work can be skipped.
     pub fn wants(&self, id: &str) -> bool {
         self.panels.as_ref().is_none_or(|ids| ids.iter().any(|wanted| wanted == id || wanted == "main"))
+    }
+
+    pub fn caller(&self) -> ApiResult<&Caller> {
+        self.caller.as_ref().ok_or_else(|| ApiError::internal("a page has no caller"))
+    }
+
+    pub fn may(&self, permission: Permission) -> bool {
+        self.caller.as_ref().is_some_and(|caller| caller.may(permission))
+    }
+
+    /// The same, for the forms of a role that has this permission and may lack `Write`.
+    pub fn writable_with(self, permission: Permission) -> Self {
+        Self { may_write: self.may(permission), ..self }
     }
 
     /// Nothing, for a role that cannot change anything.

@@ -1,16 +1,24 @@
 //! Keys, accounts, and the walls between projects and sites.
 
+mod audit;
+mod roles;
+mod walk;
+
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
 use reqwest::{Method, RequestBuilder, StatusCode};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{BINARY, Client, Server, chat, http_client, output, project, refusal, trace_id};
+use crate::support::{BINARY, Client, Server, http_client, output, project, refusal};
 
 const PASSWORD: &str = "correct horse battery";
 
 async fn status(request: RequestBuilder) -> u16 {
     request.send().await.unwrap().status().as_u16()
+}
+
+fn server_with_admin() -> Server {
+    Server::with("", &[], &[("SPANLEDGER_ADMIN_PASSWORD", PASSWORD)])
 }
 
 fn empty_export(client: &Client) -> RequestBuilder {
@@ -33,6 +41,50 @@ async fn an_open_server_turns_away_other_hosts_and_other_sites() {
     let from_elsewhere = |method, path| client.request(method, path).header("sec-fetch-site", "cross-site");
     assert_eq!(status(from_elsewhere(Method::GET, "/settings")).await, 200);
     assert_eq!(status(from_elsewhere(Method::POST, "/settings/erase")).await, 403);
+}
+
+#[tokio::test]
+async fn a_listed_site_reaches_the_ingest_routes_and_nothing_else() {
+    const SITE: &str = "https://app.example";
+    let server = Server::with_config("[access]\ningest_origins = ['https://APP.example:443/']");
+    let client = server.with_key("p", "write");
+    let from = async |origin: &str, method, path| {
+        let request =
+            client.request(method, path).header("origin", origin).header("sec-fetch-site", "cross-site");
+        let response =
+            request.header("access-control-request-method", "POST").json(&json!({})).send().await.unwrap();
+        (
+            response.status().as_u16(),
+            response.headers().get("access-control-allow-origin").is_some_and(|allowed| allowed == SITE),
+        )
+    };
+    for method in [Method::OPTIONS, Method::POST] {
+        for path in ["/v1/traces", "/v1/logs", "/api/public/otel/v1/traces"] {
+            assert_eq!(from(SITE, method.clone(), path).await, (200, true), "{method} {path}");
+            assert_eq!(from("https://app.example.org", method.clone(), path).await, (403, false));
+        }
+        for path in ["/api/v1/sql", "/api/v1/scores", "/mcp", "/sign-in", "/v1/traces/x"] {
+            assert_eq!(from(SITE, method.clone(), path).await, (403, false), "{method} {path}");
+        }
+    }
+    assert_eq!(from(SITE, Method::GET, "/api/v1/traces").await, (403, false));
+}
+
+#[test]
+fn a_configuration_that_would_let_in_nobody_or_anybody_is_refused() {
+    let mut server = Server::start();
+    server.stop();
+    let oidc = "[access]\npublic_url = 'https://ledger.example'\n[access.oidc]\nclient_id = 'a'\n";
+    for (config, words) in [
+        ("[access]\npasswords = false".to_owned(), "nobody could sign in"),
+        ("[access]\ningest_origins = ['https://*.example']".to_owned(), "no wildcard"),
+        (format!("{oidc}issuer = 'https://id.example'"), "allowed_domains"),
+        (format!("{oidc}issuer = 'http://id.example'\nallowed_domains = ['*']"), "https URL"),
+    ] {
+        server.set_config(&config);
+        let message = refusal(&mut server.command());
+        assert!(message.contains(words), "{message}");
+    }
 }
 
 #[test]
@@ -79,69 +131,6 @@ async fn a_key_does_what_its_scope_allows_until_it_is_revoked() {
     assert_eq!(statuses(&ingest).await, [401; 4]);
 }
 
-#[tokio::test]
-async fn no_route_shows_or_changes_a_project_with_another_projects_key() {
-    const SECRET: &str = "zebrafinch";
-    let server = Server::start();
-    let (owner, other) = (server.with_key("own-zebrafinch", "write"), server.with_key("other", "write"));
-    let messages =
-        json!([{"role": "user", "parts": [{"type": "text", "content": format!("{SECRET} lark")}]}]);
-    let call = chat(1, 1, SECRET, 100, 10).named(SECRET).with("session.id", "s").with("user.id", SECRET);
-    // The key decides the project, whatever the header says.
-    let in_other = Client { project: "other".into(), ..owner.clone() };
-    in_other.send(&[call.with("gen_ai.input.messages", messages)]).await;
-    owner
-        .post(
-            "/api/v1/prompt-registry",
-            &json!({"name": "overview", "prompt": SECRET, "labels": ["production"]}),
-        )
-        .await;
-    let before = owner.trace(1).await;
-    let intruder = Client { project: owner.project.clone(), ..other };
-
-    let hash = spanledger_model::ContentHash::of(
-        &owner.project.parse().unwrap(),
-        format!("{SECRET} lark").as_bytes(),
-    );
-    let value_of = |segment: &str| match segment {
-        "{trace_id}" => trace_id(1),
-        "{span_id}" | "{call_id}" => format!("{:016x}", 1),
-        "{hash}" => hash.to_string(),
-        "{table}" => "calls".into(),
-        "{name}" => "overview".into(),
-        parameter if parameter.starts_with('{') => "s".into(),
-        fixed => fixed.to_owned(),
-    };
-    let description = owner.get("/api/v1/openapi.json").await;
-    let mut shown_to_owner = 0;
-    for (route, methods) in description["paths"].as_object().unwrap() {
-        let path = route.split('/').map(value_of).collect::<Vec<_>>().join("/");
-        for method in methods.as_object().unwrap().keys() {
-            let method: Method = method.to_uppercase().parse().unwrap();
-            let answer = async |client: &Client| {
-                let query = [("q", "lark"), ("group_by", "model"), ("range", "all")];
-                let response = client
-                    .request(method.clone(), &path)
-                    .query(&query)
-                    .json(&json!({}))
-                    .send()
-                    .await
-                    .unwrap();
-                assert!(!response.status().is_server_error(), "{method} {path}");
-                response.text().await.unwrap()
-            };
-            let shown = answer(&intruder).await;
-            assert!(!shown.contains(SECRET), "{method} {path}: {shown}");
-            if method == Method::GET {
-                shown_to_owner += usize::from(answer(&owner).await.contains(SECRET));
-            }
-        }
-    }
-    assert!(shown_to_owner >= 8, "the walk reaches the data on only {shown_to_owner} routes");
-    assert_eq!(owner.trace(1).await, before);
-    assert_eq!(status(intruder.request(Method::GET, "/sessions/s")).await, 303);
-}
-
 struct Browser<'a> {
     server: &'a Server,
     cookie: String,
@@ -157,8 +146,35 @@ impl<'a> Browser<'a> {
         Ok(Self { server, cookie: cookie.split(';').next().unwrap().to_owned() })
     }
 
+    async fn admin(server: &'a Server) -> Self {
+        Self::sign_in(server, "admin", PASSWORD).await.unwrap()
+    }
+
+    /// Makes an account, and signs in as it.
+    async fn add(&self, name: &str, role: &str, projects: Value) -> Self {
+        let account = json!({"name": name, "role": role, "projects": projects, "password": PASSWORD});
+        assert_eq!(status(self.request(Method::POST, "/api/v1/accounts").json(&account)).await, 201);
+        Self::sign_in(self.server, name, PASSWORD).await.unwrap()
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.server.client("p").request(method, path).header("cookie", &self.cookie)
+        self.request_in("p", method, path)
+    }
+
+    fn request_in(&self, project: &str, method: Method, path: &str) -> RequestBuilder {
+        self.server.client(project).request(method, path).header("cookie", &self.cookie)
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        self.request(Method::GET, path)
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
     }
 
     async fn statuses(&self) -> [u16; 4] {
@@ -173,17 +189,13 @@ impl<'a> Browser<'a> {
 
 #[tokio::test]
 async fn accounts_sign_in_and_have_what_their_role_allows() {
-    let server = Server::with("", &[], &[("SPANLEDGER_ADMIN_PASSWORD", PASSWORD)]);
+    let server = server_with_admin();
     let redirect = server.client("default").request(Method::GET, "/traces").send().await.unwrap();
     assert!(redirect.headers()["location"].to_str().unwrap().starts_with("/sign-in?next=%2Ftraces"));
 
     let admin = Browser::sign_in(&server, "Admin", PASSWORD).await.unwrap();
-    for role in ["viewer", "member"] {
-        let account = json!({"name": role, "role": role, "password": PASSWORD});
-        assert_eq!(status(admin.request(Method::POST, "/api/v1/accounts").json(&account)).await, 201);
-    }
-    let viewer = Browser::sign_in(&server, "viewer", PASSWORD).await.unwrap();
-    let member = Browser::sign_in(&server, "member", PASSWORD).await.unwrap();
+    let (viewer, member) =
+        (admin.add("viewer", "viewer", json!({})).await, admin.add("member", "member", json!({})).await);
     assert_eq!(viewer.statuses().await, [200, 403, 403, 403]);
     assert_eq!(member.statuses().await, [200, 404, 403, 403]);
     assert_eq!(admin.statuses().await, [200, 404, 404, 200]);
