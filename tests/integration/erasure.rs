@@ -94,7 +94,8 @@ async fn use_every_feature(client: &Client) {
     eventually("the judge", async || client.get("/api/v1/scores?name=kind").await["items"].get(1).cloned())
         .await;
     post("datasets/failures/traces", Value::Null).await;
-    output(&mut client.command(&["eval", "run", "--dataset", "failures", "--", "cat"]));
+    put("datasets/failures", json!({"graders": [judge]})).await;
+    output(client.command(&["eval", "run", "--dataset", "failures"]).args(["--", "cat"]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -9,7 +9,7 @@ use spanledger_model::{Filter, Project};
 
 use crate::{Removal, Result};
 
-/// A document, or each item of one that is a list, keeps its filter under one of these keys.
+/// A document, its `definition`, or each of its items keeps its filter under one of these keys.
 const FILTER_KEYS: [&str; 2] = ["filter", "q"];
 const PLACEHOLDER: &str = "erased";
 
@@ -55,6 +55,7 @@ impl ErasedNames {
         };
         let mut is_changed = false;
         for (key, value) in items.iter_mut().filter_map(Value::as_object_mut).flatten() {
+            is_changed |= key == "definition" && self.take_out(value);
             let filter = value.as_str().filter(|_| FILTER_KEYS.contains(&key.as_str()));
             if let Some(filter) = filter.and_then(|text| self.taken_out_of(&text.parse().ok()?)) {
                 (*value, is_changed) = (filter.as_str().into(), true);
