@@ -65,7 +65,8 @@ pub enum AccountAction {
         #[arg(long)]
         project: Vec<Project>,
     },
-    /// Print a link that signs in once, within 10 minutes. It needs no password and no provider
+    /// Print a link that signs in once, within 10 minutes. It needs no password and no provider. Its address comes
+    /// from the configuration
     SignInLink { name: String },
     /// Change an account's password, and sign it out everywhere
     SetPassword { name: String },
@@ -118,7 +119,7 @@ pub async fn accounts(arguments: AccessArguments<AccountAction>) -> anyhow::Resu
                     projects: project.into_iter().map(|project| (project, Some(role))).collect(),
                     password: None,
                 };
-                eprintln!("Now {}.", access.change_account(BY, &name, change).await?.roles);
+                eprintln!("{}", access.change_account(BY, &name, change).await?.describe_roles());
             }
             AccountAction::SetPassword { name } => {
                 let change = AccountChange { password: Some(read_password()?), ..AccountChange::default() };

@@ -123,7 +123,10 @@ test("a wrong state, nonce, audience, issuer, expiry or signature is refused", a
 test("an unverified address, another domain and another person's address are refused", async (t) => {
   await assertRefused(await signIn(t, "unverified"), /has not verified/);
   await assertRefused(await signIn(t, "silent"), /assume_verified_email/);
-  await assertRefused(await signIn(t, "outsider"), /allowed_domains/);
+  const outsider = await signIn(t, "outsider");
+  await assertRefused(outsider, /allowed_domains/);
+  await outsider.reload();
+  await assertRefused(outsider, /is used up/);
   await assertRefused(await signIn(t, "namesake"), /belongs to another person/);
   await assertRefused(await signIn(t, ""), /The person said no/);
 });

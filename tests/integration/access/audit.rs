@@ -41,6 +41,7 @@ async fn the_log_says_who_did_what_with_no_content_or_secret() {
     ] {
         assert!(status(person.request(method, &format!("/api/v1/{path}")).json(&body)).await < 300, "{path}");
     }
+    assert_eq!(status(ana.request(Method::DELETE, "/api/v1/users/nobody")).await, 404);
     let all = lines(&admin, "").await;
     let expected = [
         "command line | account_made | - | admin: admin in all projects",
@@ -48,6 +49,7 @@ async fn the_log_says_who_did_what_with_no_content_or_secret() {
         "(no such account) | sign_in_refused | - | a wrong name or password",
         "admin | signed_in | - | with a password",
         "admin | account_made | - | ana: viewer in p",
+        "admin | role_set | p | ana: viewer",
         "ana | signed_in | - | with a password",
         "key a test | label_moved | p | `production` of `greet`: from none to version 1",
         "admin | role_set | p | ana: from viewer to admin",
@@ -63,7 +65,7 @@ async fn the_log_says_who_did_what_with_no_content_or_secret() {
         lines(&ana, "").await,
         Vec::from_iter(expected.into_iter().filter(|line| line.contains("| p |")))
     );
-    assert_eq!(lines(&admin, "actor=ana&action=signed_in").await, [expected[5]]);
-    let cursor = admin.get("/api/v1/audit-log?limit=12").await["next_cursor"].clone();
+    assert_eq!(lines(&admin, "actor=ana&action=signed_in").await, [expected[6]]);
+    let cursor = admin.get("/api/v1/audit-log?limit=13").await["next_cursor"].clone();
     assert_eq!(lines(&admin, &format!("cursor={}", cursor.as_str().unwrap())).await, expected[..2]);
 }

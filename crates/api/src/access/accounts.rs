@@ -64,6 +64,17 @@ pub struct AccountChange {
     pub password: Option<String>,
 }
 
+impl AccountInfo {
+    /// In a sentence or two.
+    pub fn describe_roles(&self) -> String {
+        let given = self.provider_roles.as_ref().filter(|given| **given != Roles::default());
+        let more = given.map(|given| {
+            format!(" Its groups at the provider also give it {given}, and the higher role counts.")
+        });
+        format!("{}: {}.{}", self.name, self.roles, more.unwrap_or_default())
+    }
+}
+
 impl StoredAccount {
     fn manages(&self) -> bool {
         self.roles.role == Role::Admin
@@ -115,6 +126,12 @@ impl Access {
             .audit
             .record(&by.name(), AuditAction::AccountMade, None, &format!("{name}: {}", account.roles))
             .await;
+        for (project, role) in &account.roles.projects {
+            self.0
+                .audit
+                .record(&by.name(), AuditAction::RoleSet, Some(project), &format!("{name}: {role}"))
+                .await;
+        }
         Ok(info(&name, &account))
     }
 

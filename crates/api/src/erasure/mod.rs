@@ -50,12 +50,20 @@ pub async fn erase(
             ErasureTarget::Trace(_) | ErasureTarget::Trials(_) => "a trace",
         };
         let subject = format!("{kind}; traces: {erased_traces}");
-        state.store.audit.record(&by.0, AuditAction::Erased, Some(&project), &subject).await;
-        let (dataset_cases, was_named) = carry_out(&state, &erasure).await?;
-        if erased_traces == 0 && !was_named {
+        let log = || state.store.audit.record(&by.0, AuditAction::Erased, Some(&project), &subject);
+        // First, so that one which a crash interrupts is logged too. Without traces, there may be nothing to erase.
+        if erased_traces > 0 {
+            log().await;
+        }
+        let outcome = carry_out(&state, &erasure).await;
+        if erased_traces == 0 && matches!(outcome, Ok((_, false))) {
             let message = "This project has no trace with that id, session or user. Nothing was erased.";
             return Err(ApiError::not_found(message));
         }
+        if erased_traces == 0 {
+            log().await;
+        }
+        let (dataset_cases, _) = outcome?;
         Ok(Erased { erased_traces, dataset_cases })
     })
     .await

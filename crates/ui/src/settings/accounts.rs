@@ -8,6 +8,7 @@ use serde::Deserialize;
 use spanledger_api::access::{Access, AccountChange, AccountInfo, Caller, NewAccount, Role, Roles};
 use spanledger_api::{ApiError, ApiResult, AppState, FormBody};
 use spanledger_model::Project;
+use spanledger_query::ProjectSummary;
 use strum::VariantNames;
 
 use super::{forms, report, sign_in};
@@ -78,7 +79,9 @@ pub(super) async fn change(
 ) -> ApiResult<Response> {
     let change = AccountChange { role: form.role, password: form.password, ..AccountChange::default() };
     let outcome = state.access.change_account(&caller, &form.name, change).await;
-    report(&state, &page, &caller, outcome.map(|_| Flash::new("The account was updated."))).await
+    let done =
+        |account: AccountInfo| Flash::new(format!("The account was updated. {}", account.describe_roles()));
+    report(&state, &page, &caller, outcome.map(done)).await
 }
 
 pub(super) async fn change_in_project(
@@ -87,15 +90,12 @@ pub(super) async fn change_in_project(
     caller: Caller,
     FormBody(form): FormBody<ProjectChange>,
 ) -> ApiResult<Response> {
+    let is_used = |known: &ProjectSummary| known.name == form.project && known.last_trace_time.is_some();
+    let is_new = form.role.is_some() && !caller.projects(&state).await?.iter().any(is_used);
+    let doubt = if is_new { " No project of that name has traces yet, so check its spelling." } else { "" };
     let change = AccountChange { projects: [(form.project, form.role)].into(), ..AccountChange::default() };
     let outcome = state.access.change_account(&caller, &form.name, change).await;
-    report(
-        &state,
-        &page,
-        &caller,
-        outcome.map(|account| Flash::new(format!("{}: {}.", account.name, account.roles))),
-    )
-    .await
+    report(&state, &page, &caller, outcome.map(|account| Flash::new(account.describe_roles() + doubt))).await
 }
 
 pub(super) async fn delete(
@@ -200,8 +200,8 @@ pub(super) fn card(page: &Page, access: &Access, accounts: &[AccountInfo]) -> An
     ];
     let reset = vec![name(), forms::password("Password to set", "password", "new-password")];
     let explanation = "`none` doesn't see a project, and `finance` sees its costs and no content. A `viewer` reads it. A `member` \
-                       also scores, and edits rules and datasets. An `admin` also erases data and manages keys, and one of all \
-                       projects manages accounts and prices.";
+                       also scores, and edits rules and datasets. An `admin` also erases data and manages keys. An admin of all \
+                       projects also manages accounts and prices.";
     let body = vec![
         widgets::div("accounts", [table]),
         forms::form(page, "/settings/accounts", new, "Add an account"),

@@ -33,7 +33,7 @@ pub(super) async fn page(State(state): State<AppState>, page: Page) -> ApiResult
     };
     let log = audit_log(&state, page.caller()?, wanted).await?;
 
-    let actions = AuditAction::VARIANTS.iter().map(|name| (name.to_string(), format::label(name)));
+    let actions = AuditAction::VARIANTS.iter().map(|name| (name.to_string(), title(name)));
     let controls = vec![
         fields.select("What", "action", [(String::new(), "Anything".to_owned())].into_iter().chain(actions)),
         fields.input("Who", "actor", "Anyone"),
@@ -63,11 +63,15 @@ pub(super) async fn page(State(state): State<AppState>, page: Page) -> ApiResult
     ))
 }
 
+fn title(action: &str) -> String {
+    format::label(action).replace("Sql", "SQL")
+}
+
 fn row(entry: &AuditEntry) -> Vec<AnyView> {
     vec![
         block("nowrap", vec![widgets::time(entry.time)]),
         widgets::span("", &entry.actor),
-        widgets::span("nowrap", format::label(&entry.action)),
+        widgets::span("nowrap", title(&entry.action)),
         text(entry.project.as_ref().map_or("", |project| project.as_str())),
         widgets::span("muted", &entry.subject),
     ]

@@ -61,7 +61,7 @@ pub(super) fn erasure_card(page: &Page) -> AnyView {
         "/settings/erase",
         fields,
         "Erase",
-        "Erase it permanently? This cannot be undone.".into(),
+        format!("Erase it from {}? This can take a while, and cannot be undone.", page.project),
     );
     let explanation = "Removes the spans and scores of a user, session or trace in this project, the content that no other \
                        trace uses, and their ids in notifications and saved filters. Dataset cases that came from them are then \

@@ -6,14 +6,14 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use futures_util::future::BoxFuture;
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreGenderClaim,
+    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreErrorResponseType, CoreGenderClaim,
     CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm, CoreProviderMetadata,
 };
 use openidconnect::{
     AdditionalClaims, AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
     EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,
-    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, TokenResponse,
-    UserInfoClaims,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope,
+    TokenResponse, UserInfoClaims,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -95,8 +95,15 @@ impl<'a> Provider<'a> {
     /// Checks the token's signature, issuer, audience, expiry and nonce.
     pub async fn claims(&self, code: String, secrets: Secrets) -> ApiResult<Claims> {
         let exchange = self.client.exchange_code(AuthorizationCode::new(code)).map_err(unusable)?;
-        let tokens =
-            exchange.set_pkce_verifier(secrets.verifier).request_async(&self.http).await.map_err(unusable)?;
+        let tokens = exchange.set_pkce_verifier(secrets.verifier).request_async(&self.http).await;
+        let tokens = tokens.map_err(|error| match &error {
+            RequestTokenError::ServerResponse(refusal)
+                if *refusal.error() == CoreErrorResponseType::InvalidGrant =>
+            {
+                forbidden("This attempt to sign in is used up. Sign in again.")
+            }
+            _ => unusable(error),
+        })?;
         let token = tokens.id_token().ok_or_else(|| forbidden("The provider sent no ID token."))?;
         let token: IdToken = token.to_string().parse().map_err(unusable)?;
         let claims =
