@@ -45,7 +45,7 @@ pub(super) async fn page(State(state): State<AppState>, page: Page) -> ApiResult
     let rows = log.items.iter().map(row).collect();
     let mut content = vec![
         head("Audit log", vec![csv_link(download.with("limit", MAX_ENTRIES))]),
-        forms::get("fields", &page.link("/settings/audit-log"), controls),
+        forms::get("control-row", &page.link("/settings/audit-log"), controls),
         listing(
             &["When", "Who", "What", "Project", "Details"],
             rows,
@@ -58,7 +58,7 @@ pub(super) async fn page(State(state): State<AppState>, page: Page) -> ApiResult
     Ok(page.render(
         Section::Settings,
         "Audit log",
-        &["evals.css", "settings.css"],
+        &["evals.css", "finance.css", "settings.css"],
         block("evals audit-log stack", content),
     ))
 }
