@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use spanledger_api::access::{Access, AccountChange, Caller, KeyScope, NewAccount, NewKey, Role, Roles};
+use spanledger_api::access::{Access, AccountChange, Caller, KeyScope, NewAccount, NewKey, Role};
 use spanledger_model::Project;
 
 use crate::cli::StorageArguments;
@@ -106,12 +106,10 @@ pub async fn accounts(arguments: AccessArguments<AccountAction>) -> anyhow::Resu
     with_access(arguments.storage, async |access, server_url| {
         match arguments.action {
             AccountAction::Add { name, role, project, no_password } => {
-                let roles = Roles {
-                    role: if project.is_empty() { role } else { Role::None },
-                    projects: project.into_iter().map(|project| (project, role)).collect(),
-                };
+                let usual = if project.is_empty() { role } else { Role::None };
+                let projects = project.into_iter().map(|project| (project, role)).collect();
                 let password = (!no_password).then(read_password).transpose()?;
-                access.create_account(BY, NewAccount { name, roles, password }).await?;
+                access.create_account(BY, NewAccount { name, role: usual, projects, password }).await?;
             }
             AccountAction::SetRole { name, role, project } => {
                 let change = AccountChange {
@@ -131,11 +129,11 @@ pub async fn accounts(arguments: AccessArguments<AccountAction>) -> anyhow::Resu
             AccountAction::Remove { name } => access.delete_account(BY, &name).await?,
             AccountAction::List => {
                 for account in access.accounts().await? {
-                    let own = (!account.roles.projects.is_empty()).then(|| format!("\t{}", account.roles));
+                    let own = (!account.projects.is_empty()).then(|| format!("\t{}", account.roles()));
                     let given = account.provider_roles.map(|roles| format!("\tfrom the provider: {roles}"));
                     println!(
                         "{}\t{}{}",
-                        account.roles.role,
+                        account.role,
                         account.name,
                         String::from_iter(own.into_iter().chain(given))
                     );

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, bail};
-use spanledger_api::access::{Access, AccessConfig, Caller, NewAccount, Permission, Role, Roles};
+use spanledger_api::access::{Access, AccessConfig, Caller, NewAccount, Permission, Role};
 use spanledger_collector::{BoxFuture, Denied, Gate};
 use spanledger_model::Project;
 use spanledger_store::Store;
@@ -20,7 +20,8 @@ pub async fn open(store: &Store, config: AccessConfig, addresses: [SocketAddr; 2
     {
         let admin = NewAccount {
             name: std::env::var(ADMIN_NAME).unwrap_or("admin".into()),
-            roles: Roles { role: Role::Admin, ..Roles::default() },
+            role: Role::Admin,
+            projects: Default::default(),
             password: Some(password),
         };
         let admin = access

@@ -118,7 +118,8 @@ test("every page fits the window and is accessible, west of UTC", async (t) => {
   await assertAccessible(page);
   for (const path of ["/prompts", "/compare", "/sessions?measure=cost", ...dashboards]) {
     await page.goto(project.url(path));
-    assert.ok(!dashboards.includes(path) || (await page.locator(".bar").count()) > 0, path);
+    const figures = path === "/dashboards/Customers" ? ".usage-table [data-row]" : ".bar";
+    assert.ok(!dashboards.includes(path) || (await page.locator(figures).count()) > 0, path);
     await assertFits(page);
     assert.deepEqual(await page.locator(".chart-plot").evaluateAll(overlappingLabels), [], path);
     await assertAccessible(page);

@@ -20,7 +20,7 @@ test("the official MCP client finds a session, reads it and has it explained", a
   const ask = async (name, parameters) => JSON.parse((await client.callTool({ name, arguments: parameters })).content[0].text);
 
   const { tools } = await client.listTools();
-  assert.deepEqual(tools.map((tool) => tool.name).sort(), ["explain_session", "get_usage", "read_session", "search_traces"]);
+  assert.deepEqual(tools.map((tool) => tool.name).sort(), ["explain_session", "get_usage", "read_session", "search_traces", "what_if"]);
   assert.ok(tools.every((tool) => tool.annotations.readOnlyHint && tool.description));
 
   const [{ session_id }] = (await ask("search_traces", { q: "tool:run_tests", sort: "cost" })).items;
@@ -32,6 +32,7 @@ test("the official MCP client finds a session, reads it and has it explained", a
   const cost = expected.calls.reduce((sum, call) => sum + call.cost_usd, 0);
   const explained = await ask("explain_session", { session_id });
   const parts = explained.segments.reduce((sum, segment) => sum + segment.cost_usd, explained.output_cost_usd);
+  assert.ok((await ask("what_if", { service_tier: "batch" })).saving_usd > 0);
   const { rows } = await ask("get_usage", { group_by: "model" });
   for (const found of [explained.totals.cost_usd, parts, rows[0].totals.cost_usd]) assert.ok(Math.abs(found - cost) < 1e-8);
 

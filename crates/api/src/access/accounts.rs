@@ -36,8 +36,10 @@ pub(super) struct Identity {
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AccountInfo {
     pub name: String,
-    #[serde(flatten)]
-    pub roles: Roles,
+    /// In every project that `projects` doesn't name.
+    pub role: Role,
+    #[schema(value_type = BTreeMap<String, Role>)]
+    pub projects: BTreeMap<Project, Role>,
     /// What its groups gave it at its last single sign-on. In such a sign-in, the higher role counts.
     pub provider_roles: Option<Roles>,
     pub has_password: bool,
@@ -47,8 +49,11 @@ pub struct AccountInfo {
 #[derive(Deserialize, ToSchema)]
 pub struct NewAccount {
     pub name: String,
-    #[serde(flatten)]
-    pub roles: Roles,
+    /// In every project that `projects` doesn't name.
+    pub role: Role,
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, Role>)]
+    pub projects: BTreeMap<Project, Role>,
     /// Without one, the account is for single sign-on.
     pub password: Option<String>,
 }
@@ -65,13 +70,17 @@ pub struct AccountChange {
 }
 
 impl AccountInfo {
+    pub fn roles(&self) -> Roles {
+        Roles { role: self.role, projects: self.projects.clone() }
+    }
+
     /// In a sentence or two.
     pub fn describe_roles(&self) -> String {
         let given = self.provider_roles.as_ref().filter(|given| **given != Roles::default());
         let more = given.map(|given| {
             format!(" Its groups at the provider also give it {given}, and the higher role counts.")
         });
-        format!("{}: {}.{}", self.name, self.roles, more.unwrap_or_default())
+        format!("{}: {}.{}", self.name, self.roles(), more.unwrap_or_default())
     }
 }
 
@@ -85,7 +94,8 @@ impl StoredAccount {
 fn info(name: &str, account: &StoredAccount) -> AccountInfo {
     AccountInfo {
         name: name.to_owned(),
-        roles: account.roles.clone(),
+        role: account.roles.role,
+        projects: account.roles.projects.clone(),
         provider_roles: account.identity.as_ref().map(|identity| identity.roles.clone()),
         has_password: account.password_hash.is_some(),
         created_time: account.created_at,
@@ -110,7 +120,7 @@ impl Access {
                 "An account has that name already. Choose another, or change that one.",
             ));
         }
-        if directory.accounts.is_empty() && new.roles.role != Role::Admin {
+        if directory.accounts.is_empty() && new.role != Role::Admin {
             return Err(ApiError::conflict(
                 "The first account must be an admin, so that someone can manage the others.",
             ));
@@ -119,8 +129,12 @@ impl Access {
             None if self.provider_name().is_some() || matches!(by, Caller::CommandLine) => None,
             password => Some(self.hash_password(password.unwrap_or_default()).await?),
         };
-        let account =
-            StoredAccount { roles: new.roles, password_hash, created_at: Timestamp::now(), identity: None };
+        let account = StoredAccount {
+            roles: Roles { role: new.role, projects: new.projects },
+            password_hash,
+            created_at: Timestamp::now(),
+            identity: None,
+        };
         self.record(ACCOUNTS, &name, Some(&account)).await?;
         self.0
             .audit

@@ -53,15 +53,20 @@ pub(super) async fn create(
     headers: HeaderMap,
     FormBody(New { name, role, password, project }): FormBody<New>,
 ) -> ApiResult<Response> {
-    let roles = match project.trim() {
-        "" => Roles { role, ..Roles::default() },
+    let (role, projects) = match project.trim() {
+        "" => (role, Default::default()),
         name => {
             let project =
                 name.parse().map_err(|error| ApiError::bad_request(format!("Bad project: {error}.")))?;
-            Roles { projects: [(project, role)].into(), ..Roles::default() }
+            (Role::None, [(project, role)].into())
         }
     };
-    let new = NewAccount { name, roles, password: Some(password.clone()).filter(|given| !given.is_empty()) };
+    let new = NewAccount {
+        name,
+        role,
+        projects,
+        password: Some(password.clone()).filter(|given| !given.is_empty()),
+    };
     let outcome = state.access.create_account(&caller, new).await;
     if let (Ok(admin), Caller::Anyone) = (&outcome, &caller) {
         // The server has just stopped being open.
@@ -216,8 +221,8 @@ pub(super) fn card(page: &Page, access: &Access, accounts: &[AccountInfo]) -> An
 
 fn row(page: &Page, account: &AccountInfo) -> AnyView {
     let name = || forms::hidden("name", &account.name);
-    let usual = role_choice(format!("Role of {}", account.name), account.roles.role, false);
-    let own = account.roles.projects.iter().map(|(project, role)| {
+    let usual = role_choice(format!("Role of {}", account.name), account.role, false);
+    let own = account.projects.iter().map(|(project, role)| {
         let fields = vec![
             name(),
             forms::hidden("project", project.as_str()),
