@@ -1,6 +1,7 @@
 //! ClickHouse as a server of its own, with a password: the engine's library under another configuration.
 
-use std::net::TcpListener;
+use std::io;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -35,7 +36,7 @@ impl ClickHouse {
         let (http_ports, tcp_ports) = ports.split_at(shards);
         let shard =
             |port| format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>");
-        let cluster: String = tcp_ports.iter().map(shard).collect();
+        let cluster: String = tcp_ports.iter().map(|port| shard(relay_to(*port))).collect();
         // Once it is gone, the library opens no file for a query, as in the embedded engine.
         let working_folder = tempfile::tempdir().unwrap();
         let start_node = |(http, tcp): (&u16, &u16)| {
@@ -77,7 +78,7 @@ impl ClickHouse {
         use std::io::{Read, Write};
         let began = Instant::now();
         let mut stream = loop {
-            match std::net::TcpStream::connect(("127.0.0.1", self.http_ports[node])) {
+            match TcpStream::connect(("127.0.0.1", self.http_ports[node])) {
                 Ok(stream) => break stream,
                 Err(error) => assert!(began.elapsed() < Duration::from_secs(60), "{error}"),
             }
@@ -99,6 +100,28 @@ impl Drop for ClickHouse {
             let _ = node.wait();
         }
     }
+}
+
+/// A node resets its connection to another when a query is cancelled. ClickHouse's own server logs that, but the library
+/// aborts. So the nodes talk through this relay, which ends every connection cleanly. Returns its port.
+fn relay_to(port: u16) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for caller in listener.incoming().flatten() {
+            let Ok(node) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+            for (from, to) in [(&caller, &node), (&node, &caller)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                std::thread::spawn(move || {
+                    let _ =
+                        (to.set_nodelay(true), io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write));
+                    // Closing with unread bytes would be a reset too.
+                    io::copy(&mut from, &mut io::sink())
+                });
+            }
+        }
+    });
+    own_port
 }
 
 fn free_ports(count: usize) -> Vec<u16> {
