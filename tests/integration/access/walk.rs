@@ -7,8 +7,8 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use spanledger_model::ContentHash;
 
-use super::{Browser, server_with_admin};
-use crate::support::{Client, chat, span, trace_id};
+use super::{Browser, PASSWORD};
+use crate::support::{Client, Server, chat, span, trace_id};
 
 const PROJECT: &str = "own-waxwing";
 /// In names that a bill shows.
@@ -123,7 +123,12 @@ async fn answer(request: RequestBuilder, body: &Value) -> String {
 
 #[tokio::test]
 async fn no_route_shows_or_changes_what_a_key_or_a_role_may_not_see() {
-    let server = server_with_admin();
+    // There the SQL console is on.
+    let server = Server::embedded();
+    server
+        .client(PROJECT)
+        .post("/api/v1/accounts", &json!({"name": "admin", "role": "admin", "password": PASSWORD}))
+        .await;
     let owner = server.with_key(PROJECT, "write");
     let key = Client { project: PROJECT.into(), ..server.with_key("other", "write") };
     fill(&owner).await;
