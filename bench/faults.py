@@ -24,10 +24,9 @@ from pathlib import Path
 
 import cluster_faults
 import settling_faults
-from harness import Server, children, expect, get, memory_mb, percentile, running, seconds, send, wait_until
+from harness import MEMORY_LIMIT_MB, Server, children, expect, get, memory_mb, percentile, running, seconds, send, wait_until
 from workload import SECOND, Request, agent_requests
 
-MEMORY_LIMIT_MB = 1500
 rng = random.Random(9)
 
 

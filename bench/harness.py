@@ -16,10 +16,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
+from xml.etree import ElementTree
 
 from workload import Request
 
 MEGABYTE = 1_000_000
+MEMORY_LIMIT_MB = 1500
 PATIENCE_SECONDS = 900
 
 
@@ -44,9 +47,9 @@ def wait_until(what: str, check: Callable[[], bool], pause: float = 0.01) -> Non
         time.sleep(pause)
 
 
-def get(port: int, path: str, headers: dict[str, str] | None = None) -> tuple[int, bytes]:
+def get(port: int, path: str, headers: dict[str, str] | None = None, method: str = "GET") -> tuple[int, bytes]:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request("GET", path, headers=headers or {})
+        connection.request(method, path, headers=headers or {})
         response = connection.getresponse()
         return response.status, response.read()
 
@@ -55,13 +58,13 @@ def export_headers(request: Request) -> dict[str, str]:
     return {"Content-Type": "application/x-protobuf", "X-Spanledger-Project": request.project}
 
 
-def send(port: int, requests: Iterable[Request], connections: int, pause: float = 0.1) -> Counter[int]:
+def send(port: int, requests: Iterable[Request], connections: int, pause: float = 0.1, headers: dict[str, str] | None = None) -> Counter[int]:
     """Sends each request until it is acknowledged, as an exporter does. Counts the statuses; 0 is a lost connection."""
     queue, lock, statuses = iter(requests), threading.Lock(), Counter[int]()
 
     def post(connection: http.client.HTTPConnection, request: Request) -> bool:
         try:
-            connection.request("POST", "/v1/traces", request.body, export_headers(request))
+            connection.request("POST", "/v1/traces", request.body, export_headers(request) | (headers or {}))
             response = connection.getresponse()
             status, answer = response.status, response.read()
         except (OSError, http.client.HTTPException):
@@ -96,11 +99,16 @@ def children(process_id: int) -> list[int]:
     return found
 
 
+def family(process_id: int) -> list[int]:
+    """A process and all that descend from it."""
+    return [process_id, *(member for child in children(process_id) for member in family(child))]
+
+
 def memory_mb(process_id: int, measure: str = "VmRSS") -> float:
     """Of a process and its children. `VmHWM` adds the peak of each, which need not have come at the same time."""
     lines = [
         line
-        for member in [process_id, *children(process_id)]
+        for member in family(process_id)
         for line in Path(f"/proc/{member}/status").read_text().splitlines()
     ]
     return sum(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / MEGABYTE
@@ -193,7 +201,12 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """With the engine's."""
-        return sum(map(cpu_seconds, [self.process.pid, *children(self.process.pid)]))
+        return sum(map(cpu_seconds, family(self.process.pid)))
+
+    def ask_engine(self, query: str) -> str:
+        config = ElementTree.parse(self.folder / "engine.xml")
+        port, key = int(config.findtext("http_port", "")), config.findtext(".//X-Engine-Key", "")
+        return get(port, f"/?{urlencode({'query': query})}", {"X-Engine-Key": key})[1].decode().strip()
 
     def restart_with(self, config: str) -> None:
         self.stop()

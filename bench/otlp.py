@@ -38,6 +38,19 @@ def span(
     return _field(2, ids + _field(5, name.encode()) + struct.pack("<BQBQ", 0x39, times[0], 0x41, times[1]) + attributes)
 
 
+_IDS_AND_TIMES = struct.Struct("<2s16s2sQ2s8sBQBQ")
+
+
+def span_template(name: str, attributes: bytes) -> tuple[bytes, bytes]:
+    """What goes before and after `ids_and_times` to make a span."""
+    tail = _field(5, name.encode()) + attributes
+    return b"\x12" + _varint(_IDS_AND_TIMES.size + len(tail)), tail
+
+
+def ids_and_times(trace_id: bytes, span_id: int, parent_id: bytes, start: int, end: int) -> bytes:
+    return _IDS_AND_TIMES.pack(b"\x0a\x10", trace_id, b"\x12\x08", span_id, b"\x22\x08", parent_id, 0x39, start, 0x41, end)
+
+
 def request(spans: Iterable[bytes]) -> bytes:
     resource = _field(1, _attributes(1, {"service.name": "bench"}))
     scope = _field(1, _field(1, b"bench"))

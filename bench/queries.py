@@ -1,19 +1,21 @@
 """Measures reads during ingest, as the store grows. Usage: queries.py BINARY [MILLIONS_OF_SPANS...]"""
 
+import json
 import random
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
-from harness import Server, disk_mb, memory_mb, percentile, running, seconds, send, stolen_seconds
-from workload import SECOND, Request, agent_requests, small_requests
+from harness import Server, disk_mb, expect, get, memory_mb, percentile, running, seconds, send, stolen_seconds, wait_until
+from workload import MONTH, SECOND, Request, agent_requests, small_requests
 
-MONTH = 30 * 86_400 * SECOND
 AGENT_SESSIONS = 208
 SAMPLES = 40
 STEP = "replay step"
+DASHBOARDS = [path.stem for path in sorted((Path(__file__).parent.parent / "dashboards").glob("*.toml"))]
 
 
 def live_traffic(stop: threading.Event, seed: int) -> Iterator[Request]:
@@ -29,7 +31,7 @@ def replay_step(server: Server, session: str) -> str:
     return f"/sessions/{session}?span={call['call_id']}"
 
 
-def measure(server: Server, trace_ids: list[str]) -> None:
+def paths(server: Server, trace_ids: list[str]) -> dict[str, Callable[[], str]]:
     def session() -> str:
         return f"agent1x{random.randrange(AGENT_SESSIONS)}"
 
@@ -43,10 +45,16 @@ def measure(server: Server, trace_ids: list[str]) -> None:
         "replay page": lambda: replay_step(server, session()),
         STEP: lambda: replay_step(server, session()),
         "rare-word search": lambda: f"/api/v1/traces?q={session()}",
-        "30-day overview dashboard": lambda: "/dashboards/overview?range=30d",
-        "30-day cost dashboard": lambda: "/dashboards/cost?range=30d",
+        "common-word search": lambda: "/api/v1/traces?q=import",
+        "prefix search": lambda: f"/api/v1/traces?q={session()}*",
     }
-    for name, path in reads.items():
+    for name in DASHBOARDS:
+        reads[f"30-day {name} dashboard"] = partial("/dashboards/{}?range=30d".format, name)
+    return reads
+
+
+def measure(server: Server, trace_ids: list[str]) -> None:
+    for name, path in paths(server, trace_ids).items():
         # A step asks for the inspector alone, as the page does.
         headers = {"x-panels": "inspector"} if name == STEP else None
         began, stolen = time.monotonic(), stolen_seconds()
@@ -56,6 +64,17 @@ def measure(server: Server, trace_ids: list[str]) -> None:
             f"the host took {(stolen_seconds() - stolen) / (time.monotonic() - began):.2f} cores",
             flush=True,
         )
+
+
+def erase(server: Server, user: str) -> None:
+    began = time.monotonic()
+    status, answer = get(server.port, f"/api/v1/users/{user}", method="DELETE")
+    hidden = time.monotonic() - began
+    expect(status == 200, f"the erasure got {status}: {answer!r}")
+    expect(not server.api(f"traces?q=user:{user}")["items"], "an erased trace is listed")
+    wait_until("the erasure", lambda: server.metric("spanledger_erasures_unfinished") == 0, 0.5)
+    traces = json.loads(answer)["erased_traces"]
+    print(f"  erasing a user's {traces} traces: {hidden:.2f} s; off the disk after {time.monotonic() - began:.0f} s")
 
 
 def main(binary: str, sizes: list[float]) -> None:
@@ -74,6 +93,8 @@ def main(binary: str, sizes: list[float]) -> None:
             try:
                 time.sleep(10)
                 measure(server, trace_ids)
+                # Live traffic reaches this user only after the benchmark has ended.
+                erase(server, f"user{4990 - seed}")
             finally:
                 stop.set()
                 ingest.join()

@@ -15,6 +15,7 @@ import otlp
 Shape = Literal["flat", "json", "repeated"]
 SHAPES: tuple[Shape, ...] = ("flat", "json", "repeated")
 SECOND = 1_000_000_000
+MONTH = 30 * 86_400 * SECOND
 CALLS_PER_TURN = 8
 SPANS_PER_TRACE = 2 * CALLS_PER_TURN
 MODEL = "gpt-4.1"
@@ -199,8 +200,8 @@ def agent_requests(
     return requests
 
 
-def small_requests(spans: int, start: int, duration: int, seed: int = 1) -> Iterator[Request]:
-    """The agent's traces without content, three to a session, 512 spans to a request."""
+def small_requests(spans: int, start: int, duration: int, seed: int = 1, batch: int = 512) -> Iterator[Request]:
+    """The agent's traces without content, three to a session, `batch` spans to a request."""
     rng = random.Random(seed)
     models = [("openai", "gpt-4.1"), ("openai", "gpt-4o-mini"), ("anthropic", "claude-sonnet-4-5")]
     calls = []
@@ -216,7 +217,10 @@ def small_requests(spans: int, start: int, duration: int, seed: int = 1) -> Iter
         otlp.span_attributes({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name})
         for name in TOOL_NAMES.split()
     ]
-    traces, per_request = spans // SPANS_PER_TRACE, 512 // SPANS_PER_TRACE
+    # Ids and times have fixed widths, so each kind of span is encoded once. The generator shares the server's cores.
+    chats = [(otlp.span_template("chat", attributes), tokens) for attributes, tokens in calls]
+    tool_calls = [(otlp.span_template("tool", attributes), 0) for attributes in tools]
+    traces, per_request = spans // SPANS_PER_TRACE, batch // SPANS_PER_TRACE
     for first in range(0, traces, per_request):
         encoded, request = [], Request(b"", 0, 0)
         for number in range(first, min(first + per_request, traces)):
@@ -226,24 +230,14 @@ def small_requests(spans: int, start: int, duration: int, seed: int = 1) -> Iter
                 "session.id": f"small{seed}x{number // 3}",
                 "user.id": f"user{number // 3 % 5000}",
             }
-            encoded.append(
-                otlp.span(
-                    trace_id,
-                    root_id,
-                    b"",
-                    "agent",
-                    (clock, clock + SPANS_PER_TRACE * SECOND),
-                    otlp.span_attributes(root),
-                )
-            )
+            times = (clock, clock + SPANS_PER_TRACE * SECOND)
+            encoded.append(otlp.span(trace_id, root_id, b"", "agent", times, otlp.span_attributes(root)))
             for step in range(SPANS_PER_TRACE - 1):
-                name, (details, tokens) = ("tool", (rng.choice(tools), 0)) if step % 2 else ("chat", rng.choice(calls))
+                kinds = tool_calls if step % 2 else chats
+                (head, tail), tokens = kinds[rng.getrandbits(16) % len(kinds)]
                 began = clock + step * SECOND
-                encoded.append(
-                    otlp.span(
-                        trace_id, rng.randbytes(8), root_id, name, (began, began + rng.randrange(SECOND)), details
-                    )
-                )
+                ended = began + rng.getrandbits(40) % SECOND
+                encoded.append(head + otlp.ids_and_times(trace_id, rng.getrandbits(64), root_id, began, ended) + tail)
                 request.input_tokens += tokens
             request.trace_ids.append(trace_id.hex())
         request.body, request.spans = otlp.request(encoded), len(encoded)

@@ -14,15 +14,17 @@ use spanledger_store::ConsoleConfig;
 use crate::cli::StorageArguments;
 use crate::housekeeping::RetentionConfig;
 use crate::logging::LogConfig;
+use crate::memory::MemoryShares;
 
 const ENVIRONMENT_PREFIX: &str = "SPANLEDGER_";
 /// The keys outside any table. Other variables with our prefix and no `__` belong to commands and clients.
-const TOP_LEVEL_KEYS: [&str; 7] = [
+const TOP_LEVEL_KEYS: [&str; 8] = [
     "data_dir",
     "listen",
     "grpc_listen",
     "clickhouse_url",
     "engine_library",
+    "memory_mib",
     "engine_memory_mib",
     "dashboards_dir",
 ];
@@ -35,7 +37,8 @@ pub struct Config {
     pub grpc_listen: SocketAddr,
     pub clickhouse_url: Option<String>,
     pub engine_library: Option<PathBuf>,
-    pub engine_memory_mib: u32,
+    memory_mib: Option<u32>,
+    engine_memory_mib: Option<u32>,
     pub dashboards_dir: Option<PathBuf>,
     pub log: LogConfig,
     pub access: AccessConfig,
@@ -59,7 +62,8 @@ impl Default for Config {
             grpc_listen: ([127, 0, 0, 1], 4317).into(),
             clickhouse_url: None,
             engine_library: None,
-            engine_memory_mib: 1000,
+            memory_mib: None,
+            engine_memory_mib: None,
             dashboards_dir: None,
             log: LogConfig::default(),
             access: AccessConfig::default(),
@@ -105,6 +109,10 @@ impl Config {
             }
         }
         Ok(config)
+    }
+
+    pub fn memory(&self) -> anyhow::Result<MemoryShares> {
+        MemoryShares::new(self.memory_mib, self.engine_memory_mib).context("bad configuration")
     }
 
     pub fn resolve(&self, path: &Path) -> PathBuf {
@@ -203,7 +211,7 @@ mod tests {
         ];
         let config = parse("listen = '127.0.0.1:1'\nengine_memory_mib = 2000", &environment).unwrap();
         assert_eq!(
-            (config.listen.port(), config.ingest.max_wait_seconds, config.engine_memory_mib),
+            (config.listen.port(), config.ingest.max_wait_seconds, config.memory().unwrap().engine >> 20),
             (9, 7, 2000)
         );
         assert_eq!(config.data_dir, Some("2026".into()));

@@ -1,4 +1,4 @@
-//! Applies retention, finishes erasures that a crash cut short, rolls calls up by hour, and empties the queue of
+//! Applies retention, finishes erasures that a crash cut short, rolls the ledger up, and empties the queue of
 //! finished changes.
 
 use std::collections::BTreeMap;
@@ -70,18 +70,18 @@ pub async fn run(state: AppState, store: Store, retention: RetentionConfig, lead
     }
 }
 
-/// Keeps the hourly roll-ups up to date. Answers are the same without them, only slower.
+/// Keeps the roll-ups up to date. Answers are the same without them, only slower.
 pub async fn roll_up(store: Store, leadership: Leadership) {
     loop {
         let rolled = match leadership.tenure() {
-            Some(tenure) => store.measures.roll_up_some_hours(tenure.share).await,
+            Some(tenure) => store.measures.roll_up_some_periods(tenure.share).await,
             None => Ok(false),
         };
         match rolled {
             Ok(true) => {}
             Ok(false) => sleep(ROLL_UP_INTERVAL).await,
             Err(error) => {
-                tracing::warn!(%error, "rolling up calls by hour failed; trying again");
+                tracing::warn!(%error, "rolling up failed; trying again");
                 sleep(PAUSE_AFTER_FAILURE).await;
             }
         }

@@ -1,6 +1,5 @@
 //! The `spanledger` binary: commands, configuration and wiring.
 
-mod allocator;
 mod api_client;
 mod cli;
 mod commands;
@@ -10,6 +9,7 @@ mod eval;
 mod housekeeping;
 mod import;
 mod logging;
+mod memory;
 mod prompt_files;
 mod serve;
 mod storage;

@@ -1,9 +1,17 @@
 //! Opens the database that the configuration names, starting the embedded engine if it names none.
 
+use std::time::Duration;
+
 use anyhow::Context;
-use spanledger_store::{Endpoint, Engine, EngineError, EngineOptions, Store, find_or_fetch_library};
+use spanledger_store::{
+    Endpoint, Engine, EngineError, EngineOptions, Store, find_or_fetch_library, segment_files,
+};
+use tokio::time::{sleep, timeout};
 
 use crate::config::Config;
+
+const JOURNAL: &str = "journal";
+const JOURNAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Storage {
     pub store: Store,
@@ -13,7 +21,7 @@ pub struct Storage {
 impl Storage {
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         if let Some(url) = &config.clickhouse_url {
-            let store = Store::open(Endpoint::from_url(url)?).await;
+            let store = Store::open(Endpoint::from_url(url)?, None).await;
             return Ok(Self {
                 store: store.context("cannot use the ClickHouse at --clickhouse-url")?,
                 engine: None,
@@ -22,10 +30,11 @@ impl Storage {
         let data_dir = data_dir(config)?;
         let given = config.engine_library.clone();
         let library = spanledger_cpu::compute(move || find_or_fetch_library(given.as_deref())).await??;
-        let memory_limit_bytes = u64::from(config.engine_memory_mib) << 20;
+        let memory_limit_bytes = config.memory()?.engine;
         tracing::info!(data_dir = %data_dir.display(), "starting the embedded engine");
+        let journal = data_dir.join(JOURNAL);
         let engine = Engine::start(EngineOptions { data_dir, library, memory_limit_bytes }).await?;
-        Ok(Self { store: Store::open(engine.endpoint()).await?, engine: Some(engine) })
+        Ok(Self { store: Store::open(engine.endpoint(), Some(&journal)).await?, engine: Some(engine) })
     }
 
     /// Where a server has the folder open, uses that server's engine.
@@ -36,7 +45,7 @@ impl Storage {
         else {
             return outcome;
         };
-        Ok(Self { store: Store::open(Engine::of_running_server(folder)?).await?, engine: None })
+        Ok(Self { store: Store::open(Engine::of_running_server(folder)?, None).await?, engine: None })
     }
 
     /// Opening would make a new, empty folder.
@@ -47,12 +56,28 @@ impl Storage {
         Ok(())
     }
 
+    /// Returns once all that the folder's running server has acknowledged is in its database.
+    pub async fn wait_for_journal(config: &Config) -> anyhow::Result<()> {
+        let folder = data_dir(config)?.join(JOURNAL);
+        let files = if folder.is_dir() { segment_files(&folder)? } else { Vec::new() };
+        let inserted = async {
+            while files.iter().any(|(_, path)| path.exists()) {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(JOURNAL_TIMEOUT, inserted)
+            .await
+            .context("the running server cannot store its newest spans. Its log has the cause")
+    }
+
     pub fn runs_engine(&self) -> bool {
         self.engine.is_some()
     }
 
     pub async fn close(self) {
         if let Some(engine) = self.engine {
+            // What is left stays in the journal for the next start.
+            let _ = timeout(JOURNAL_TIMEOUT, self.store.changes.flush_journal()).await;
             engine.stop().await;
         }
     }

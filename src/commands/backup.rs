@@ -22,7 +22,16 @@ pub async fn back_up(arguments: BackupArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     Storage::check_exists(&config)?;
     let storage = Storage::open_beside_server(&config).await?;
-    let outcome = storage.store.transfer.back_up(&arguments.folder, progress()?).await;
+    let (is_beside_server, progress) =
+        (config.clickhouse_url.is_none() && !storage.runs_engine(), progress()?);
+    if is_beside_server {
+        Storage::wait_for_journal(&config).await?;
+    }
+    let outcome = async {
+        storage.store.removal.finish_hidden_erasures(is_beside_server).await?;
+        storage.store.transfer.back_up(&arguments.folder, progress).await
+    };
+    let outcome = outcome.await;
     if outcome.is_ok() {
         storage.store.audit.record(COMMAND_LINE, AuditAction::Exported, None, "a backup").await;
     }

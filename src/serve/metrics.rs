@@ -82,14 +82,17 @@ async fn render(collector: &Collector, store: &Store, leadership: &Leadership) -
     let slots = leadership.tenure().map_or(0, |tenure| tenure.share.slots());
     put("settle_slots", "How many of the 64 slots of projects this server settles.", slots.into())?;
 
-    let asked = async { tokio::try_join!(store.changes.state(), store.history.rework()) };
+    let asked = async {
+        tokio::try_join!(store.changes.state(), store.history.rework(), store.removal.unfinished_erasures())
+    };
     let answer = tokio::time::timeout(QUERY_TIMEOUT, asked).await.ok().and_then(Result::ok);
     put("database_up", "Whether the database answered this scrape.", answer.is_some().into())?;
-    if let Some((queue, rework)) = answer {
+    if let Some((queue, rework, erasures)) = answer {
         let lag = queue.oldest_waiting.map_or(0.0, |queued| Timestamp::now().since(queued).as_secs_f64());
         put("settle_lag_seconds", "How long the oldest unsettled new spans have waited.", lag)?;
         put("settle_backlog_traces", "Traces that wait behind new traffic.", queue.backlog_traces as f64)?;
         put("settle_set_aside_traces", "Traces that cannot be settled.", queue.set_aside_traces as f64)?;
+        put("erasures_unfinished", "Erasures whose data has not left the disk yet.", erasures.len() as f64)?;
         let remaining: u64 = rework.iter().map(|(_, rework)| rework.total.saturating_sub(rework.done)).sum();
         put("history_remaining_items", "Calls to settle again, and spans to read again.", remaining as f64)?;
     }

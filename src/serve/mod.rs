@@ -41,6 +41,7 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     crate::logging::start(&config.log)?;
     let configured_ledger = config.ledger()?;
+    let memory = config.memory()?;
     let dashboards_dir = config.dashboards_dir()?.map(Into::into);
     let storage = Storage::open(&config).await?;
     let addresses =
@@ -64,17 +65,18 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     tasks.spawn(settler.run(leadership.clone(), stop.clone()));
     let rolling_up = crate::housekeeping::roll_up(store.clone(), leadership.clone());
     tasks.spawn(stop.clone().run_until_cancelled_owned(rolling_up));
-    tasks.spawn(stop.clone().run_until_cancelled_owned(crate::allocator::return_freed_memory()));
-
     tasks.spawn(stop.clone().run_until_cancelled_owned(crate::housekeeping::purge_changes(
         store.changes.clone(),
         leadership.clone(),
     )));
-    let reading = store.for_readers(u64::from(config.engine_memory_mib) << 20);
+    let reading = store.for_readers(memory.engine);
 
     let ingest = salt::with_stored_salt(config.ingest.clone(), &store.documents).await?;
     let collector =
         Collector::new(ingest, Arc::new(StoreSink(store.ingest.clone())), Arc::new(KeyGate(access.clone())));
+    tasks.spawn(
+        stop.clone().run_until_cancelled_owned(crate::memory::stay_within(memory.server, collector.clone())),
+    );
     let host = Arc::new(EvalsHost { collector: collector.clone(), ledger: ledger.clone() });
     let evals = Evals::new(reading.clone(), config.evals.clone(), config.alerts.clone(), &http.url(), host)
         .context("bad configuration")?;

@@ -123,7 +123,8 @@ async fn no_table_keeps_an_erased_users_id_or_words() {
         assert!(before.iter().any(|found| found == table), "the search cannot see into {table}: {before:?}");
     }
 
-    let erased = client.call(Method::DELETE, &format!("/api/v1/users/{USER}"), &Value::Null).await;
+    let erased =
+        client.call(Method::DELETE, &format!("/api/v1/users/{USER}?wait_for_disk=true"), &Value::Null).await;
     assert_eq!((&erased["erased_traces"], erased["dataset_cases"].as_array().unwrap().len()), (&json!(1), 1));
     assert_eq!(client.get("/api/v1/erasures/cases").await["items"], erased["dataset_cases"]);
     assert!(tables_with(&clickhouse, &SECRETS).contains(&"dataset_cases".to_owned()));
@@ -142,9 +143,27 @@ async fn no_table_keeps_an_erased_users_id_or_words() {
     }
     let run = client.get("/api/v1/evals/runs").await["items"][0]["id"].clone();
     client.get(&format!("/api/v1/evals/runs/{}", run.as_str().unwrap())).await;
-    let at_once = client.call(Method::DELETE, "/api/v1/users/bo?dataset_cases=erase", &Value::Null).await;
+    let at_once = client
+        .call(Method::DELETE, "/api/v1/users/bo?dataset_cases=erase&wait_for_disk=true", &Value::Null)
+        .await;
     assert_eq!(
         (at_once["dataset_cases"].as_array().unwrap().len(), tables_with(&clickhouse, &["parcels"]).len()),
         (1, 0)
     );
+}
+
+#[tokio::test]
+async fn an_erasure_leaves_the_rollups_too() {
+    let clickhouse = ClickHouse::start(1);
+    let server = Server::on_database(&clickhouse.new_database());
+    let client = server.client("shop");
+    let mut spans = Vec::from_iter((1..=1000).map(|id| chat(100, id, "gpt-4o", id, 1).at(id, 1)));
+    spans.extend(conversation(1, USER, SECRETS[1], SECRETS[2]).into_iter().map(|span| span.at(5, 1)));
+    client.send(&spans).await;
+    let is_in = |table: &str| tables_with(&clickhouse, &SECRETS).iter().any(|found| found == table);
+    eventually("the roll-ups", async || (is_in("rolled_sessions") && is_in("rolled_events")).then_some(()))
+        .await;
+    client.call(Method::DELETE, &format!("/api/v1/users/{USER}?wait_for_disk=true"), &Value::Null).await;
+    assert_eq!(tables_with(&clickhouse, &SECRETS), [""; 0]);
+    assert_eq!(client.get("/api/v1/usage").await["totals"]["model_calls"], 1000);
 }

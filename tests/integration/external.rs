@@ -28,7 +28,12 @@ async fn two_servers_on_two_shards_keep_one_ledger() {
     }
 
     // The second server still remembers the text as stored when the first erases it.
-    let erasure = first.client("p").request(Method::DELETE, "/api/v1/sessions/s").send().await.unwrap();
+    let erasure = first
+        .client("p")
+        .request(Method::DELETE, "/api/v1/sessions/s?wait_for_disk=true")
+        .send()
+        .await
+        .unwrap();
     assert!(erasure.status().is_success());
     assert_eq!(clickhouse.query(0, "SELECT count() FROM ledger0.contents"), "0");
     first.kill();

@@ -22,14 +22,36 @@ async fn acknowledged_spans_survive_a_kill_of_the_server_and_the_engine() {
 }
 
 #[tokio::test]
+async fn spans_that_only_the_journal_holds_survive_a_kill_and_half_a_write() {
+    let mut server = Server::embedded();
+    let messages =
+        serde_json::json!([{"role": "user", "parts": [{"type": "text", "content": "about the quokka"}]}]);
+    let call = |trace| chat(trace, 1, "gpt-4o", 100, 10).with("gen_ai.input.messages", messages.clone());
+    server.client("p").send(&[call(1)]).await;
+    server.client("p").settled().await;
+    signal(server.engine_process_id(), "STOP");
+    server.client("p").send(&[call(2)]).await;
+    signal(server.engine_process_id(), "KILL");
+    server.kill();
+    let journal = server.data_dir().join("journal");
+    let segment = std::fs::read_dir(&journal).unwrap().next().unwrap().unwrap().path();
+    let record = std::fs::read(&segment).unwrap();
+    std::fs::write(&segment, [&record, &record[..record.len() / 2]].concat()).unwrap();
+
+    server.start_again();
+    assert_eq!(server.client("p").get("/api/v1/traces?q=quokka").await["items"].as_array().unwrap().len(), 2);
+    assert_eq!(std::fs::read_dir(&journal).unwrap().count(), 0);
+}
+
+#[tokio::test]
 async fn an_engine_that_dies_is_started_again() {
     let server = Server::embedded();
     let (client, first_engine) = (server.client("p"), server.engine_process_id());
     client.send(&[chat(1, 1, "gpt-4o", 100, 10)]).await;
     signal(first_engine, "KILL");
     client.send(&[chat(1, 2, "gpt-4o", 200, 10)]).await;
-    assert_ne!(server.engine_process_id(), first_engine);
     assert_eq!(client.trace(1).await["totals"]["usage"]["input_tokens"], 300);
+    assert_ne!(server.engine_process_id(), first_engine);
 }
 
 #[tokio::test]

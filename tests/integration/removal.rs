@@ -1,9 +1,11 @@
 //! Erasure and retention.
 
+use std::io::{Read, Write};
 use std::path::Path;
 
 use reqwest::{Method, StatusCode};
 use serde_json::json;
+use spanledger_model::ContentHash;
 
 use crate::support::{Client, Server, SpanBuilder, chat, eventually, project, trace_id};
 
@@ -55,6 +57,66 @@ async fn erasing_a_user_takes_their_text_off_the_disk_and_keeps_what_others_shar
 
     client.send(&[theirs]).await;
     assert_eq!(found(&client, "zq7xkv3wj9").await, 1);
+}
+
+/// No file is rewritten until the engine is started again.
+async fn stop_merges(server: &Server) {
+    let config = std::fs::read_to_string(server.data_dir().join("engine.xml")).unwrap();
+    let element = |name: &str| config.split(&format!("<{name}>")).nth(1).unwrap().split('<').next().unwrap();
+    let mut engine = std::net::TcpStream::connect(format!("127.0.0.1:{}", element("http_port"))).unwrap();
+    let (key, mut answer) = (element("X-Engine-Key"), String::new());
+    write!(engine, "POST / HTTP/1.0\r\nX-Engine-Key: {key}\r\nContent-Length: 18\r\n\r\nSYSTEM STOP MERGES")
+        .unwrap();
+    engine.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains(" 200 "), "{answer}");
+}
+
+#[tokio::test]
+async fn an_erased_user_is_in_no_answer_before_their_data_is_off_the_disk() {
+    let mut server = Server::embedded();
+    let client = server.client("p");
+    let theirs = conversation(1, "Be helpful.", "zq7xkv3wj9").with("user.id", "ada");
+    client.send(&[theirs, conversation(2, "Be helpful.", "another").with("user.id", "bo")]).await;
+    client.settled().await;
+    client.post("/api/v1/scores", &json!({"trace_id": trace_id(1), "name": "fine", "value": 0})).await;
+    let hash = ContentHash::of(&"p".parse().unwrap(), b"zq7xkv3wj9");
+    let (text, trace) = (format!("texts/{hash}"), trace_id(1).to_string());
+    let lists = ["traces", "sessions", "spans", "scores", "traces?q=helpful", "usage?group_by=session"];
+    let exports = ["spans?format=otlp", "calls?format=jsonl", "scores?format=jsonl"];
+    let paths = Vec::from_iter(
+        lists.map(str::to_owned).into_iter().chain(exports.map(|path| format!("export/{path}"))),
+    );
+    let answers_with_the_trace = async || {
+        let mut answers = Vec::new();
+        for path in &paths {
+            let answer = client.request(Method::GET, &format!("/api/v1/{path}")).send().await.unwrap();
+            answers.push(answer.error_for_status().unwrap().text().await.unwrap());
+        }
+        for view in ["calls", "messages"] {
+            let query = json!({"query": format!("SELECT trace_id FROM {view}")});
+            answers.push(client.post("/api/v1/sql", &query).await.to_string());
+        }
+        Vec::from_iter(answers.iter().map(|answer| answer.contains(&trace)))
+    };
+    assert_eq!(answers_with_the_trace().await, [true; 11]);
+    assert_eq!(status(&client, Method::GET, &text).await, StatusCode::OK);
+
+    stop_merges(&server).await;
+    assert_eq!(status(&client, Method::DELETE, "users/ada").await, StatusCode::OK);
+    assert_eq!(answers_with_the_trace().await, [false; 11]);
+    assert_eq!(status(&client, Method::GET, &text).await, StatusCode::NOT_FOUND);
+    assert_eq!((found(&client, "zq7xkv3wj9").await, found(&client, "helpful").await), (0, 1));
+    assert!(is_on_disk(&server.data_dir(), "zq7xkv3wj9"));
+    let metrics = client.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+    assert!(metrics.contains("spanledger_erasures_unfinished 1"));
+
+    server.stop();
+    server.start_again();
+    eventually("the text to leave the disk", async || {
+        (!is_on_disk(&server.data_dir(), "zq7xkv3wj9")).then_some(())
+    })
+    .await;
+    assert_eq!(found(&server.client("p"), "another").await, 1);
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ mod status;
 use axum::Router;
 use axum::routing::{any, get};
 pub use download::download;
-pub use erasure::{CaseChoice, erase, erase_cases, finish_interrupted_erasures};
+pub use erasure::{CaseChoice, Until, erase, erase_cases, finish_interrupted_erasures};
 pub use error::{ApiError, ApiResult};
 pub use evals::{MAX_UPLOAD_BYTES, Person};
 pub use extract::{FormBody, JsonBody, PathParams, ProjectScope, QueryParams, Selected};

@@ -54,10 +54,12 @@ async fn status(State(state): State<AppState>) -> ApiResult<Json<Status>> {
     if !state.store.history.rework().await?.is_empty() {
         return Ok(Json(Status { settled: false }));
     }
-    let Some(newest) = state.store.changes.newest_waiting(Timestamp(i64::MAX)).await? else {
-        return Ok(Json(Status { settled: true }));
+    let changes = &state.store.changes;
+    let settling = async {
+        let Some(newest) = changes.newest_waiting(Timestamp(i64::MAX)).await? else { return Ok(()) };
+        changes.settled_up_to(newest).await
     };
-    let outcome = tokio::time::timeout(SETTLING_TIMEOUT, state.store.changes.settled_up_to(newest)).await;
+    let outcome = tokio::time::timeout(SETTLING_TIMEOUT, settling).await;
     Ok(Json(Status { settled: outcome.ok().transpose()?.is_some() }))
 }
 

@@ -63,6 +63,13 @@ impl Reader {
         Self { store, ledger, console, dashboards_dir, settling: Arc::default() }
     }
 
+    /// For a request that makes many scans.
+    fn for_one_request(&self) -> Self {
+        let mut reader = self.clone();
+        reader.store.measures = self.store.measures.for_one_request();
+        reader
+    }
+
     /// With the prices as they are now.
     fn ledger(&self) -> Arc<Ledger> {
         self.ledger.borrow().clone()

@@ -1,5 +1,7 @@
 //! What keeps the ledger from being whole: models with no price, and gaps in the telemetry. Each comes with its fix.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use spanledger_ledger::describe_notice_from;
 use spanledger_model::{Filter, Notice, Signal, Timestamp};
@@ -8,6 +10,9 @@ use utoipa::ToSchema;
 
 use crate::libraries::{self, Library};
 use crate::{Reader, Result};
+
+/// A fix names the setting of a library that lacked prompts in this time before the last call without one.
+const LIBRARY_LOOKBACK: Duration = Duration::from_hours(6);
 
 /// Each list has the commonest first.
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -86,10 +91,15 @@ pub async fn list_notices(reader: &Reader, selection: &Selection) -> Result<Noti
             .push(Library { q: format!("{} notice:{}", library.q, Notice::UnreadModelCall), ..library });
     }
     let mut without_prompts = Vec::new();
-    if counts.iter().any(|count| count.notice == Notice::ContentNotCaptured) {
+    if let Some(count) = counts.iter().find(|count| count.notice == Notice::ContentNotCaptured) {
         let lacks_prompts =
             |library: &Library| library.traces_with(Signal::Prompts) < library.traces_with(Signal::Calls);
-        let all = libraries::list_libraries(reader, selection).await?.items;
+        let lately = Selection {
+            from: selection.from.max(Some(count.last_seen - LIBRARY_LOOKBACK)),
+            to: Some(count.last_seen + Duration::from_nanos(1)),
+            ..selection.clone()
+        };
+        let all = libraries::list_libraries(reader, &lately).await?.items;
         without_prompts.extend(all.into_iter().filter(lacks_prompts).map(|library| library.name).take(1));
     }
     for count in counts {

@@ -31,8 +31,10 @@ use self::backend::StoreBackend;
 use self::history::HistoryWork;
 use self::worker::Worker;
 
-/// A pass has a fixed cost, so under steady traffic it pays to let changes gather.
-const MIN_CYCLE: Duration = Duration::from_millis(300);
+/// A pass has a fixed cost, so under steady traffic it pays to let changes gather. Each pass that has work doubles the
+/// time until the next, from the first of these to the second. Whoever waits for the ledger gets the first.
+const MIN_CYCLE: Duration = Duration::from_millis(150);
+const MAX_CYCLE: Duration = Duration::from_millis(800);
 /// How often to look for the changes of other servers.
 const SHARED_POLL: Duration = Duration::from_millis(250);
 const LONE_POLL: Duration = Duration::from_secs(30);
@@ -79,6 +81,7 @@ impl Settler {
         let poll = if store.leases.is_shared() { SHARED_POLL } else { LONE_POLL };
         let backend = |ledger, history| StoreBackend::new(store.clone(), ledger, history, leadership.clone());
         let mut worker = Worker::new(backend(applied.borrow().clone(), history));
+        let mut cycle = MIN_CYCLE;
         loop {
             let began = Instant::now();
             let ledger = wanted.borrow_and_update().clone();
@@ -92,8 +95,13 @@ impl Settler {
             };
             match round.await {
                 Ok(round) if round.has_more => {}
-                Ok(round) if round.had_work => sleep(MIN_CYCLE.saturating_sub(began.elapsed())).await,
+                Ok(round) if round.had_work => {
+                    cycle = MAX_CYCLE.min(2 * cycle);
+                    let _ = timeout(cycle.saturating_sub(began.elapsed()), store.changes.urgent()).await;
+                    sleep(MIN_CYCLE.saturating_sub(began.elapsed())).await;
+                }
                 Ok(_) => {
+                    cycle = MIN_CYCLE;
                     tokio::select! {
                         _ = timeout(poll.min(worker.time_to_next_retry()), store.changes.changed()) => {}
                         Ok(()) = wanted.changed() => {}

@@ -15,6 +15,7 @@ use crate::Share;
 use crate::area::read_project;
 use crate::columns::Columns;
 use crate::connection::Database;
+use crate::ingest::Journal;
 use crate::sql::Sql;
 use crate::{Bounds, Result, StoreError, TimeRange};
 
@@ -26,6 +27,7 @@ const MAX_SET_ASIDE: usize = 10_000;
 const TRACES_PER_REQUEUED_CHANGE: usize = 200;
 const COLUMNS: &str =
     "queued_at, nonce, project, trace_ids, weight, first, last, redo_before, failures, retry_at, cause";
+const WAITING_POLL: Duration = Duration::from_millis(50);
 /// Longer than any insert of a marker takes.
 const MARKER_AGE: Duration = Duration::from_secs(120);
 
@@ -165,12 +167,19 @@ pub struct ChangeQueue {
     pub(crate) database: Database,
     pub(crate) bounds: Bounds,
     pub(crate) changed: Arc<Notify>,
+    pub(crate) urgent: Arc<Notify>,
+    pub(crate) journal: Option<Journal>,
 }
 
 impl ChangeQueue {
     /// Resolves when this server has queued a change since the last call.
     pub async fn changed(&self) {
         self.changed.notified().await;
+    }
+
+    /// Resolves when, since the last call, someone on this server has waited for the ledger or spans have piled up.
+    pub async fn urgent(&self) {
+        self.urgent.notified().await;
     }
 
     /// The next changes, until their weight reaches `weight`. Projects take turns by weight, and the backlog comes last.
@@ -241,8 +250,15 @@ impl ChangeQueue {
         self.database.delete_where("changes", old_markers).await
     }
 
+    /// Returns once all that this server has acknowledged is in the database, and so in the queue.
+    pub async fn flush_journal(&self) -> Result<()> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        journal.flush().await
+    }
+
     /// When the newest waiting change was queued, among those queued no later than `until`.
     pub async fn newest_waiting(&self, until: Timestamp) -> Result<Option<Timestamp>> {
+        self.flush_journal().await?;
         self.newest_where(Sql::new("queued_at <= ?").bind(until)).await
     }
 
@@ -267,13 +283,15 @@ impl ChangeQueue {
     }
 
     async fn wait_for(&self, condition: Sql) -> Result<()> {
+        self.flush_journal().await?;
         while self.newest_where(condition.clone()).await?.is_some() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            self.urgent.notify_one();
+            tokio::time::sleep(WAITING_POLL).await;
         }
         Ok(())
     }
 
-    /// Returns once these traces are settled again. A project has one pass at a time, so any that was under way has ended.
+    /// Returns after a pass that settles these traces, if any, again. A project has one pass at a time, so any that was under way has ended.
     pub(crate) async fn settle_again(&self, project: &Project, trace_ids: &[TraceId]) -> Result<()> {
         let now = Timestamp::now();
         let starts = self.bounds.of_traces(project, trace_ids).await?.unwrap_or(TimeRange::at(now));
@@ -281,7 +299,9 @@ impl ChangeQueue {
             redo_before: now,
             ..Change::new(project.clone(), chunk.to_vec(), starts, chunk.len() as u64 * 20)
         };
-        self.add(&trace_ids.chunks(TRACES_PER_REQUEUED_CHANGE).map(change).collect::<Vec<_>>()).await?;
+        let mut changes: Vec<Change> = trace_ids.chunks(TRACES_PER_REQUEUED_CHANGE).map(change).collect();
+        changes.extend(changes.is_empty().then(|| change(&[])));
+        self.add(&changes).await?;
         self.settled(project).await
     }
 

@@ -45,6 +45,9 @@ impl Cluster {
             }
             return Ok(statements);
         }
+        if let Some(table) = statement.strip_prefix("DROP TABLE IF EXISTS ") {
+            return Ok(vec![statement.to_owned(), format!("DROP TABLE IF EXISTS {table}{LOCAL_SUFFIX}")]);
+        }
         // Each node fills its own share, so both tables must be sharded by the same column.
         if let Some((table, select)) = table_and_rest(statement, "INSERT INTO ")
             && let Some((columns, from)) = select.split_once(" FROM ")

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{FixedSizeBinaryBuilder, ListBuilder, PrimitiveBuilder, StringBuilder};
+use arrow_array::builder::{
+    BinaryBuilder, FixedSizeBinaryBuilder, ListBuilder, PrimitiveBuilder, StringBuilder,
+};
 use arrow_array::types::{
     Float32Type, Float64Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
 };
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, PrimitiveArray, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray, RecordBatch, StringArray};
 
 use crate::{Result, StoreError};
 
@@ -69,8 +71,10 @@ impl<'a, Row> Columns<'a, Row> {
     }
 
     pub fn bytes(self, name: &'static str, value: impl Fn(&'a Row) -> &'a [u8]) -> Self {
-        let array = BinaryArray::from_iter_values(self.rows.iter().map(value));
-        self.with(name, array)
+        let length = self.rows.iter().map(|row| value(row).len()).sum();
+        let mut builder = BinaryBuilder::with_capacity(self.rows.len(), length);
+        self.rows.iter().for_each(|row| builder.append_value(value(row)));
+        self.with(name, builder.finish())
     }
 
     /// A trace id or a content hash.

@@ -22,9 +22,10 @@ use crate::sql::Sql;
 use crate::{Result, StoreError};
 
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+const MUTATION_POLL: Duration = Duration::from_millis(100);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-const SETTINGS: [(&str, &str); 18] = [
+const SETTINGS: [(&str, &str); 20] = [
     // An acknowledgement means stored.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
@@ -36,6 +37,7 @@ const SETTINGS: [(&str, &str); 18] = [
     ("max_query_size", "67108864"),
     // The start time is in every key, so a row's versions share a partition.
     ("do_not_merge_across_partitions_select_final", "1"),
+    ("optimize_move_to_prewhere_if_final", "1"),
     ("prefer_global_in_and_join", "1"),
     // A larger set, such as the texts with a common word, skips nothing and takes gigabytes to match against a key.
     ("use_index_for_in_with_subqueries_max_values", "100000"),
@@ -45,6 +47,8 @@ const SETTINGS: [(&str, &str); 18] = [
     // Behind a load balancer, as on ClickHouse Cloud, a replica first catches up. A plain MergeTree ignores it.
     ("select_sequential_consistency", "1"),
     ("mutations_sync", "2"),
+    // Rows that are being deleted are gone for every read, before their files are rewritten.
+    ("apply_mutations_on_fly", "1"),
     ("allow_nondeterministic_mutations", "1"),
     ("cancel_http_readonly_queries_on_client_close", "1"),
     // Results are small, and starting the threads takes longer than formatting them.
@@ -115,8 +119,30 @@ impl Database {
 
     /// Runs `ALTER TABLE … command` wherever the table's rows are, and returns once their files are rewritten.
     pub async fn mutate(&self, table: &str, command: Sql) -> Result<()> {
+        debug_assert!(!command.has_subquery(), "every read of the table would fail until it has run");
         self.execute_on_each_node(Sql::new(format!("ALTER TABLE {}", self.local(table))).append(command))
             .await
+    }
+
+    /// Returns once no read sees the rows. Until their files are rewritten, each read of the table tests the condition.
+    pub async fn delete_in_background(&self, table: &str, condition: Sql) -> Result<()> {
+        self.mutate(table, Sql::new("DELETE WHERE").append(condition).then("SETTINGS mutations_sync = 0"))
+            .await
+    }
+
+    /// Returns once the mutations that have begun by now have rewritten their files.
+    pub async fn finish_mutations(&self) -> Result<()> {
+        const UNFINISHED: &str = "SELECT concat(table, ' ', mutation_id) AS id FROM system.mutations
+            WHERE database = currentDatabase() AND NOT is_done
+            AND NOT throwIf(NOT is_done AND latest_fail_reason != '' AND create_time < now() - 600, 'a mutation keeps failing')";
+        for node in self.nodes() {
+            let mut waiting: Vec<String> = node.fetch_all(Sql::new(UNFINISHED)).await?;
+            while !waiting.is_empty() {
+                tokio::time::sleep(MUTATION_POLL).await;
+                waiting = node.fetch_all(Sql::new(UNFINISHED).then("AND id IN ?").bind_all(waiting)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Touches no file unless a row matches.
@@ -147,7 +173,7 @@ impl Database {
     }
 
     pub async fn fetch_all<Row: RowOwned + RowRead + Send>(&self, sql: Sql) -> Result<Vec<Row>> {
-        let (mut query, mut need) = (sql.into_query(&self.client), Need::OneShare);
+        let (mut query, mut need) = (sql.into_query(&self.client), Need::Usual);
         loop {
             let mut admission = None;
             if let Some(queue) = &self.read_queue {
@@ -159,7 +185,7 @@ impl Database {
                 Ok(())
             });
             match select(fetch).await {
-                Err(StoreError::OutOfMemory(_)) if admission.is_some() && need == Need::OneShare => {
+                Err(StoreError::OutOfMemory(_)) if admission.is_some() && need == Need::Usual => {
                     need = Need::AllShares
                 }
                 outcome => return outcome.map(|()| rows),
@@ -196,7 +222,7 @@ impl Database {
         let mut query = self.client.query_raw(text);
         let mut admission = None;
         if let Some(queue) = &self.read_queue {
-            query = within_memory(query, admission.insert(queue.admit(Need::OneShare).await).bytes);
+            query = within_memory(query, admission.insert(queue.admit(Need::Usual).await).bytes);
         }
         let query = settings.iter().fold(query, |query, (name, value)| query.with_setting(*name, value));
         let fetch = async {
@@ -231,20 +257,15 @@ impl Database {
 
     /// Returns once the rows are on disk.
     pub async fn insert(&self, table: &str, batch: &RecordBatch) -> Result<()> {
-        self.insert_all(table, std::slice::from_ref(batch)).await
-    }
-
-    /// Batches with the same columns, in one insert.
-    pub async fn insert_all(&self, table: &str, batches: &[RecordBatch]) -> Result<()> {
-        let Some(first) = batches.iter().find(|batch| batch.num_rows() > 0) else { return Ok(()) };
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
         let mut insert = match self.lease_ends {
-            Some(lease_ends) => self.client.insert_arrow_with(&fenced_insert(table, first, lease_ends)),
+            Some(lease_ends) => self.client.insert_arrow_with(&fenced_insert(table, batch, lease_ends)),
             None => self.client.insert_arrow(table)?,
         };
         within("insert", STATEMENT_TIMEOUT, async move {
-            for batch in batches {
-                insert.write(batch).await?;
-            }
+            insert.write(batch).await?;
             insert.end().await
         })
         .await

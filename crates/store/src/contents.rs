@@ -9,11 +9,15 @@ use spanledger_model::{Block, ContentHash, Project};
 use crate::Result;
 use crate::codec::{paged, prompt};
 use crate::connection::Database;
+use crate::ingest::hash_prefix;
 use crate::sql::Sql;
 
 const RECENT_BYTES: u64 = 48 << 20;
 /// A row of `contents`, as it was sent.
 pub(crate) const WHOLE_TEXT: &str = "if(empty(exact), text, exact)";
+/// Ends every query of `contents`. A sweep's mutations are too large to apply on the fly, and the word index cannot be
+/// read through one. A text that is about to go has no link, so nothing leads to it.
+pub(crate) const AS_STORED: &str = "SETTINGS apply_mutations_on_fly = 0";
 
 pub type Texts = HashMap<ContentHash, Arc<str>>;
 
@@ -113,6 +117,13 @@ impl Contents {
         Ok(texts_of(rows))
     }
 
+    /// For a hash that a request supplied. `None` once no trace names the text, even if it is still on the disk.
+    pub async fn named_text(&self, project: &Project, hash: ContentHash) -> Result<Option<Arc<str>>> {
+        let (mut texts, is_named) =
+            tokio::try_join!(self.texts(project, [hash]), is_named(&self.database, project, hash))?;
+        Ok(texts.remove(&hash).filter(|_| is_named))
+    }
+
     /// From memory. For hashes that come from stored spans, never for those that a request supplied.
     pub fn recent_text(&self, hash: ContentHash) -> Option<Arc<str>> {
         self.recent.0.get(&hash)?.text()
@@ -135,7 +146,8 @@ impl Contents {
     ) -> Result<HashSet<ContentHash>> {
         let sql =
             Sql::new("SELECT DISTINCT hash, '' AS body FROM contents WHERE project = ? AND").bind(project);
-        let rows: Vec<ContentRow> = self.database.fetch_all(sql.append(Sql::hash_in(hashes))).await?;
+        let rows: Vec<ContentRow> =
+            self.database.fetch_all(sql.append(Sql::hash_in(hashes)).then(AS_STORED)).await?;
         Ok(rows.iter().map(|row| ContentHash(row.hash)).collect())
     }
 
@@ -174,9 +186,15 @@ impl Contents {
             .append(Sql::project_in(projects))
             .then("AND")
             .append(Sql::hash_in(hashes))
-            .then("LIMIT 1 BY hash");
+            .then("LIMIT 1 BY hash")
+            .then(AS_STORED);
         self.database.fetch_all(sql).await
     }
+}
+
+pub(crate) async fn is_named(database: &Database, project: &Project, hash: ContentHash) -> Result<bool> {
+    let link = Sql::new("SELECT 1 FROM content_links WHERE project = ? AND hash_prefix = ? LIMIT 1");
+    Ok(!database.fetch_all::<u8>(link.bind(project).bind(hash_prefix(hash))).await?.is_empty())
 }
 
 fn texts_of(rows: Vec<ContentRow>) -> Texts {

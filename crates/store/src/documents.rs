@@ -146,7 +146,7 @@ impl Documents {
         if old.is_empty() {
             return Ok(());
         }
-        let rows = Sql::new("project = ? AND").bind(project).append(Sql::number_in(ROW, &old));
+        let rows = Sql::new(format!("project = ? AND {ROW} IN ?")).bind(project).bind_all(old);
         self.database.delete_where("documents", rows).await
     }
 

@@ -45,6 +45,11 @@ impl FreshSpans {
         }
     }
 
+    /// The next pass should not wait, or ingest soon will.
+    pub fn are_piling_up(&self) -> bool {
+        self.held().weight >= MAX_WEIGHT / 2
+    }
+
     /// Before the changes are queued, so that none is settled first and leaves its spans here for good.
     pub fn hold(&self, changes: &[Change], spans: Vec<LoadedSpans>) {
         let mut held = self.held();
@@ -83,14 +88,16 @@ impl Settling {
 
     /// What these changes brought, for each trace of which it is all at hand.
     pub fn take_fresh_spans(&self, changes: &[Change]) -> BTreeMap<Project, LoadedSpans> {
-        let mut fresh: BTreeMap<Project, LoadedSpans> = BTreeMap::new();
+        let mut taken: BTreeMap<Project, Vec<LoadedSpans>> = BTreeMap::new();
         let mut partial: HashMap<&Project, HashSet<TraceId>> = HashMap::default();
         for change in changes {
             match self.fresh.take(change.id) {
-                Some(spans) => fresh.entry(change.project.clone()).or_default().extend(spans),
+                Some(spans) => taken.entry(change.project.clone()).or_default().push(spans),
                 None => partial.entry(&change.project).or_default().extend(&change.trace_ids),
             }
         }
+        let mut fresh: BTreeMap<Project, LoadedSpans> =
+            taken.into_iter().map(|(project, parts)| (project, LoadedSpans::joined(parts))).collect();
         self.fresh.taken.notify_waiters();
         for (project, trace_ids) in partial {
             if let Some(loaded) = fresh.get_mut(project) {

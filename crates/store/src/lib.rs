@@ -56,7 +56,7 @@ pub use evals::{
     TargetSearch, Targets,
 };
 pub use filter::Selection;
-pub use ingest::{Ingest, Revisions, StoredTimes};
+pub use ingest::{Ingest, Revisions, StoredTimes, segment_files};
 pub use leadership::{Leadership, Lease, Leases, Share, Tenure};
 pub use ledger::{
     CallCount, DividedTrace, History, Ledgers, Neighbours, PriceNames, Prompts, RelatedTrace, Resettling,
@@ -116,27 +116,36 @@ struct Shared {
     sinks: ingest::Sinks,
     live: ingest::Writer,
     backfill: ingest::Writer,
+    journal: Option<ingest::Journal>,
     settling: Arc<tokio::sync::RwLock<()>>,
     locks: Arc<locks::LocalLocks>,
+    erasures: Arc<tokio::sync::Semaphore>,
 }
 
 impl Store {
-    /// Connects, and brings the schema up to date.
-    pub async fn open(endpoint: Endpoint) -> Result<Self> {
+    /// Connects, and brings the schema up to date. Only the process that runs the engine may name a journal's folder.
+    pub async fn open(endpoint: Endpoint, journal: Option<&std::path::Path>) -> Result<Self> {
         let database = Database::connect(endpoint)?;
         migrate::run(&database).await?;
         let sinks = ingest::Sinks {
             recent: Arc::new(contents::RecentContents::new()),
             fresh: Arc::default(),
             changed: Arc::default(),
+            urgent: Arc::default(),
             generation: ingest::Generation::load(database.clone()).await?,
         };
         let writer = || ingest::Writer::start(database.clone(), sinks.clone());
+        let journal = match journal {
+            Some(folder) => Some(ingest::open_journal(folder, database.clone(), sinks.clone()).await?),
+            None => None,
+        };
         let shared = Shared {
+            journal,
             live: writer(),
             backfill: writer(),
             settling: Arc::default(),
             locks: Arc::default(),
+            erasures: Arc::new(tokio::sync::Semaphore::new(removal::MAX_UNFINISHED_ERASURES)),
             database,
             sinks,
         };
@@ -162,7 +171,7 @@ impl Store {
 
     /// `scanning` serves the handles whose reads grow with the store.
     fn assemble(shared: &Shared, usual: &Database, scanning: &Database) -> Self {
-        let Shared { sinks, live, backfill, settling, locks, .. } = shared.clone();
+        let Shared { sinks, live, backfill, journal, settling, locks, erasures, .. } = shared.clone();
         let (database, scanning) = (|| usual.clone(), || scanning.clone());
         let bounds = Bounds { database: database() };
         let documents = Documents { database: shared.database.clone() };
@@ -171,6 +180,8 @@ impl Store {
             database: shared.database.clone(),
             bounds: bounds.clone(),
             changed: sinks.changed.clone(),
+            urgent: sinks.urgent.clone(),
+            journal: journal.clone(),
         };
         let spans = Spans { database: database(), bounds: bounds.clone(), contents: contents.clone() };
         let unqueued_spans = Spans {
@@ -179,7 +190,8 @@ impl Store {
             contents: Contents { database: shared.database.clone(), recent: sinks.recent.clone() },
         };
         let ledgers = Ledgers { database: database(), bounds: bounds.clone(), contents: contents.clone() };
-        let measures = Measures { database: scanning(), ledgers: ledgers.clone(), settling };
+        let measures =
+            Measures { database: scanning(), ledgers: ledgers.clone(), settling, kept_periods: None };
         Self {
             audit: Audit { database: shared.database.clone() },
             datasets: Datasets { database: database() },
@@ -196,16 +208,22 @@ impl Store {
                 database: shared.database.clone(),
                 contents: contents.clone(),
                 spans: spans.clone(),
-                measures: measures.clone(),
+                // An erasure must not wait behind dashboards.
+                measures: Measures { database: shared.database.clone(), ..measures.clone() },
                 ledgers: ledgers.clone(),
                 changes: changes.clone(),
                 documents: documents.clone(),
                 generation: sinks.generation.clone(),
+                erasures,
             },
             locks: Locks { database: shared.database.clone(), local: locks },
             media: Media { database: database(), generation: sinks.generation.clone() },
             // Ingest must not queue behind readers.
-            revisions: Revisions { spans: unqueued_spans, fresh: sinks.fresh.clone() },
+            revisions: Revisions {
+                spans: unqueued_spans,
+                fresh: sinks.fresh.clone(),
+                changes: changes.clone(),
+            },
             run_items: RunItems { database: database() },
             scores: Scores { database: database() },
             settling: Settling {
@@ -216,7 +234,7 @@ impl Store {
             },
             targets: Targets { database: scanning(), ledgers: ledgers.clone() },
             transfer: Transfer { database: scanning(), spans: spans.clone(), changes: changes.clone() },
-            ingest: Ingest { database: database(), sinks, live, backfill },
+            ingest: Ingest { database: database(), sinks, live, backfill, journal },
             shared: shared.clone(),
             bounds,
             changes,

@@ -1,11 +1,13 @@
 //! Uploaded images, recordings and files. Each is content like a text, so it is stored once for a project, and goes
 //! when retention or erasure has removed the last trace that names it.
 
+use clickhouse::{RowOwned, RowRead};
 use serde::Deserialize;
 use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
 
 use crate::columns::Columns;
 use crate::connection::Database;
+use crate::contents::{AS_STORED, is_named};
 use crate::ingest::{Generation, hash_prefix};
 use crate::sql::Sql;
 use crate::{Removal, Result, StoreError};
@@ -96,15 +98,14 @@ impl Media {
         .bind(hash_prefix(hash))
         .bind(u64::from(day))
         .append(Sql::trace_in([&trace_id]));
-        let contents = select("count()", project, id);
         Ok(self.database.fetch_one::<u64>(links).await? > 0
-            && self.database.fetch_one::<u64>(contents).await? > 0)
+            && self.row::<u8>("1", project, id).await?.is_some())
     }
 
     pub async fn get(&self, project: &Project, id: &str) -> Result<Option<Medium>> {
-        let rows: Vec<MediumRow> =
-            self.database.fetch_all(select("exact", project, id).then("LIMIT 1")).await?;
-        let Some(MediumRow { exact: mut bytes }) = rows.into_iter().next() else { return Ok(None) };
+        let Some(MediumRow { exact: mut bytes }) = self.row("exact", project, id).await? else {
+            return Ok(None);
+        };
         let end = bytes.iter().position(|byte| *byte == b'\n');
         let end = end.ok_or_else(|| StoreError::Corrupt(format!("the medium {id} has no content type")))?;
         let content_type = String::from_utf8_lossy(&bytes[..end]).into_owned();
@@ -114,20 +115,31 @@ impl Media {
 
     pub async fn facts(&self, project: &Project, id: &str) -> Result<Option<MediumFacts>> {
         let columns = "substringIndex(exact, char(10), 1) AS content_type, toUInt64(length(exact) - length(content_type) - 1) AS size, stored_at";
-        let mut rows: Vec<FactsRow> =
-            self.database.fetch_all(select(columns, project, id).then("LIMIT 1")).await?;
-        Ok(rows.pop().map(|row| MediumFacts {
+        Ok(self.row(columns, project, id).await?.map(|row: FactsRow| MediumFacts {
             content_type: row.content_type,
             length: row.size,
             uploaded_at: Timestamp(row.stored_at),
         }))
     }
-}
 
-fn select(columns: &str, project: &Project, id: &str) -> Sql {
-    Sql::new(format!("SELECT {columns} FROM contents PREWHERE project = ? AND"))
-        .bind(project)
-        .append(Sql::hash_in([&hash_of(project, id)]))
+    /// `None` once its owners are erased, even if it is still on the disk.
+    async fn row<Row: RowOwned + RowRead + Send>(
+        &self,
+        columns: &str,
+        project: &Project,
+        id: &str,
+    ) -> Result<Option<Row>> {
+        let hash = hash_of(project, id);
+        if !is_named(&self.database, project, hash).await? {
+            return Ok(None);
+        }
+        let sql = Sql::new(format!("SELECT {columns} FROM contents PREWHERE project = ? AND")).bind(project);
+        Ok(self
+            .database
+            .fetch_all(sql.append(Sql::hash_in([&hash])).then("LIMIT 1").then(AS_STORED))
+            .await?
+            .pop())
+    }
 }
 
 impl Removal {

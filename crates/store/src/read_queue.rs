@@ -7,9 +7,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::metrics;
 
 /// Reads may use half of the engine's memory, in so many shares.
-const SHARES: u32 = 5;
+const SHARES: u32 = 6;
 /// Scans leave shares free, so that opening a trace never waits behind dashboards.
-const SCANS_AT_ONCE: usize = 3;
+const SCANS_AT_ONCE: usize = 2;
+const SHARES_PER_SCAN: u32 = 2;
 
 #[derive(Clone)]
 pub(crate) struct ReadQueue {
@@ -20,8 +21,8 @@ pub(crate) struct ReadQueue {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
-    OneShare,
-    /// For a read that did not fit into one.
+    Usual,
+    /// For a read that did not fit into its usual shares.
     AllShares,
 }
 
@@ -46,7 +47,11 @@ impl ReadQueue {
     }
 
     pub async fn admit(&self, need: Need) -> Admission {
-        let (label, count) = if need == Need::OneShare { ("one", 1) } else { ("all", SHARES) };
+        let (label, count) = match need {
+            Need::Usual if self.scans.is_some() => ("one", SHARES_PER_SCAN),
+            Need::Usual => ("one", 1),
+            Need::AllShares => ("all", SHARES),
+        };
         let _waiting = metrics::READ_WAIT_SECONDS.with_label_values(&[label]).start_timer();
         // The semaphores are never closed.
         let scan = match &self.scans {

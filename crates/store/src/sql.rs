@@ -1,8 +1,11 @@
 //! SQL text with its bound values, composable from parts.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 use spanledger_model::{ContentHash, Project, Timestamp, TraceId};
+
+/// A subquery takes longer to plan than this many literals, and one string parses far faster than thousands.
+const MAX_LITERALS: usize = 100;
 
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(untagged)]
@@ -100,18 +103,36 @@ impl Sql {
 
     pub fn number_in<'a>(column: &str, numbers: impl IntoIterator<Item = &'a u64>) -> Self {
         let list: Vec<String> = numbers.into_iter().map(u64::to_string).collect();
+        if list.len() <= MAX_LITERALS {
+            return Self::literals_in(column, &list);
+        }
         Self::new(format!("{column} IN (SELECT toUInt64(arrayJoin(splitByWhitespace(?))))"))
             .bind(list.join(" "))
     }
 
-    /// One string parses far faster than thousands of literals.
     pub fn hex_set(column: &str, ids: impl IntoIterator<Item = impl Display>) -> Self {
-        let mut list = String::new();
-        for id in ids {
-            let _ = write!(list, "{id} ");
+        let list: Vec<String> = ids.into_iter().map(|id| id.to_string()).collect();
+        if list.len() <= MAX_LITERALS {
+            return Self::hex_literals(column, list);
         }
         Self::new(format!("{column} IN (SELECT toFixedString(unhex(arrayJoin(splitByWhitespace(?))), 16))"))
-            .bind(list)
+            .bind(list.join(" "))
+    }
+
+    /// Like [`Self::hex_set`], and never with a subquery, which a mutation must not have.
+    pub fn hex_literals(column: &str, ids: impl IntoIterator<Item = impl Display>) -> Self {
+        Self::literals_in(column, &Vec::from_iter(ids.into_iter().map(|id| format!("x'{id}'"))))
+    }
+
+    fn literals_in(column: &str, literals: &[String]) -> Self {
+        if literals.is_empty() {
+            return Self::new("0");
+        }
+        Self::new(format!("{column} IN ({})", literals.join(",")))
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        self.text.contains("SELECT")
     }
 
     pub fn into_query(self, client: &clickhouse::Client) -> clickhouse::query::Query {

@@ -64,7 +64,7 @@ async fn an_unreadable_trace_is_set_aside_alone_and_then_retried_or_erased() {
 #[tokio::test]
 async fn the_database_refuses_a_write_after_the_lease() {
     let clickhouse = ClickHouse::start(1);
-    let store = Store::open(Endpoint::from_url(&clickhouse.new_database()).unwrap()).await.unwrap();
+    let store = Store::open(Endpoint::from_url(&clickhouse.new_database()).unwrap(), None).await.unwrap();
     let write_until = async |ends| {
         let score = Score { name: "quality".into(), value: Some(1.0), ..Score::default() };
         store.fenced(Lease::Until(ends)).scores.put(&Project::default(), &[score]).await

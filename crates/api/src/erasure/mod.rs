@@ -26,6 +26,14 @@ pub struct CaseChoice {
     pub case_id: Option<String>,
 }
 
+/// When an erasure returns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    /// No answer holds the data. It leaves the disk in the background.
+    Hidden,
+    OffTheDisk,
+}
+
 /// A task of its own goes on when the client stops waiting.
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = ApiResult<T>> + Send + 'static,
@@ -38,6 +46,7 @@ pub async fn erase(
     by: &Person,
     project: Project,
     target: ErasureTarget,
+    until: Until,
 ) -> ApiResult<Erased> {
     let (state, by) = (state.clone(), by.clone());
     to_the_end(async move {
@@ -55,7 +64,7 @@ pub async fn erase(
         if erased_traces > 0 {
             log().await;
         }
-        let outcome = carry_out(&state, &erasure).await;
+        let outcome = carry_out(&state, erasure, until).await;
         if erased_traces == 0 && matches!(outcome, Ok((_, false))) {
             let message = "This project has no trace with that id, session or user. Nothing was erased.";
             return Err(ApiError::not_found(message));
@@ -71,19 +80,34 @@ pub async fn erase(
 
 pub async fn finish_interrupted_erasures(state: &AppState) -> ApiResult<()> {
     for erasure in state.store.removal.unfinished_erasures().await? {
-        carry_out(state, &erasure).await?;
+        carry_out(state, erasure, Until::OffTheDisk).await?;
     }
     Ok(())
 }
 
 /// Also returns whether an alert or a filter named what is erased.
-async fn carry_out(state: &AppState, erasure: &Erasure) -> ApiResult<(Vec<CopiedCase>, bool)> {
+async fn carry_out(state: &AppState, erasure: Erasure, until: Until) -> ApiResult<(Vec<CopiedCase>, bool)> {
+    let outcome = if erasure.is_hidden { Default::default() } else { hide(state, &erasure).await? };
+    let removal = state.store.removal.clone();
+    if until == Until::OffTheDisk {
+        removal.finish_erasure(&erasure).await?;
+        return Ok(outcome);
+    }
+    tokio::spawn(async move {
+        if let Err(error) = removal.finish_erasure(&erasure).await {
+            tracing::warn!(%error, "erased data has not left the disk yet; trying again within an hour");
+        }
+    });
+    Ok(outcome)
+}
+
+async fn hide(state: &AppState, erasure: &Erasure) -> ApiResult<(Vec<CopiedCase>, bool)> {
     let (removal, Erasure { project, names, .. }) = (&state.store.removal, erasure);
     removal.remove_traces(erasure).await?;
     let cases = state.evals.list_cases_from(project, &erasure.trace_ids).await?;
     let was_filtered = removal.rewrite_filters(project, names).await?;
     let was_told = state.evals.forget_in_alerts(project, names).await?;
-    removal.finish_erasure(erasure).await?;
+    removal.mark_hidden(erasure).await?;
     Ok((cases, was_filtered || was_told))
 }
 
@@ -112,11 +136,8 @@ pub async fn erase_cases(
         let subject = format!("dataset cases: {}; their trials: {}", cases.len(), trials.len());
         state.store.audit.record(&by.0, AuditAction::Erased, Some(&project), &subject).await;
         if !trials.is_empty() {
-            carry_out(
-                &state,
-                &state.store.removal.begin_erasure(&project, &ErasureTarget::Trials(trials)).await?,
-            )
-            .await?;
+            let erasure = state.store.removal.begin_erasure(&project, &ErasureTarget::Trials(trials)).await?;
+            carry_out(&state, erasure, Until::OffTheDisk).await?;
         }
         Ok(state.evals.erase_cases(&project, &by.0, &cases).await?)
     })

@@ -9,7 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{CaseChoice, Erased};
+use super::{CaseChoice, Erased, Until};
 use crate::evals::{Items, items};
 use crate::{ApiError, ApiResult, AppState, PathParams, Person, ProjectScope, QueryParams};
 
@@ -37,6 +37,9 @@ struct Options {
     #[serde(default)]
     #[param(inline)]
     dataset_cases: CaseFate,
+    /// Answers only once the database's files are rewritten. Otherwise that happens in the background.
+    #[serde(default)]
+    wait_for_disk: bool,
 }
 
 struct Request {
@@ -61,7 +64,8 @@ impl FromRequestParts<AppState> for Request {
 
 impl Request {
     async fn erase(self, target: ErasureTarget) -> ApiResult<Json<Erased>> {
-        let erased = super::erase(&self.state, &self.by, self.project.clone(), target).await?;
+        let until = if self.options.wait_for_disk { Until::OffTheDisk } else { Until::Hidden };
+        let erased = super::erase(&self.state, &self.by, self.project.clone(), target, until).await?;
         if self.options.dataset_cases == CaseFate::Erase {
             super::erase_cases(&self.state, &self.by, self.project, erased.dataset_cases.clone()).await?;
         }

@@ -77,6 +77,7 @@ async fn erase_trace(
     by: Person,
     PathParams(id): PathParams<String>,
 ) -> ApiResult<Json<Value>> {
-    crate::erase(&state, &by, project, ErasureTarget::Trace(TraceId::from_any(&id))).await?;
+    crate::erase(&state, &by, project, ErasureTarget::Trace(TraceId::from_any(&id)), crate::Until::Hidden)
+        .await?;
     Ok(Json(json!({"message": "The trace is erased."})))
 }

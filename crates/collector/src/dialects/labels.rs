@@ -1,5 +1,8 @@
 //! The attributes that users filter and group by: short, scalar, and neither content, counts nor ids of single calls.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
 use spanledger_model::{Attributes, Value};
 
 use super::shared::{Json, is_placeholder, scalar_text};
@@ -191,10 +194,12 @@ fn is_label_key(key: &str) -> bool {
 }
 
 fn is_library_label(key: &str, last_word: &str) -> bool {
+    static LAST_WORDS: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| SKIPPED_LAST_WORDS.iter().copied().collect());
     let is_indexed = key.as_bytes().windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_digit());
     !is_indexed
         && key.len() <= MAX_KEY_BYTES
-        && !SKIPPED_LAST_WORDS.contains(&last_word)
+        && !LAST_WORDS.contains(last_word)
         && !SKIPPED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
         && (!SKIPPED_ENDINGS.iter().any(|ending| key.ends_with(ending)) || key.ends_with("max_tokens"))
 }

@@ -39,6 +39,19 @@ impl Budget {
         Reservation { budget: self.clone(), held: None, overdraft: None, waited: Duration::ZERO }
     }
 
+    /// Takes all the memory as it becomes free, which leaves requests only the overdraft.
+    pub async fn withhold_during(&self, pause: impl Future<Output = ()>) {
+        let withhold = async {
+            let _all = self.free.acquire_many(u32::try_from(self.bytes).unwrap_or(u32::MAX)).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = pause => {}
+            () = withhold => {}
+        }
+    }
+
     pub fn held(&self) -> usize {
         self.bytes - self.free.available_permits()
     }
@@ -70,6 +83,18 @@ impl Reservation {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn while_the_memory_is_withheld_requests_go_one_at_a_time() {
+        let budget = Budget::new(100, Duration::from_millis(20));
+        let [mut first, mut second] = [(); 2].map(|()| budget.reservation());
+        let pause = async {
+            tokio::task::yield_now().await;
+            assert!(first.grow(1).await && !second.grow(1).await);
+        };
+        budget.withhold_during(pause).await;
+        assert!(budget.reservation().grow(100).await);
+    }
 
     #[tokio::test]
     async fn one_request_may_overdraw_and_the_next_must_wait_for_a_release() {

@@ -102,6 +102,11 @@ impl Collector {
         self.0.tally.read(self.0.body_memory.held() + self.0.work_memory.held())
     }
 
+    /// Until `pause` ends, new requests are decoded and stored one at a time.
+    pub async fn hold_back_during(&self, pause: impl Future<Output = ()>) {
+        self.0.work_memory.withhold_during(pause).await;
+    }
+
     pub fn keeps_content(&self, project: &Project) -> bool {
         self.0.keeps_content(project)
     }

@@ -1,19 +1,17 @@
 //! Joins log records to the spans that they add to.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
-use spanledger_model::{Block, Origin, Role, Span, SpanId, SpanKind, TraceId};
+use spanledger_model::{Block, MaybeBoxed, Origin, Role, Span, SpanId, SpanKind, TraceId};
 
 use super::merge::{fill_context, fill_facts, fullest, fullest_prompt, has_tokens};
 
 /// The spans with their details joined. A detail that reports a request which no span describes stays, as a child of
 /// the span that it points at.
-pub(super) fn join(all: &[Span]) -> Vec<Cow<'_, Span>> {
+pub(super) fn join(all: &[Span]) -> Vec<MaybeBoxed<'_, Span>> {
     let (mut details, mut spans): (Vec<&Span>, Vec<&Span>) =
         all.iter().partition(|span| span.origin == Origin::LogDetail);
     if details.is_empty() {
-        return spans.into_iter().map(Cow::Borrowed).collect();
+        return spans.into_iter().map(MaybeBoxed::Borrowed).collect();
     }
     spans.sort_by_key(|span| (span.start, span.trace_id, span.span_id));
     details.sort_by_key(|detail| {
@@ -26,7 +24,7 @@ pub(super) fn join(all: &[Span]) -> Vec<Cow<'_, Span>> {
         match targets.find(detail) {
             Some(target) => joined[target].push(detail),
             None if reports_usage(detail) && targets.has_trace(detail.trace_id) => {
-                alone.push(Cow::Borrowed(detail))
+                alone.push(MaybeBoxed::Borrowed(detail))
             }
             None => {}
         }
@@ -100,9 +98,9 @@ fn request_keys(span: &Span) -> impl Iterator<Item = Key<'_>> {
         .chain(usage.map(|usage| Key::Tokens(&span.scope, usage.input_tokens, usage.output_tokens)))
 }
 
-fn with_details<'a>(span: &'a Span, details: &[&Span]) -> Cow<'a, Span> {
+fn with_details<'a>(span: &'a Span, details: &[&Span]) -> MaybeBoxed<'a, Span> {
     if details.is_empty() {
-        return Cow::Borrowed(span);
+        return MaybeBoxed::Borrowed(span);
     }
     let mut joined = span.clone();
     for detail in details {
@@ -110,7 +108,7 @@ fn with_details<'a>(span: &'a Span, details: &[&Span]) -> Cow<'a, Span> {
         joined.guardrails.extend(detail.guardrails.iter().cloned());
     }
     if !is_model(span) {
-        return Cow::Owned(joined);
+        return MaybeBoxed::Boxed(joined.into());
     }
     for facts in details.iter().filter_map(|detail| detail.model.as_deref()) {
         fill_facts(joined.model.get_or_insert_default(), facts);
@@ -124,7 +122,7 @@ fn with_details<'a>(span: &'a Span, details: &[&Span]) -> Cow<'a, Span> {
     let prompts: Vec<&[Block]> = accounts().map(|account| &account.prompt[..]).chain([&prompt[..]]).collect();
     joined.prompt = fullest_prompt(&prompts);
     joined.reply = fullest(accounts().map(|account| &account.reply[..]).chain([&reply[..]])).to_vec();
-    Cow::Owned(joined)
+    MaybeBoxed::Boxed(joined.into())
 }
 
 /// Records with one timestamp that came in separate requests have no order of their own.

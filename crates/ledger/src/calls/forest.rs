@@ -1,16 +1,15 @@
 //! The spans as trees. A missing parent makes a root, and a cycle is cut at one of its spans.
 
-use std::borrow::Cow;
 use std::ops::{Index, Range};
 
 use foldhash::HashMap;
-use spanledger_model::{Span, SpanId, TraceId};
+use spanledger_model::{MaybeBoxed, Span, SpanId, TraceId};
 
 /// A span's place in the forest. Nodes are numbered in order of start.
 pub(super) type Node = usize;
 
 pub(super) struct Forest<'a> {
-    spans: Vec<Cow<'a, Span>>,
+    spans: Vec<MaybeBoxed<'a, Span>>,
     parents: Vec<Option<Node>>,
     children: Vec<Vec<Node>>,
     depths: Vec<usize>,
@@ -20,8 +19,8 @@ pub(super) struct Forest<'a> {
 }
 
 impl<'a> Forest<'a> {
-    pub fn new(mut spans: Vec<Cow<'a, Span>>) -> Self {
-        spans.sort_by_key(|span| (span.start, span.trace_id, span.span_id));
+    pub fn new(mut spans: Vec<MaybeBoxed<'a, Span>>) -> Self {
+        spans.sort_by_cached_key(|span| (span.start, span.trace_id, span.span_id));
         let by_id: HashMap<(TraceId, SpanId), Node> =
             spans.iter().enumerate().map(|(node, span)| ((span.trace_id, span.span_id), node)).collect();
         let mut parents: Vec<Option<Node>> =

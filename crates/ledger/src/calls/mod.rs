@@ -46,7 +46,16 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     let mut ledgers = traces::open_ledgers(&forest, spans, &links);
     libraries::report(&forest, &requests, &mut ledgers);
     let inheritance = Inheritance::new(&forest, &requests);
-    for request in requests.iter().filter(|request| request.is_billed()) {
+    let billed = || requests.iter().filter(|request| request.is_billed());
+    // A call is large, so no list of them grows.
+    let mut call_counts = vec![0; ledgers.len()];
+    for request in billed() {
+        call_counts[forest.trace_of(request.first())] += 1;
+    }
+    for (ledger, count) in ledgers.iter_mut().zip(call_counts) {
+        ledger.calls.reserve_exact(count);
+    }
+    for request in billed() {
         let ledger = &mut ledgers[forest.trace_of(request.first())];
         ledger.calls.push(call::build(&forest, request, &inheritance, &ledger.trace.context));
     }
@@ -57,7 +66,7 @@ pub fn find_calls(spans: &[Span]) -> Vec<TraceLedger> {
     for ledger in &mut ledgers {
         traces::close_ledger(ledger);
     }
-    ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
+    ledgers.sort_by_cached_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
     ledgers
 }
 

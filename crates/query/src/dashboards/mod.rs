@@ -58,6 +58,7 @@ pub async fn render(reader: &Reader, name: &str, asked: &Selection) -> Result<Da
     })?;
     let title = entry.title();
     let definition = entry.definition.map_err(QueryError::BadDashboard)?;
+    let reader = &reader.for_one_request();
     let measures = &reader.store.measures;
     let (selection, recorded) =
         &tokio::try_join!(measures.live_unless_asked(asked), measures.activity(&asked.project))?;

@@ -14,7 +14,7 @@ use crate::{QueryError, Reader, Result};
 const IMAGE_TYPES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif"];
 
 pub async fn load_text(reader: &Reader, project: &Project, hash: ContentHash) -> Result<Arc<str>> {
-    let text = reader.store.contents.texts(project, [hash]).await?.remove(&hash);
+    let text = reader.store.contents.named_text(project, hash).await?;
     text.ok_or_else(|| {
         QueryError::not_found(format!(
             "Project `{project}` has no text `{hash}`. It may have expired or been erased."

@@ -84,7 +84,7 @@ impl Group {
 
     fn add_ledgers(&mut self, ledgers: Vec<TraceLedger>) {
         self.ledgers.extend(ledgers);
-        self.ledgers.sort_by_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
+        self.ledgers.sort_by_cached_key(|ledger| (ledger.trace.start, ledger.trace.trace_id));
     }
 
     /// The two have no trace in common.

@@ -189,7 +189,7 @@ fn explain(exception: &str) -> String {
             )
         }
         Some(ErrorCode::MEMORY_LIMIT_EXCEEDED) => {
-            "The query needs more than its share of memory. Narrow it, or raise `engine_memory_mib`.".into()
+            "The query needs more than its share of memory. Narrow it, or raise `memory_mib`.".into()
         }
         Some(ErrorCode::TOO_MANY_ROWS_OR_BYTES) => too_large(),
         Some(ErrorCode::ACCESS_DENIED | ErrorCode::READONLY | ErrorCode::STD_EXCEPTION) => {

@@ -3,7 +3,7 @@
 //! They run with their maker's rights, so a reader needs none on the tables. `PREWHERE` drops other projects' rows
 //! before any of the reader's expressions sees them, and could quote them in an error.
 
-use crate::contents::WHOLE_TEXT;
+use crate::contents::{AS_STORED, WHOLE_TEXT};
 
 /// Begins the id of a console's query, and the project follows in hex. No SQL can change a query's id.
 pub(super) const QUERY_ID_PREFIX: &str = "spanledger-console-";
@@ -164,7 +164,7 @@ pub const VIEWS: [View; 8] = [
             ("text", "nullIf(texts.body, '')"),
         ]],
         // The texts are on the left, so that they stream past and are never all in memory.
-        rows: "(SELECT hash, {whole_text} AS body FROM {database}.contents PREWHERE project = {project}) AS texts
+        rows: "(SELECT hash, {whole_text} AS body FROM {database}.contents PREWHERE project = {project} {as_stored}) AS texts
                RIGHT ANY JOIN (
                    SELECT trace_id, row_id, session_key, start, text_hash, CAST(label, 'String') AS words, place
                    FROM (SELECT * FROM {database}.calls FINAL PREWHERE project = {project} WHERE model_calls = 1)
@@ -226,7 +226,11 @@ impl View {
         let project = format!(
             "if(startsWith(initialQueryID(), '{QUERY_ID_PREFIX}'), unhex(splitByChar('-', initialQueryID())[3]), getSetting('log_comment'))"
         );
-        let rows = self.rows.replace("{whole_text}", WHOLE_TEXT).replace("{project}", &project);
+        let rows = self
+            .rows
+            .replace("{whole_text}", WHOLE_TEXT)
+            .replace("{as_stored}", AS_STORED)
+            .replace("{project}", &project);
         format!(
             "CREATE OR REPLACE VIEW `{}`.{} DEFINER = CURRENT_USER SQL SECURITY DEFINER AS SELECT {} FROM {}",
             views_database(database),

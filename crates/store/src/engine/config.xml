@@ -23,19 +23,24 @@
   </logger>
   <!-- In a container, the cgroup counts our own process and the page cache too. -->
   <memory_worker_use_cgroup>0</memory_worker_use_cgroup>
+  <!-- Memory that is given back must be faulted in again. -->
+  <memory_worker_purge_dirty_pages_threshold_ratio>0.4</memory_worker_purge_dirty_pages_threshold_ratio>
   <max_server_memory_usage>{memory}</max_server_memory_usage>
   <merges_mutations_memory_usage_soft_limit>{merge_memory}</merges_mutations_memory_usage_soft_limit>
   <mark_cache_size>33554432</mark_cache_size>
   <index_mark_cache_size>16777216</index_mark_cache_size>
   <uncompressed_cache_size>0</uncompressed_cache_size>
-  <query_condition_cache_size>8388608</query_condition_cache_size>
   <text_index_tokens_cache_size>16777216</text_index_tokens_cache_size>
   <text_index_header_cache_size>16777216</text_index_header_cache_size>
   <text_index_postings_cache_size>16777216</text_index_postings_cache_size>
   <!-- Merges yield to requests. It takes effect only with CAP_SYS_NICE. -->
   <os_threads_nice_value_merge_mutate>10</os_threads_nice_value_merge_mutate>
+  <!-- Each idle thread keeps memory of its own. -->
+  <max_thread_pool_free_size>16</max_thread_pool_free_size>
+  <max_active_parts_loading_thread_pool_size>4</max_active_parts_loading_thread_pool_size>
+  <max_parts_cleaning_thread_pool_size>2</max_parts_cleaning_thread_pool_size>
   <background_pool_size>2</background_pool_size>
-  <background_merges_mutations_concurrency_ratio>4</background_merges_mutations_concurrency_ratio>
+  <background_merges_mutations_concurrency_ratio>2</background_merges_mutations_concurrency_ratio>
   <background_schedule_pool_size>4</background_schedule_pool_size>
   <background_common_pool_size>2</background_common_pool_size>
   <background_move_pool_size>1</background_move_pool_size>
@@ -44,6 +49,10 @@
     <number_of_free_entries_in_pool_to_execute_mutation>2</number_of_free_entries_in_pool_to_execute_mutation>
     <number_of_free_entries_in_pool_to_execute_optimize_entire_partition>2</number_of_free_entries_in_pool_to_execute_optimize_entire_partition>
     <number_of_free_entries_in_pool_to_lower_max_size_of_merge>2</number_of_free_entries_in_pool_to_lower_max_size_of_merge>
+    <!-- A wide part has hundreds of files, each with buffers to hold and a sync to wait for. Only merges make them. -->
+    <min_level_for_wide_part>1</min_level_for_wide_part>
+    <min_columns_to_activate_adaptive_write_buffer>1</min_columns_to_activate_adaptive_write_buffer>
+    <max_compress_block_size>262144</max_compress_block_size>
     <!-- Merged parts are synced, so the parts that they replace can go at once. -->
     <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
     <old_parts_lifetime>1</old_parts_lifetime>

@@ -8,7 +8,6 @@ use super::{fetch_json, from_json, to_json};
 use crate::Result;
 use crate::columns::Columns;
 use crate::connection::Database;
-use crate::ledger::read::TraceIdRow;
 use crate::sql::Sql;
 
 #[derive(Clone, Debug)]
@@ -252,13 +251,7 @@ impl Datasets {
             sql.bind(project).bind_all(runs.iter().copied()).bind_all(ids.iter().copied())
         };
         let sql = select("trials", "case_id").then("UNION DISTINCT").append(select("run_items", "item_id"));
-        Ok(self
-            .database
-            .fetch_all::<TraceIdRow>(sql)
-            .await?
-            .iter()
-            .map(|row| TraceId(row.trace_id))
-            .collect())
+        self.database.fetch_trace_ids(sql).await
     }
 
     /// A trial with the case and number of an earlier one replaces it.

@@ -7,6 +7,7 @@ use spanledger_model::{Phrase, Timestamp};
 
 use super::patterns::{all, any, contains};
 use super::{FilterScope, Table};
+use crate::contents::AS_STORED;
 use crate::ingest::TRUST_IN_STORED;
 use crate::sql::Sql;
 
@@ -128,6 +129,7 @@ impl FilterScope<'_> {
             .append(recent.unwrap_or_default())
             .then("AND")
             .append(text_condition(pattern))
+            .then(AS_STORED)
             .then(")")
     }
 }

@@ -1,11 +1,15 @@
-//! The write path. A batch is acknowledged once its content, its spans and its place in the settle queue are on disk.
+//! The write path. A batch is acknowledged once it is on disk: in the journal, or else as its content, its spans and its
+//! place in the settle queue.
 
 mod generation;
+mod journal;
 mod prepare;
 mod revise;
 mod writer;
 
 pub(crate) use generation::Generation;
+pub(crate) use journal::Journal;
+pub use journal::segment_files;
 pub use revise::{Revisions, StoredTimes};
 use spanledger_model::{Batch, Timestamp};
 
@@ -22,6 +26,7 @@ pub struct Ingest {
     pub(crate) live: Writer,
     /// Old spans touch many partitions, which takes long. So they have a queue of their own.
     pub(crate) backfill: Writer,
+    pub(crate) journal: Option<Journal>,
 }
 
 impl Ingest {
@@ -30,7 +35,16 @@ impl Ingest {
         if batch.records.is_empty() {
             return Ok(());
         }
-        let prepared = compute(move || prepare::prepare(batch)).await?;
+        let has_journal = self.journal.is_some();
+        let (prepared, record) = compute(move || {
+            let prepared = prepare::prepare(batch)?;
+            let record = (has_journal && Journal::takes(&prepared)).then(|| journal::Record::of(&prepared));
+            Ok((prepared, record.transpose()?))
+        })
+        .await?;
+        if let Some((journal, record)) = self.journal.as_ref().zip(record) {
+            return journal.append(prepared, record).await;
+        }
         let today = Timestamp::now().day();
         let is_live = prepared.days.iter().all(|day| day.abs_diff(today) <= 1);
         if is_live { &self.live } else { &self.backfill }.commit(prepared).await
@@ -47,8 +61,17 @@ impl Ingest {
 
     /// Whether the engine answers and the last write, if it was recent, went through.
     pub async fn is_ready(&self) -> bool {
-        !self.live.failed_recently() && self.database.ping().await.is_ok()
+        let journal_works = self.journal.as_ref().is_none_or(Journal::works);
+        journal_works && !self.live.failed_recently() && self.database.ping().await.is_ok()
     }
+}
+
+pub(crate) async fn open_journal(
+    folder: &std::path::Path,
+    database: Database,
+    sinks: Sinks,
+) -> Result<Journal> {
+    Journal::open(folder, writer::Committer::new(database, sinks)).await
 }
 
 /// The key of a content in `content_links`: ClickHouse's `reinterpretAsUInt64(hash)`.

@@ -13,6 +13,7 @@ use crate::{LoadedSpans, Result, StoreError, spans};
 
 pub(super) struct Prepared {
     pub project: Project,
+    pub received_at: Timestamp,
     pub spans: RecordBatch,
     pub contents: Vec<(ContentHash, Content)>,
     pub links: HashSet<Link>,
@@ -83,6 +84,7 @@ pub(super) fn prepare(mut batch: Batch) -> Result<Prepared> {
     let starts = TimeRange::around(spans.iter().map(|span| span.start));
     Ok(Prepared {
         project: project.clone(),
+        received_at: now,
         spans: columns,
         contents,
         links,

@@ -6,7 +6,7 @@ use spanledger_model::{Project, RawSpan, SpanId, Timestamp, TraceId};
 use crate::fresh::FreshSpans;
 use crate::spans::{span_id_of, span_number};
 use crate::sql::Sql;
-use crate::{Result, Spans, TimeRange};
+use crate::{ChangeQueue, Result, Spans, TimeRange};
 
 /// The times of one stored copy of a span.
 #[derive(Clone, Copy, Debug)]
@@ -36,10 +36,12 @@ struct RangeRow {
 pub struct Revisions {
     pub(crate) spans: Spans,
     pub(crate) fresh: std::sync::Arc<FreshSpans>,
+    pub(crate) changes: ChangeQueue,
 }
 
 impl Revisions {
     pub async fn times(&self, project: &Project, trace_ids: &[TraceId]) -> Result<Vec<StoredTimes>> {
+        self.changes.flush_journal().await?;
         // The queue first: a change leaves it only after the bounds of its traces are written.
         let queued = Sql::new(
             "SELECT min(first) AS earliest, max(last) AS latest FROM changes ARRAY JOIN trace_ids AS trace_id
@@ -67,6 +69,7 @@ impl Revisions {
         ids: &[SpanId],
         since: Timestamp,
     ) -> Result<Vec<StoredTimes>> {
+        self.changes.flush_journal().await?;
         let numbers: Vec<u64> = ids.iter().copied().map(span_number).collect();
         let sql = Sql::new("SELECT trace_id, span_id, start, end FROM spans WHERE")
             .append(TimeRange { first: since, last: Timestamp::MAX }.of_project(project))
@@ -109,7 +112,7 @@ impl Revisions {
         let keys = in_the_way.iter().map(|span| format!("{}{}", span.trace_id, span_number(span.span_id)));
         let rows = Sql::new("project = ? AND")
             .bind(project)
-            .append(Sql::trace_in(&trace_ids))
+            .append(Sql::hex_literals("trace_id", &trace_ids))
             .then("AND concat(lower(hex(trace_id)), toString(span_id)) IN ?")
             .bind_all(keys);
         self.spans.database.delete_where("spans", rows).await

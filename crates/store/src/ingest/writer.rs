@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use arrow_select::concat::concat_batches;
 use foldhash::HashMap;
 use spanledger_model::{ContentHash, Project, Timestamp, search_text};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -14,20 +16,23 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Generation;
 use super::prepare::{Link, Prepared};
-use crate::changes::{self, Change};
+use crate::changes::{self, Change, ChangeId};
 use crate::columns::Columns;
 use crate::connection::Database;
 use crate::contents::{Content, RecentContents};
 use crate::fresh::FreshSpans;
-use crate::{Result, StoreError, compute};
+use crate::{LoadedSpans, Result, StoreError, compute};
 
 /// A text that is still in use is written again after this long, so that search can pass over those that are not.
 pub(crate) const TRUST_IN_STORED: Duration = Duration::from_secs(600);
 const REMEMBERED_HASHES: usize = 300_000;
 /// Exporters give up after 10 s, and should hear from us first.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
-const MAX_BATCH_DELAY: Duration = Duration::from_millis(100);
-const QUEUED_REQUESTS: usize = 256;
+pub(super) const COMMIT_TIMEOUT: Duration = Duration::from_secs(8);
+const MAX_BATCH_DELAY: Duration = Duration::from_millis(50);
+/// Small requests of about the same time share a change up to this weight, which keeps the queue short.
+const MAX_SHARED_WEIGHT: u64 = 1000;
+const SAME_TIME: Duration = Duration::from_secs(60);
+pub(super) const QUEUED_REQUESTS: usize = 256;
 const GROUP_BYTES: usize = 24 << 20;
 /// A group stops growing at so many days, since each is a part to write and sync.
 const GROUP_DAYS: usize = 64;
@@ -40,8 +45,25 @@ struct Request {
 #[derive(Clone)]
 pub(crate) struct Writer {
     requests: mpsc::Sender<Request>,
-    /// Zero after a commit that went through.
-    failed_at: Arc<AtomicI64>,
+    last_failure: Arc<LastFailure>,
+}
+
+/// When a write last failed. Zero after one that went through.
+#[derive(Default)]
+pub(super) struct LastFailure(AtomicI64);
+
+impl LastFailure {
+    pub fn note(&self, outcome: &Result<()>, requests: usize) {
+        if let Err(error) = outcome {
+            tracing::warn!(%error, requests, "a write failed; the senders will try again");
+        }
+        self.0.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
+    }
+
+    /// Only for a while: a load balancer sends nothing to a server that is not ready, so nothing would clear it.
+    pub fn is_recent(&self) -> bool {
+        Timestamp::now().since(Timestamp(self.0.load(Ordering::Relaxed))) < Duration::from_secs(5)
+    }
 }
 
 /// What hears of a commit, besides the database.
@@ -50,10 +72,29 @@ pub(crate) struct Sinks {
     pub recent: Arc<RecentContents>,
     pub fresh: Arc<FreshSpans>,
     pub changed: Arc<Notify>,
+    pub urgent: Arc<Notify>,
     pub generation: Generation,
 }
 
-struct Committer {
+/// Requests that share their inserts.
+pub(super) struct Group {
+    requests: Arc<Vec<Prepared>>,
+    /// The spans of each, for the next pass of settling. They are handed over once.
+    loaded: Option<Vec<LoadedSpans>>,
+}
+
+impl Group {
+    pub fn new(mut requests: Vec<Prepared>) -> Self {
+        let loaded = requests.iter_mut().map(|prepared| std::mem::take(&mut prepared.loaded)).collect();
+        Self { requests: Arc::new(requests), loaded: Some(loaded) }
+    }
+
+    pub fn without_spans_at_hand(requests: Vec<Prepared>) -> Self {
+        Self { requests: Arc::new(requests), loaded: None }
+    }
+}
+
+pub(super) struct Committer {
     database: Database,
     sinks: Sinks,
     stored: quick_cache::unsync::Cache<ContentHash, Timestamp>,
@@ -71,9 +112,9 @@ pub(super) async fn rewrite(database: Database, sinks: Sinks, prepared: Prepared
 impl Writer {
     pub fn start(database: Database, sinks: Sinks) -> Self {
         let (requests, queue) = mpsc::channel(QUEUED_REQUESTS);
-        let failed_at = Arc::new(AtomicI64::new(0));
-        tokio::spawn(Committer::new(database, sinks).run(queue, failed_at.clone()));
-        Self { requests, failed_at }
+        let last_failure = Arc::<LastFailure>::default();
+        tokio::spawn(Committer::new(database, sinks).run(queue, last_failure.clone()));
+        Self { requests, last_failure }
     }
 
     pub(super) async fn commit(&self, prepared: Prepared) -> Result<()> {
@@ -86,29 +127,25 @@ impl Writer {
         outcome.unwrap_or_else(|| Err(StoreError::Unavailable("the write took too long".into())))
     }
 
-    /// Only for a while: a load balancer sends nothing to a server that is not ready, so nothing would clear it.
     pub fn failed_recently(&self) -> bool {
-        Timestamp::now().since(Timestamp(self.failed_at.load(Ordering::Relaxed))) < Duration::from_secs(5)
+        self.last_failure.is_recent()
     }
 }
 
 impl Committer {
-    fn new(database: Database, sinks: Sinks) -> Self {
+    pub fn new(database: Database, sinks: Sinks) -> Self {
         Self { database, sinks, stored: quick_cache::unsync::Cache::new(REMEMBERED_HASHES), stored_in: 0 }
     }
 
-    async fn run(mut self, mut queue: mpsc::Receiver<Request>, failed_at: Arc<AtomicI64>) {
+    async fn run(mut self, mut queue: mpsc::Receiver<Request>, last_failure: Arc<LastFailure>) {
         let (mut senders, mut deadline) = (1, Instant::now());
         while let Some(first) = queue.recv().await {
-            self.sinks.fresh.wait_for_room().await;
+            self.wait_for_settling().await;
             let requests = gather(first, &mut queue, senders, deadline).await;
             let (group, waiting): (Vec<_>, Vec<_>) =
                 requests.into_iter().map(|request| (request.prepared, request.done)).unzip();
-            let outcome = self.commit(group).await;
-            if let Err(error) = &outcome {
-                tracing::warn!(%error, requests = waiting.len(), "a write failed; the senders will try again");
-            }
-            failed_at.store(if outcome.is_ok() { 0 } else { Timestamp::now().0 }, Ordering::Relaxed);
+            let outcome = self.commit(&mut Group::new(group)).await;
+            last_failure.note(&outcome, waiting.len());
             (senders, deadline) = (waiting.len() + queue.len(), Instant::now() + MAX_BATCH_DELAY);
             for done in waiting {
                 let _ = done.send(outcome.clone());
@@ -116,12 +153,18 @@ impl Committer {
         }
     }
 
-    async fn commit(&mut self, mut group: Vec<Prepared>) -> Result<()> {
-        let loaded = group.iter_mut().map(|prepared| std::mem::take(&mut prepared.loaded)).collect();
-        let group = Arc::new(group);
-        self.store(group.clone()).await?;
+    pub async fn wait_for_settling(&self) {
+        self.sinks.fresh.wait_for_room().await;
+    }
+
+    pub async fn commit(&mut self, group: &mut Group) -> Result<()> {
+        self.store(group.requests.clone()).await?;
         // Last, so that whoever settles this change finds all of it.
-        let changes: Vec<Change> = group.iter().map(change_of).collect();
+        let changes = group.requests.iter().map(change_of);
+        let (changes, loaded) = match group.loaded.take() {
+            Some(loaded) => shared_changes(changes.zip(loaded)),
+            None => (changes.collect(), Vec::new()),
+        };
         let columns = changes::columns(&changes)?;
         self.sinks.fresh.hold(&changes, loaded);
         let queued = self.database.insert("changes", &columns).await;
@@ -131,15 +174,23 @@ impl Committer {
             }
         }
         self.sinks.changed.notify_one();
+        if self.sinks.fresh.are_piling_up() {
+            self.sinks.urgent.notify_one();
+        }
         queued
     }
 
     async fn store(&mut self, group: Arc<Vec<Prepared>>) -> Result<()> {
-        let spans: Vec<RecordBatch> = group.iter().map(|prepared| prepared.spans.clone()).collect();
-        let (database, shared) = (self.database.clone(), group.clone());
-        let links =
-            async { database.insert("content_links", &compute(move || link_columns(&shared)).await?).await };
-        tokio::try_join!(self.store_contents(&group), links, database.insert_all("spans", &spans))?;
+        let database = self.database.clone();
+        let insert = async |table, columns: fn(&[Prepared]) -> Result<RecordBatch>| {
+            let group = group.clone();
+            database.insert(table, &compute(move || columns(&group)).await?).await
+        };
+        tokio::try_join!(
+            self.store_contents(&group),
+            insert("content_links", link_columns),
+            insert("spans", span_columns)
+        )?;
         // A sweep that began before our links were on disk may take content that we counted on.
         while group.iter().any(|prepared| !prepared.contents.is_empty()) {
             let current = self.sinks.generation.current().await?;
@@ -191,7 +242,9 @@ async fn gather(
             group.push(request);
         }
         next = match bytes < GROUP_BYTES && days.len() < GROUP_DAYS {
-            true if group.len() < senders * 3 / 4 => timeout_at(deadline, queue.recv()).await.ok().flatten(),
+            true if group.len() < senders - senders / 8 => {
+                timeout_at(deadline, queue.recv()).await.ok().flatten()
+            }
             true => queue.try_recv().ok(),
             false => None,
         };
@@ -225,6 +278,13 @@ fn content_columns(
         .finish()
 }
 
+/// The engine spends as long on a batch of its own as on a hundred spans.
+fn span_columns(group: &[Prepared]) -> Result<RecordBatch> {
+    let Some(first) = group.first() else { return Ok(RecordBatch::new_empty(Schema::empty().into())) };
+    concat_batches(first.spans.schema_ref(), group.iter().map(|prepared| &prepared.spans))
+        .map_err(|error| StoreError::Internal(error.to_string()))
+}
+
 fn link_columns(group: &[Prepared]) -> Result<RecordBatch> {
     let rows: Vec<(&Project, &Link)> = group
         .iter()
@@ -241,5 +301,31 @@ fn link_columns(group: &[Prepared]) -> Result<RecordBatch> {
 
 fn change_of(prepared: &Prepared) -> Change {
     let trace_ids = prepared.trace_ids.iter().copied().collect();
-    Change::new(prepared.project.clone(), trace_ids, prepared.starts, prepared.weight)
+    let change = Change::new(prepared.project.clone(), trace_ids, prepared.starts, prepared.weight);
+    Change { id: ChangeId::new(prepared.received_at), ..change }
+}
+
+/// Joins the changes of small requests, with the spans that each brought.
+fn shared_changes(requests: impl Iterator<Item = (Change, LoadedSpans)>) -> (Vec<Change>, Vec<LoadedSpans>) {
+    let mut shared: Vec<(Change, LoadedSpans)> = Vec::new();
+    for (change, spans) in requests {
+        let has_room = |(known, _): &&mut (Change, LoadedSpans)| {
+            known.project == change.project
+                && known.weight + change.weight <= MAX_SHARED_WEIGHT
+                && known.starts.widened(SAME_TIME, SAME_TIME).overlaps(change.starts)
+        };
+        let Some((known, known_spans)) = shared.iter_mut().rfind(has_room) else {
+            shared.push((change, spans));
+            continue;
+        };
+        (known.starts, known.weight) = (known.starts.union(change.starts), known.weight + change.weight);
+        known.id.queued_at = known.id.queued_at.min(change.id.queued_at);
+        known.trace_ids.extend(change.trace_ids);
+        known_spans.extend(spans);
+    }
+    for (change, _) in &mut shared {
+        change.trace_ids.sort_unstable();
+        change.trace_ids.dedup();
+    }
+    shared.into_iter().unzip()
 }

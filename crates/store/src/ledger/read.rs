@@ -113,8 +113,7 @@ impl Ledgers {
             .append(starts.of_project(project))
             .then("AND session_key = ?")
             .bind(session_key);
-        let rows: Vec<TraceIdRow> = self.database.fetch_all(sql).await?;
-        let trace_ids: Vec<TraceId> = rows.into_iter().map(|row| TraceId(row.trace_id)).collect();
+        let trace_ids = self.database.fetch_trace_ids(sql).await?;
         self.ledgers_within(project, &trace_ids, starts, prompts).await
     }
 
@@ -299,4 +298,11 @@ fn read_segments(rows: Vec<SegmentRow>, parts: &[u8], is_priced: bool) -> Result
 #[derive(clickhouse::Row, Deserialize)]
 pub(crate) struct TraceIdRow {
     pub trace_id: [u8; 16],
+}
+
+impl Database {
+    /// For a query that selects `trace_id` alone.
+    pub async fn fetch_trace_ids(&self, sql: Sql) -> Result<Vec<TraceId>> {
+        Ok(self.fetch_all::<TraceIdRow>(sql).await?.into_iter().map(|row| TraceId(row.trace_id)).collect())
+    }
 }

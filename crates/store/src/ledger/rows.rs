@@ -1,12 +1,12 @@
 //! How a ledger maps to the rows and columns of its tables.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use arrow_array::RecordBatch;
 use spanledger_model::{
-    BlockKind, Call, Context, Event, Finding, Money, Project, Timestamp, Totals, Trace, TraceId, Usage,
+    BlockKind, Call, Context, Event, Finding, MaybeBoxed, Money, Project, Timestamp, Totals, Trace, TraceId,
+    Usage,
 };
 
 use super::messages::Message;
@@ -50,12 +50,12 @@ impl<'a> Row<'a, ()> {
 }
 
 pub(super) struct TraceItem<'a> {
-    pub trace: Cow<'a, Trace>,
+    pub trace: MaybeBoxed<'a, Trace>,
     pub facets: Facets,
 }
 
 pub(super) struct CallItem<'a> {
-    pub call: Cow<'a, Call>,
+    pub call: MaybeBoxed<'a, Call>,
     /// Its own, and the counts of the spans and events up to the next call.
     pub totals: Totals,
     /// The tool calls that `totals` counts.

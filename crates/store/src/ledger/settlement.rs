@@ -1,14 +1,13 @@
 //! Turns what a pass made into rows. A row that is as it was is left out, and one that is no longer produced gets a
 //! tombstone.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use spanledger_model::{
-    Call, CallRef, ContentHash, Event, EventKind, Origin, Position, Project, Span, Timestamp, Totals, Trace,
-    TraceId, TraceLedger,
+    Call, CallRef, ContentHash, Event, EventKind, MaybeBoxed, Origin, Position, Project, Span, Timestamp,
+    Totals, Trace, TraceId, TraceLedger,
 };
 
 use super::messages::SeenMessages;
@@ -52,6 +51,8 @@ impl Settlement {
             spans_of.entry(span.trace_id).or_default().push(span);
         }
         let mut rows = Rows::default();
+        rows.calls.reserve(self.ledgers.iter().map(|ledger| ledger.calls.len().max(1)).sum());
+        rows.events.reserve(self.ledgers.iter().map(|ledger| ledger.events.len()).sum());
         for ledger in &self.ledgers {
             let spans = spans_of.get(&ledger.trace.trace_id).into_iter().flatten();
             let spans: Vec<&Span> = spans.filter(|span| ledger.holds(span.position())).copied().collect();
@@ -76,10 +77,11 @@ impl Settlement {
         let maker = RowMaker::new(&self.project, trace);
         let (mut digests, mut seen_messages) = (Vec::new(), SeenMessages::default());
         let mut pages = StoredPages { project: &self.project, hashes: &self.spans.pages };
-        let placeholder = ledger.calls.is_empty().then(|| Cow::Owned(placeholder(ledger, spans)));
+        let placeholder =
+            ledger.calls.is_empty().then(|| MaybeBoxed::Boxed(placeholder(ledger, spans).into()));
         let shares = shares(ledger, spans).into_iter().zip(tool_calls_by_owner(ledger));
         for (call, (totals, tool_calls)) in
-            ledger.calls.iter().map(Cow::Borrowed).chain(placeholder).zip(shares)
+            ledger.calls.iter().map(MaybeBoxed::Borrowed).chain(placeholder).zip(shares)
         {
             let compared_start = call.cache.compared_with.map_or(Timestamp::MIN, |earlier| earlier.start);
             let open_since =
@@ -139,8 +141,9 @@ impl Settlement {
             None => {
                 // The trace's columns list what its calls, events and findings hold.
                 let row = maker.row((trace.start, trace.end), 0, trace, &(trace.received_at, digests))?;
-                rows.traces
-                    .push(row.with(TraceItem { trace: Cow::Borrowed(trace), facets: Facets::of(ledger) }));
+                rows.traces.push(
+                    row.with(TraceItem { trace: MaybeBoxed::Borrowed(trace), facets: Facets::of(ledger) }),
+                );
             }
         }
         Ok(())
@@ -166,7 +169,7 @@ impl Settlement {
             &trace,
             &(trace.received_at, &facets),
         )?;
-        rows.traces.push(row.with(TraceItem { trace: Cow::Owned(trace), facets }));
+        rows.traces.push(row.with(TraceItem { trace: MaybeBoxed::Boxed(trace.into()), facets }));
         let key = |first: &Position| RowKey {
             start: first.start,
             trace_id: divided.trace_id,
@@ -184,6 +187,7 @@ fn move_changed<'a, Item>(
     changed: &mut Vec<Row<'a, Item>>,
 ) -> Vec<RowKey> {
     let mut gone = stored.clone();
+    changed.reserve(rows.len());
     for row in rows {
         if gone.remove(&row.key) != Some(row.digest) {
             changed.push(row);
@@ -212,7 +216,8 @@ impl<'a> RowMaker<'a> {
         outside_detail: &impl Serialize,
     ) -> Result<Row<'a, ()>> {
         let detail = blob::pack(detail)?;
-        let mut bytes = detail.clone();
+        let mut bytes = Vec::with_capacity(2 * detail.capacity());
+        bytes.extend(&detail);
         rmp_serde::encode::write(&mut bytes, &(end, &*self.session_key, outside_detail))?;
         let digest = crate::ingest::hash_prefix(ContentHash::of(self.project, &bytes));
         let key = RowKey { start, trace_id: self.trace_id, row_id };

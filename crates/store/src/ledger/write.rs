@@ -1,17 +1,17 @@
 //! Writes the settlements of a pass, of all its projects at once.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use foldhash::HashMap;
-use spanledger_model::{Project, Timestamp, TraceId};
+use spanledger_model::{Timestamp, TraceId};
 
 use super::Settlement;
 use super::rows::{ByTable, Rows, Stamp};
 use crate::connection::Database;
 use crate::fresh::FreshSpans;
-use crate::{Bounds, Bucket, Measures, Result, TimeRange, bounds, compute};
+use crate::measure::WriteCounts;
+use crate::{Bounds, Measures, Result, TimeRange, bounds, compute};
 
 /// What to write to one table.
 struct TableChange {
@@ -21,7 +21,7 @@ struct TableChange {
 
 struct Writes {
     bounds: Vec<(u64, TimeRange)>,
-    calls_by_hour: BTreeMap<(Project, Timestamp), u64>,
+    counted: RecordBatch,
     families: RecordBatch,
     tables: ByTable<TableChange>,
     parts: TableChange,
@@ -45,7 +45,7 @@ impl Settling {
         // First, so that a pass that is cut short leaves no row that the next one cannot find.
         tokio::try_join!(
             self.bounds.widen(&writes.bounds),
-            self.measures.count_writes(&writes.calls_by_hour),
+            self.measures.count_writes(&writes.counted),
             self.database.insert("family_calls", &writes.families),
         )?;
         tokio::try_join!(
@@ -74,11 +74,13 @@ impl Writes {
                 .chain([settlement.stored.newest_version])
                 .fold(version, |version, floor| version.max(floor + 1));
         }
-        let mut calls_by_hour = BTreeMap::new();
+        let mut counts = WriteCounts::default();
+        let calls = rows.calls.iter().map(|row| (row.project, row.key));
+        let events = rows.events.iter().map(|row| (row.project, row.key));
         for (project, key) in
-            rows.calls.iter().map(|row| (row.project, row.key)).chain(rows.gone.calls.iter().copied())
+            calls.chain(events).chain(rows.gone.calls.iter().chain(&rows.gone.events).copied())
         {
-            *calls_by_hour.entry((project.clone(), Bucket::Hour.start_of(key.start))).or_default() += 1;
+            counts.add(project, key.start);
         }
         let stamp = Stamp { version };
         let change = |rows, gone| {
@@ -86,7 +88,7 @@ impl Writes {
         };
         Ok(Self {
             bounds: settlements.iter().flat_map(bounds_of).collect(),
-            calls_by_hour,
+            counted: counts.finish()?,
             families: stamp.families(&rows.calls)?,
             tables: ByTable {
                 traces: change(stamp.traces(&rows.traces)?, &rows.gone.traces)?,

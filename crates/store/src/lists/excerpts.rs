@@ -6,6 +6,7 @@ use spanledger_model::filter::Pattern;
 use spanledger_model::{Phrase, TraceId};
 
 use super::summaries::PREVIEW_CHARACTERS;
+use crate::contents::AS_STORED;
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Lists, Result, Selection, TimeRange};
@@ -72,8 +73,12 @@ impl Lists {
         ));
         let prefixes: HashSet<u64> = links.iter().map(|link| link.prefix).collect();
         let wanted = Sql::join(prefixes.into_iter().map(hash_begins_with), "OR");
-        let texts =
-            texts.bind(Phrase::expression(&[sought])).bind(&selection.project).append(wanted).then(")");
+        let texts = texts
+            .bind(Phrase::expression(&[sought]))
+            .bind(&selection.project)
+            .append(wanted)
+            .then(")")
+            .then(AS_STORED);
         let rows: Vec<ExcerptRow> = self.database.fetch_all(texts).await?;
         let shown = |row: ExcerptRow| {
             (row.prefix, if row.is_cut == 1 { format!("…{}", row.excerpt) } else { row.excerpt })

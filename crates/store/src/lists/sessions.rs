@@ -7,6 +7,7 @@ use spanledger_model::{Project, Timestamp};
 
 use super::paging::{Ranked, Window};
 use super::{PageRequest, Sort};
+use crate::area::Area;
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Lists, Result, Selection, TimeRange, bounds};
@@ -108,10 +109,25 @@ impl Lists {
         project: &Project,
         session_keys: &[String],
     ) -> Result<Option<TimeRange>> {
-        let keys = session_keys.iter().flat_map(|session_key| {
-            let of_trace = session_key.parse().map(|trace_id| bounds::trace_key(project, trace_id));
-            of_trace.into_iter().chain([bounds::session_key(project, session_key)])
-        });
-        self.bounds.of_keys(keys.collect()).await
+        self.bounds.of_keys(bound_keys(project, session_keys)).await
     }
+
+    /// Like [`Self::session_bounds`], without the time between sessions that lie far apart.
+    pub(super) async fn session_area(
+        &self,
+        project: &Project,
+        session_keys: &[String],
+    ) -> Result<Option<Area>> {
+        let bounds = self.bounds.by_key(&bound_keys(project, session_keys)).await?;
+        Ok(Area::of(bounds.into_values().map(|starts| (project, starts))))
+    }
+}
+
+/// A trace with no session id is a session under its own id.
+fn bound_keys(project: &Project, session_keys: &[String]) -> Vec<u64> {
+    let keys = session_keys.iter().flat_map(|session_key| {
+        let of_trace = session_key.parse().map(|trace_id| bounds::trace_key(project, trace_id));
+        of_trace.into_iter().chain([bounds::session_key(project, session_key)])
+    });
+    keys.collect()
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use spanledger_model::{Money, Project, Timestamp, Totals, Trace, TraceId};
 
 use super::{List, ListPage, PageRequest};
+use crate::area::Area;
 use crate::sql::Sql;
 use crate::{Lists, Result, Selection, TimeRange};
 
@@ -112,11 +113,11 @@ impl Lists {
         let ListPage { rows, next } = self.ranked_page(List::Sessions, selection, request).await?;
         let known: Option<Vec<TimeRange>> = rows.iter().map(|row| row.within).collect();
         let ids: Vec<String> = rows.into_iter().map(|row| row.id).collect();
-        let starts = match known {
-            Some(ranges) => ranges.into_iter().reduce(TimeRange::union),
-            None => self.session_bounds(&selection.project, &ids).await?,
+        let area = match known {
+            Some(ranges) => Area::of(ranges.into_iter().map(|starts| (&selection.project, starts))),
+            None => self.session_area(&selection.project, &ids).await?,
         };
-        Ok(ListPage { rows: self.sessions_within(selection, &ids, starts).await?, next })
+        Ok(ListPage { rows: self.sessions_within(selection, &ids, area).await?, next })
     }
 
     /// In the order of `ids`.
@@ -124,18 +125,18 @@ impl Lists {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        self.sessions_within(selection, ids, self.session_bounds(&selection.project, ids).await?).await
+        self.sessions_within(selection, ids, self.session_area(&selection.project, ids).await?).await
     }
 
     async fn sessions_within(
         &self,
         selection: &Selection,
         ids: &[String],
-        starts: Option<TimeRange>,
+        area: Option<Area>,
     ) -> Result<Vec<Summary>> {
-        let starts = starts.unwrap_or(TimeRange::ALL);
-        let rows =
-            Sql::new("WHERE").append(starts.of_project(&selection.project)).then("AND session_key IN ?");
+        let starts =
+            area.map_or_else(|| TimeRange::ALL.of_project(&selection.project), |area| area.condition());
+        let rows = Sql::new("WHERE").append(starts).then("AND session_key IN ?");
         self.summaries(selection, ids, summary_query("session_key", rows.bind_all(ids))).await
     }
 

@@ -8,7 +8,7 @@ use crate::sql::Sql;
 
 /// Ids and long numbers tell one occurrence of an error from the next. A number of three digits is often a status.
 const VARYING_IN_MESSAGES: &str = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\b[a-z]+_\w*\d\w{7,}|\b[0-9a-f]{12,}\b|\d+([.:,-]\d+)+|\d{4,}|\b\d{1,2}(ms|s)?\b";
-const MESSAGE_CHARACTERS: usize = 300;
+pub(super) const MESSAGE_CHARACTERS: usize = 300;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::VariantArray,

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use spanledger_model::{Finding, FindingKind, Money, Timestamp, TraceId};
 
-use super::present;
+use super::relation::Demands;
+use super::{Dimension, present};
 use crate::codec::blob;
 use crate::filter::Table;
 use crate::sql::Sql;
@@ -56,13 +57,14 @@ struct ExampleRow {
 impl Measures {
     /// They add up to the avoidable cost of the selected calls.
     pub async fn avoidable_groups(&self, selection: &Selection) -> Result<Vec<AvoidableGroup>> {
-        let sql = Sql::new(
-            "SELECT finding, CAST(service, 'String') AS owner, CAST(agent, 'String') AS caller, sum(share) AS nanodollars
-             FROM calls FINAL ARRAY JOIN arrayPushBack(avoidable_findings, '') AS finding,
-                  arrayPushBack(avoidable_costs, avoidable - arraySum(avoidable_costs)) AS share
-             WHERE avoidable > 0 AND share != 0 AND",
-        );
-        let sql = sql.append(selection.condition(Table::Calls)).then("GROUP BY finding, service, agent");
+        let demands = Demands { dimension: Some(&Dimension::Finding), ..Demands::default() };
+        let mut relation = self.relation(selection, demands).await?;
+        let share = relation.sum("avoidable");
+        let sql = Sql::new("SELECT")
+            .append(relation.key(&Dimension::Finding))
+            .then(format!("AS finding, CAST(service, 'String') AS owner, CAST(agent, 'String') AS caller, {share} AS nanodollars"))
+            .append(relation.rows())
+            .then("AND avoidable > 0 GROUP BY finding, service, agent HAVING nanodollars != 0");
         self.database.fetch_all(sql).await
     }
 

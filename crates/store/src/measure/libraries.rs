@@ -1,7 +1,7 @@
 //! What each instrumentation library gave, counted in traces.
 
 use serde::Deserialize;
-use spanledger_model::{Signal, Timestamp, TraceId};
+use spanledger_model::{Notice, Signal, Timestamp, TraceId};
 use strum::VariantArray;
 
 use crate::filter::Table;
@@ -47,7 +47,11 @@ impl Measures {
         let counts: Vec<String> =
             Signal::VARIANTS.iter().map(|signal| format!("countIf({})", gave(*signal))).collect();
         let (counts, is_unread) = (counts.join(", "), gave(Signal::UnreadCall));
-        let is_wanted = only.map_or("1".to_owned(), gave);
+        let mut is_wanted = only.map_or("1".to_owned(), gave);
+        if only == Some(Signal::UnreadCall) {
+            // It says the same, and has an index.
+            is_wanted += &format!(" AND has(notices, '{}')", Notice::UnreadModelCall);
+        }
         let sql = Sql::new(format!(
             "SELECT CAST(library, 'String') AS library_name, count() AS trace_count, [{counts}] AS counts,
                 arraySort(groupUniqArrayIf({MAX_NAMES})(CAST(service, 'String'), service != '')) AS services,

@@ -144,11 +144,12 @@ impl Measure {
     fn sql(self, relation: &mut Relation) -> String {
         use Measure::*;
         let seconds = |instant: String| format!("if(count() = 0, nan, intDiv({instant}, 1000000) / 1e3)");
-        let count_of = |source: Source| format!("countIf({})", source.condition());
         match self {
-            Errors if relation.source == Source::Events => count_of(Source::Errors),
-            Retries if relation.source == Source::Events => count_of(Source::Retries),
-            GuardrailHits if relation.source == Source::Events => count_of(Source::GuardrailHits),
+            Errors if relation.source == Source::Events => relation.count(Source::Errors.condition()),
+            Retries if relation.source == Source::Events => relation.count(Source::Retries.condition()),
+            GuardrailHits if relation.source == Source::Events => {
+                relation.count(Source::GuardrailHits.condition())
+            }
             Cost => format!("{} / 1e9", relation.sum("cost")),
             AvoidableCost => format!("{} / 1e9", relation.sum("avoidable")),
             AvoidableShare => "sum(avoidable) / sum(cost)".into(),
@@ -167,10 +168,10 @@ impl Measure {
             LatencyP99 => relation.latency(3),
             TimeToFirstTokenP50 => relation.time_to_first_token(1),
             TimeToFirstTokenP95 => relation.time_to_first_token(2),
-            Count => "count()".into(),
+            Count => relation.count("1"),
             Failures => "sum(failed)".into(),
-            FailureRate => "sum(failed) / count()".into(),
-            TotalTime => "sum((end - start) / 1e6)".into(),
+            FailureRate => format!("sum(failed) / {}", relation.count("1")),
+            TotalTime => format!("{} / 1e6", relation.total_nanoseconds()),
             Traces => "uniq(trace_id)".into(),
             Sessions => relation.sessions(""),
             Users => relation.users(""),

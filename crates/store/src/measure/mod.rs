@@ -5,15 +5,17 @@
 
 mod bucket;
 mod calendar;
+mod coverage;
 mod dimension;
 mod findings;
-mod hours;
 mod libraries;
 mod measures;
 mod notices;
+mod periods;
 mod prompts;
 mod query;
 mod relation;
+mod rolling;
 mod rollup;
 mod tools;
 mod traced;
@@ -25,6 +27,7 @@ pub use findings::{AvoidableGroup, FindingGroup};
 pub use libraries::LibraryCount;
 pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
+pub(crate) use periods::WriteCounts;
 pub use prompts::Version;
 pub use query::{Figures, KeySelection, MeasureQuery, Measured, MeasuredGroup};
 pub use tools::CarriedTool;
@@ -34,15 +37,19 @@ pub use usage::{Grouping, UsageKey, UsageReport, UsageRow};
 use crate::Ledgers;
 use crate::connection::Database;
 use std::sync::Arc;
-use tokio::sync::RwLock;
+use tokio::sync::{Mutex, RwLock};
 
-/// Sums over the ledger, and the hourly roll-ups that speed them up.
+/// The roll-ups, after the counts that say which of them hold.
+pub(crate) const ROLLUP_TABLES: [&str; 4] = ["periods", "rolled_calls", "rolled_sessions", "rolled_events"];
+
+/// Sums over the ledger, and the roll-ups that speed them up.
 #[derive(Clone)]
 pub struct Measures {
     pub(crate) database: Database,
     pub(crate) ledgers: Ledgers,
     /// Held for reading while ledger rows are written.
     pub(crate) settling: Arc<RwLock<()>>,
+    pub(crate) kept_periods: Option<Arc<Mutex<Option<coverage::KeptPeriods>>>>,
 }
 
 /// An empty string in a column is an absent value.

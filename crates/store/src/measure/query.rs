@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use spanledger_model::{Project, Timestamp};
 
 use super::relation::{Demands, GroupRow, Relation};
+use super::rollup::Rollup;
 use super::{Bucket, Dimension, Measure, Source};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection, StoreError, TimeRange};
@@ -66,7 +67,7 @@ impl MeasureQuery {
 
     fn sql(&self, mut relation: Relation) -> Sql {
         let figures = Measure::as_floats(&self.measures, &mut relation);
-        let mut grouped = relation.grouped(self.bucket, &figures);
+        let mut grouped = relation.grouped(self.bucket, &figures, self.keys.as_deref());
         if self.dimension.is_none() {
             return grouped;
         }
@@ -158,8 +159,16 @@ impl Measures {
             measures,
             reads_tools: false,
         };
-        let sql = query.sql(self.relation(selection, demands).await?);
-        let rows: Vec<GroupRow<f64>> = self.database.fetch_all(sql).await?;
+        let (relation, mut narrowed) = (self.relation(selection, demands).await?, query.clone());
+        if relation.reads(Rollup::Sessions) && bucket.is_some() && dimension.is_some() && query.keys.is_none()
+        {
+            // Cutting every user's figures by time takes far longer than ranking the users first.
+            let ranking = MeasureQuery { bucket: None, ..query.clone() }.sql(relation.clone());
+            let ranked: Vec<GroupRow<f64>> = self.database.fetch_all(ranking).await?;
+            narrowed.keys =
+                Some(ranked.into_iter().filter(|row| !row.all_keys).map(|row| row.group_key).collect());
+        }
+        let rows: Vec<GroupRow<f64>> = self.database.fetch_all(narrowed.sql(relation)).await?;
         let mut measured = Measured::default();
         for rows in rows
             .chunk_by(|left, right| (left.all_keys, &left.group_key) == (right.all_keys, &right.group_key))
@@ -189,13 +198,35 @@ impl Measures {
 
     /// From the start of the project's first call or trace to that of its last. `None` for an empty project.
     pub async fn activity(&self, project: &Project) -> Result<Option<TimeRange>> {
+        // Every part in a range is opened, so the first and the last hour with writes are tried first.
+        let hours =
+            Sql::new("SELECT arrayJoin([min(start), max(start)]) FROM periods WHERE project = ? AND period_minutes = 60").bind(project);
+        let hours: Vec<i64> = self.database.fetch_all(hours).await?;
+        let hours = TimeRange::around(hours.into_iter().map(Timestamp)).unwrap_or(TimeRange::ALL);
+        let early = TimeRange { last: Bucket::Hour.end_of(hours.first), ..TimeRange::ALL };
+        let late = TimeRange { first: hours.last, ..TimeRange::ALL };
+        let mut starts = self.outer_starts(project, early, late).await?;
+        if starts.iter().all(|(is_first, _)| *is_first) || starts.iter().all(|(is_first, _)| !is_first) {
+            starts = self.outer_starts(project, TimeRange::ALL, TimeRange::ALL).await?;
+        }
+        Ok(TimeRange::around(starts.into_iter().map(|(_, start)| Timestamp(start))))
+    }
+
+    /// The start of the first trace in `early`, marked true, and those of the last call and event in `late`.
+    async fn outer_starts(
+        &self,
+        project: &Project,
+        early: TimeRange,
+        late: TimeRange,
+    ) -> Result<Vec<(bool, i64)>> {
         // Without FINAL, each end is one step down the index. A row that has moved can only widen the answer.
-        let ends = [("traces", "ASC"), ("calls", "DESC"), ("events", "DESC")].map(|(table, order)| {
-            Sql::new(format!("(SELECT start FROM {table} WHERE project = ? ORDER BY project {order}, start {order} LIMIT 1)"))
-                .bind(project)
+        let ends = [("traces", true), ("calls", false), ("events", false)].map(|(table, is_first)| {
+            let (starts, order) = if is_first { (early, "ASC") } else { (late, "DESC") };
+            Sql::new(format!("(SELECT {is_first}, start FROM {table} WHERE"))
+                .append(starts.of_project(project))
+                .then(format!("ORDER BY project {order}, start {order} LIMIT 1)"))
         });
-        let starts: Vec<i64> = self.database.fetch_all(Sql::join(ends, "UNION ALL")).await?;
-        Ok(TimeRange::around(starts.into_iter().map(Timestamp)))
+        self.database.fetch_all(Sql::join(ends, "UNION ALL")).await
     }
 }
 

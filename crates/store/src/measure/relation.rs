@@ -5,18 +5,23 @@
 
 use std::collections::BTreeSet;
 
-use super::hours::Coverage;
-use super::{Bucket, Dimension, KeySelection, Measure, Source, rollup};
+use super::coverage::Coverage;
+use super::periods::Width;
+use super::rollup::{Extras, Rollup};
+use super::{Bucket, Dimension, KeySelection, Measure, Source};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
 
 /// No model answers in no time, so such a call has an unknown duration.
 pub(super) const TIMED_CALL: &str = "model_calls = 1 AND end > start";
 pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
+/// As a float, which cannot overflow and adds up exactly to a hundred days.
+pub(super) const NANOSECONDS: &str = "toFloat64(end - start)";
 pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
 pub(super) const PERCENTILES: &str = "0.5, 0.95, 0.99";
 pub(super) const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')";
 
+#[derive(Clone)]
 pub(super) struct Relation<'a> {
     selection: &'a Selection,
     pub source: Source,
@@ -25,9 +30,9 @@ pub(super) struct Relation<'a> {
     part: Option<&'a KeySelection>,
     /// Tools with their MCP servers, where calls are split by server.
     mcp_tools: Vec<(String, String)>,
-    /// With it, a row stands for many calls, and has the columns of `hourly_calls`.
-    coverage: Option<Coverage>,
-    reads_tools: bool,
+    /// With it, a row stands for many, and has the columns of that roll-up.
+    rolled: Option<(Rollup, Coverage)>,
+    extras: Extras,
     shared_columns: BTreeSet<&'static str>,
 }
 
@@ -41,7 +46,7 @@ pub(super) struct Demands<'a> {
     pub part: Option<&'a KeySelection>,
     pub bucket: Option<Bucket>,
     pub measures: &'a [Measure],
-    /// It names the columns of segments and tool calls itself.
+    /// It names the columns of segments and tool calls itself, and counts sessions and users.
     pub reads_tools: bool,
 }
 
@@ -49,25 +54,44 @@ impl Demands<'_> {
     pub fn dimensions(&self) -> impl Iterator<Item = &Dimension> {
         self.dimension.into_iter().chain(self.further).chain(self.part.map(|part| &part.dimension))
     }
+
+    pub fn extras(&self) -> Extras {
+        use Measure::*;
+        let is_asked = |wanted: &[Measure]| self.measures.iter().any(|measure| wanted.contains(measure));
+        let by_segment = self.dimensions().any(|by| by.splits_calls() && *by != Dimension::Finding);
+        Extras {
+            segments_and_tools: self.reads_tools || by_segment,
+            findings: self.dimensions().any(|by| *by == Dimension::Finding),
+            distinct_counts: self.reads_tools || is_asked(&[Sessions, Users, CostPerSession]),
+            percentiles: is_asked(&[
+                LatencyP50,
+                LatencyP95,
+                LatencyP99,
+                TimeToFirstTokenP50,
+                TimeToFirstTokenP95,
+            ]),
+        }
+    }
 }
 
 impl Measures {
-    /// It reads the hourly roll-ups where they can meet the demands.
+    /// It reads the roll-ups where they can meet the demands.
     pub(super) async fn relation<'a>(
         &self,
         selection: &'a Selection,
         demands: Demands<'a>,
     ) -> Result<Relation<'a>> {
-        let coverage = if rollup::can_meet(&demands, &selection.filter) {
-            self.coverage(selection).await?
-        } else {
-            None
-        };
+        let mut rolled = None;
+        if let Some(rollup) = Rollup::that_meets(&demands, &selection.filter) {
+            let coverage = self.coverage(selection, Width::within(demands.bucket)).await?;
+            rolled = coverage.map(|coverage| (rollup, coverage));
+        }
         let mut mcp_tools = Vec::new();
         if demands.source == Source::Calls && demands.dimensions().any(|by| *by == Dimension::McpServer) {
-            mcp_tools = self.mcp_tools(selection).await?;
+            mcp_tools = Box::pin(self.mcp_tools(selection)).await?;
         }
-        let Demands { source, dimension, further, part, reads_tools, .. } = demands;
+        let extras = demands.extras();
+        let Demands { source, dimension, further, part, .. } = demands;
         let shared_columns = BTreeSet::new();
         Ok(Relation {
             selection,
@@ -76,8 +100,8 @@ impl Measures {
             further,
             part,
             mcp_tools,
-            coverage,
-            reads_tools,
+            rolled,
+            extras,
             shared_columns,
         })
     }
@@ -85,7 +109,20 @@ impl Measures {
 
 impl Relation<'_> {
     fn either(&self, of_rows: impl Into<String>, of_rollups: impl Into<String>) -> String {
-        if self.coverage.is_some() { of_rollups.into() } else { of_rows.into() }
+        if self.rolled.is_some() { of_rollups.into() } else { of_rows.into() }
+    }
+
+    pub fn reads(&self, wanted: Rollup) -> bool {
+        self.rolled.as_ref().is_some_and(|(rollup, _)| *rollup == wanted)
+    }
+
+    /// Of the events or findings that meet the condition.
+    pub fn count(&self, condition: &str) -> String {
+        self.either(format!("countIf({condition})"), format!("sumIf(events, {condition})"))
+    }
+
+    pub fn total_nanoseconds(&self) -> String {
+        self.either(format!("sum({NANOSECONDS})"), "sum(nanoseconds)")
     }
 
     fn split(&self) -> Option<&Dimension> {
@@ -125,17 +162,17 @@ impl Relation<'_> {
 
     /// `combinator` is `State` where the count will be merged with others.
     pub fn sessions(&self, combinator: &str) -> String {
-        self.either(
-            format!("uniq{combinator}(session_key)"),
-            format!("uniqMerge{combinator}(session_hashes)"),
-        )
+        match self.reads(Rollup::Calls) {
+            true => format!("uniqMerge{combinator}(session_hashes)"),
+            false => format!("uniq{combinator}(session_key)"),
+        }
     }
 
     pub fn users(&self, combinator: &str) -> String {
-        self.either(
-            format!("uniq{combinator}If(user_id, user_id != '')"),
-            format!("uniqMerge{combinator}(user_hashes)"),
-        )
+        match self.reads(Rollup::Calls) {
+            true => format!("uniqMerge{combinator}(user_hashes)"),
+            false => format!("uniq{combinator}If(user_id, user_id != '')"),
+        }
     }
 
     pub fn first_start(&self) -> String {
@@ -147,9 +184,16 @@ impl Relation<'_> {
     }
 
     /// Selects `all_times`, `all_keys`, `group_time`, `group_key` and `figures`: one row for each bucket and key, one
-    /// for each bucket, one for each key, and one for the whole.
-    pub fn grouped(&self, bucket: Option<Bucket>, figures: &[String]) -> Sql {
-        let key = self.dimension.map(|dimension| self.key(dimension));
+    /// for each bucket, one for each key, and one for the whole. All keys but `only_keys` make one group, which is a NUL.
+    pub fn grouped(&self, bucket: Option<Bucket>, figures: &[String], only_keys: Option<&[String]>) -> Sql {
+        let key = self.dimension.map(|dimension| match only_keys {
+            None => self.key(dimension),
+            Some(keys) => {
+                let key = Sql::new("CAST(").append(self.key(dimension)).then(", 'String')");
+                let is_wanted = key.clone().then("IN CAST(?, 'Array(String)')").bind_all(keys);
+                Sql::new("if(").append(is_wanted).then(",").append(key).then(", char(0))")
+            }
+        });
         let time_columns = match bucket {
             Some(_) => "toBool(grouping(slot)) AS all_times, toInt64(slot) AS group_time",
             None => "true AS all_times, toInt64(0) AS group_time",
@@ -172,9 +216,9 @@ impl Relation<'_> {
     /// `FROM … WHERE …`, once the aggregates have been made.
     pub fn rows(&self) -> Sql {
         let table = self.source.table();
-        let rows = match &self.coverage {
-            Some(coverage) => Sql::new("FROM (")
-                .append(rollup::rows(self.selection, coverage, self.reads_tools || self.split().is_some()))
+        let rows = match &self.rolled {
+            Some((rollup, coverage)) => Sql::new("FROM (")
+                .append(rollup.rows(self.selection, self.source, coverage, self.extras))
                 .then(")")
                 .append(self.array_join())
                 .then("WHERE 1"),

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use spanledger_model::{Money, Project, Timestamp};
 
-use super::present;
 use super::relation::Demands;
+use super::{Source, present};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection, TimeRange};
 
@@ -43,9 +43,14 @@ struct ToolRow {
 impl Measures {
     /// The tools that ran in or around the selected time, always on the same MCP server, each with that server.
     pub(super) async fn mcp_tools(&self, selection: &Selection) -> Result<Vec<(String, String)>> {
-        let sql = Sql::new("SELECT name, CAST(min(mcp_server), 'String') AS server FROM events WHERE")
-            .append(selection.starts().widened(MCP_LOOKAROUND, MCP_LOOKAROUND).of_project(&selection.project))
-            .then("AND kind = 'tool_call' GROUP BY name HAVING server != '' AND server = max(mcp_server)")
+        let starts = selection.starts().widened(MCP_LOOKAROUND, MCP_LOOKAROUND);
+        let (project, from, to) = (selection.project.clone(), Some(starts.first), Some(starts.last));
+        let around = Selection { project, from, to, ..Selection::default() };
+        let relation =
+            self.relation(&around, Demands { source: Source::ToolCalls, ..Demands::default() }).await?;
+        let sql = Sql::new("SELECT name, CAST(min(mcp_server), 'String') AS server")
+            .append(relation.rows())
+            .then("GROUP BY name HAVING server != '' AND server = max(mcp_server)")
             .then(format!("LIMIT {MAX_TOOLS}"));
         self.database.fetch_all(sql).await
     }

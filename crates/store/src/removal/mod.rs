@@ -5,6 +5,7 @@ mod names;
 mod retention;
 mod sweep;
 
+pub(crate) use erasure::MAX_UNFINISHED_ERASURES;
 pub use erasure::{Erasure, ErasureTarget};
 pub use names::ErasedNames;
 pub use retention::Retention;
@@ -26,6 +27,7 @@ pub struct Removal {
     pub(crate) changes: ChangeQueue,
     pub(crate) documents: Documents,
     pub(crate) generation: Generation,
+    pub(crate) erasures: std::sync::Arc<tokio::sync::Semaphore>,
 }
 
 /// Derived from spans, and keyed by `project`, `start` and `trace_id`.

@@ -6,6 +6,7 @@ use spanledger_model::{Project, Timestamp};
 use std::collections::BTreeSet;
 
 use super::{FACT_TABLES, LEDGER_TABLES};
+use crate::measure::ROLLUP_TABLES;
 use crate::sql::Sql;
 use crate::{Removal, Result};
 
@@ -15,14 +16,16 @@ const APPLIED: &str = "applied";
 /// Written before a run removes anything, and never moved back.
 const BEGUN: &str = "begun";
 /// The tables whose partitions are stretches of time, with the days in each.
-const PARTITIONED: [(&str, u16); 7] = [
+const PARTITIONED: [(&str, u16); 9] = [
     ("spans", 1),
     ("traces", 7),
     ("calls", 7),
     ("events", 7),
     ("findings", 7),
     ("family_calls", 7),
-    ("hourly_calls", 7),
+    ("rolled_calls", 7),
+    ("rolled_sessions", 7),
+    ("rolled_events", 7),
 ];
 
 /// In days after the day of a span. `None` is for ever.
@@ -80,7 +83,7 @@ impl Removal {
             .map(|(project, days)| (project, days.spans))
             .collect();
         if let Some(latest) = expired.iter().map(|(_, day)| *day).max() {
-            for table in FACT_TABLES.iter().chain(&LEDGER_TABLES).chain(&["hours", "hourly_calls"]) {
+            for table in FACT_TABLES.iter().chain(&LEDGER_TABLES).chain(&ROLLUP_TABLES) {
                 self.database.delete_where(table, before(&expired)).await?;
             }
             let oldest: i64 = self.database.fetch_one(Sql::new("SELECT min(start) FROM spans")).await?;

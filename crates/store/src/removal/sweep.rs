@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use spanledger_model::{ContentHash, Project};
 
+use crate::contents::AS_STORED;
 use crate::sql::Sql;
 use crate::{Removal, Result};
 
@@ -18,6 +19,8 @@ struct HashRow {
 impl Removal {
     /// Each batch only marks its rows as deleted. The table's files are rewritten once, at the end.
     pub(crate) async fn sweep(&self, projects: &[&Project]) -> Result<()> {
+        // The query for unnamed content sees links as they are stored.
+        self.database.finish_mutations().await?;
         let generation = self.generation.begin_next().await?;
         for project in projects {
             self.mark_unnamed(project, generation).await?;
@@ -37,7 +40,8 @@ impl Removal {
                  AND reinterpretAsUInt64(hash) NOT IN
                      (SELECT hash_prefix FROM content_links WHERE project = ? AND hash_prefix BETWEEN ? AND ?)",
             );
-            let sql = sql.bind(project).bind(first).bind(last).bind(project).bind(first).bind(last);
+            let sql =
+                sql.bind(project).bind(first).bind(last).bind(project).bind(first).bind(last).then(AS_STORED);
             let unnamed: Vec<ContentHash> = self
                 .database
                 .fetch_all::<HashRow>(sql)

@@ -37,6 +37,17 @@ pub struct LoadedSpans {
 }
 
 impl LoadedSpans {
+    /// A span is large, so they are moved only once.
+    pub(crate) fn joined(parts: Vec<Self>) -> Self {
+        let spans = Vec::with_capacity(parts.iter().map(|part| part.spans.len()).sum());
+        let mut all = Self { spans, ..Self::default() };
+        for part in parts {
+            all.spans.extend(part.spans);
+            all.pages.extend(part.pages);
+        }
+        all
+    }
+
     pub fn extend(&mut self, other: Self) {
         if self.spans.is_empty() {
             self.spans = other.spans;

@@ -13,6 +13,7 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use spanledger_model::Timestamp;
 
+use crate::contents::AS_STORED;
 use crate::migrate::{FORMAT_VERSION, fill_tables_since, newer_format_message};
 use crate::sql::Sql;
 use crate::{Result, StoreError, Transfer};
@@ -23,7 +24,8 @@ const READ_LAST: [&str; 5] = ["bounds", "spans", "content_links", "contents", "g
 /// They say what is yet to be settled, so they are read before the ledger.
 const READ_FIRST: [&str; 2] = ["documents", "changes"];
 /// They are made again.
-const LEFT_OUT: [&str; 3] = ["migrations", "trace_parts", "locks"];
+const LEFT_OUT: [&str; 6] =
+    ["migrations", "trace_parts", "locks", "rolled_calls", "rolled_sessions", "rolled_events"];
 /// Longer than any span takes from being received to being queued.
 const RECEIVING_TIME: Duration = Duration::from_secs(120);
 
@@ -49,6 +51,7 @@ impl Transfer {
                 folder.display()
             )));
         }
+        self.changes.flush_journal().await?;
         let settled_before =
             self.changes.state().await?.oldest_waiting.unwrap_or(Timestamp::MAX).min(Timestamp::now())
                 - RECEIVING_TIME;
@@ -59,8 +62,10 @@ impl Transfer {
                 .and_then(|file| zstd::Encoder::new(file, 3))
                 .map_err(file_error(&path))?;
             file.include_checksum(true).map_err(file_error(&path))?;
-            let rows =
-                Sql::new(format!("SELECT * FROM {table} SETTINGS max_threads = 1, max_block_size = 8192"));
+            // No period of a restored backup is rolled up.
+            let rows = Sql::new(format!("SELECT * EXCEPT rolled_version FROM {table}"))
+                .then(if table == "contents" { format!("{AS_STORED},") } else { "SETTINGS".to_owned() })
+                .then("max_threads = 1, max_block_size = 8192");
             let mut chunks = std::pin::pin!(self.database.stream(rows, "Native")?);
             while let Some(chunk) = chunks.try_next().await? {
                 file.write_all(&chunk).map_err(file_error(&path))?;

@@ -5,7 +5,7 @@ use futures_util::{Stream, TryStreamExt, stream};
 use serde::Deserialize;
 use spanledger_model::{RawSpan, Timestamp, TraceId};
 
-use crate::contents::WHOLE_TEXT;
+use crate::contents::{AS_STORED, WHOLE_TEXT};
 use crate::filter::Table;
 use crate::sql::Sql;
 use crate::{Result, Selection, StoreError, Transfer};
@@ -223,7 +223,7 @@ fn calls_with_texts(selection: &Selection) -> Sql {
         ))
         .bind(&selection.project)
         .append(calls())
-        .then(format!(")) AS {name}s ON {name}_hash = {name}_key"))
+        .then(format!(") {AS_STORED}) AS {name}s ON {name}_hash = {name}_key"))
     };
     let answer_hash = "message_hashes[answer_position]";
     Sql::new(format!("(SELECT *, {answer_hash} AS answer_hash"))

@@ -5,7 +5,7 @@ use axum::response::Response;
 use leptos::prelude::*;
 use serde::Deserialize;
 use spanledger_api::access::Caller;
-use spanledger_api::{ApiError, ApiResult, AppState, CaseChoice, ErasureTarget, FormBody, Person};
+use spanledger_api::{ApiError, ApiResult, AppState, CaseChoice, ErasureTarget, FormBody, Person, Until};
 use spanledger_evals::CopiedCase;
 
 use super::{forms, report};
@@ -45,7 +45,8 @@ pub(super) async fn erase(
                 id.parse().map_err(|error| ApiError::bad_request(format!("Bad trace id: {error}.")))?,
             ),
         };
-        spanledger_api::erase(&state, &Person(caller.name()), page.project.clone(), target).await
+        spanledger_api::erase(&state, &Person(caller.name()), page.project.clone(), target, Until::Hidden)
+            .await
     };
     let outcome = erasure
         .await
@@ -61,11 +62,11 @@ pub(super) fn erasure_card(page: &Page) -> AnyView {
         "/settings/erase",
         fields,
         "Erase",
-        format!("Erase it from {}? This can take a while, and cannot be undone.", page.project),
+        format!("Erase it from {}? This cannot be undone.", page.project),
     );
     let explanation = "Removes the spans and scores of a user, session or trace in this project, the content that no other \
                        trace uses, and their ids in notifications and saved filters. Dataset cases that came from them are then \
-                       listed here. Backups are not erased.";
+                       listed here. The data leaves every page at once, and the disk in the background. Backups are not erased.";
     forms::card("Erase", explanation, vec![form])
 }
 
