@@ -24,7 +24,19 @@ from pathlib import Path
 
 import cluster_faults
 import settling_faults
-from harness import MEMORY_LIMIT_MB, Server, children, expect, get, memory_mb, percentile, running, seconds, send, wait_until
+from harness import (
+    MEMORY_LIMIT_MB,
+    Server,
+    children,
+    expect,
+    get,
+    memory_mb,
+    percentile,
+    running,
+    seconds,
+    send,
+    wait_until,
+)
 from workload import SECOND, Request, agent_requests
 
 rng = random.Random(9)

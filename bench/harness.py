@@ -58,7 +58,9 @@ def export_headers(request: Request) -> dict[str, str]:
     return {"Content-Type": "application/x-protobuf", "X-Spanledger-Project": request.project}
 
 
-def send(port: int, requests: Iterable[Request], connections: int, pause: float = 0.1, headers: dict[str, str] | None = None) -> Counter[int]:
+def send(
+    port: int, requests: Iterable[Request], connections: int, pause: float = 0.1, headers: dict[str, str] | None = None
+) -> Counter[int]:
     """Sends each request until it is acknowledged, as an exporter does. Counts the statuses; 0 is a lost connection."""
     queue, lock, statuses = iter(requests), threading.Lock(), Counter[int]()
 
@@ -106,11 +108,7 @@ def family(process_id: int) -> list[int]:
 
 def memory_mb(process_id: int, measure: str = "VmRSS") -> float:
     """Of a process and its children. `VmHWM` adds the peak of each, which need not have come at the same time."""
-    lines = [
-        line
-        for member in family(process_id)
-        for line in Path(f"/proc/{member}/status").read_text().splitlines()
-    ]
+    lines = [line for member in family(process_id) for line in Path(f"/proc/{member}/status").read_text().splitlines()]
     return sum(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / MEGABYTE
 
 

@@ -7,7 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import otlp
-from harness import MEGABYTE, Server, children, cpu_seconds, disk_mb, get, memory_mb, percentile, running, seconds, send, wait_until
+from harness import (
+    MEGABYTE,
+    Server,
+    children,
+    cpu_seconds,
+    disk_mb,
+    get,
+    memory_mb,
+    percentile,
+    running,
+    seconds,
+    send,
+    wait_until,
+)
 from workload import MONTH, SECOND, SHAPES, SPANS_PER_TRACE, Request, agent_requests, small_requests
 
 CONNECTIONS = 8
@@ -81,7 +94,9 @@ def backfill(binary: str) -> None:
 def senders(binary: str) -> None:
     """Each sends a trace of 16 small spans every second, on a connection of its own."""
     count, rounds = 200, 30
-    requests = list(small_requests(count * rounds * SPANS_PER_TRACE, time.time_ns(), rounds * SECOND, 1, SPANS_PER_TRACE))
+    requests = list(
+        small_requests(count * rounds * SPANS_PER_TRACE, time.time_ns(), rounds * SECOND, 1, SPANS_PER_TRACE)
+    )
     with running(binary) as server, ThreadPoolExecutor(count) as pool:
         cpu_before, began = server.cpu_seconds(), time.monotonic()
         waits: list[float] = []

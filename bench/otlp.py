@@ -48,7 +48,9 @@ def span_template(name: str, attributes: bytes) -> tuple[bytes, bytes]:
 
 
 def ids_and_times(trace_id: bytes, span_id: int, parent_id: bytes, start: int, end: int) -> bytes:
-    return _IDS_AND_TIMES.pack(b"\x0a\x10", trace_id, b"\x12\x08", span_id, b"\x22\x08", parent_id, 0x39, start, 0x41, end)
+    return _IDS_AND_TIMES.pack(
+        b"\x0a\x10", trace_id, b"\x12\x08", span_id, b"\x22\x08", parent_id, 0x39, start, 0x41, end
+    )
 
 
 def request(spans: Iterable[bytes]) -> bytes:

@@ -9,7 +9,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import Server, disk_mb, expect, get, memory_mb, percentile, running, seconds, send, stolen_seconds, wait_until
+from harness import (
+    Server,
+    disk_mb,
+    expect,
+    get,
+    memory_mb,
+    percentile,
+    running,
+    seconds,
+    send,
+    stolen_seconds,
+    wait_until,
+)
 from workload import MONTH, SECOND, Request, agent_requests, small_requests
 
 AGENT_SESSIONS = 208

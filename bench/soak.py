@@ -74,9 +74,10 @@ class Soak:
             if self.stop.wait(self.began + number * interval - time.monotonic()):
                 return
             samples, self.samples = self.samples, defaultdict(list)
+            cores = (self.server.cpu_seconds() - cpu_before) / interval
             print(
-                f"minute {number * interval / 60:.0f}: {sum(samples['spans']) / interval:.0f} spans/s on "
-                f"{(self.server.cpu_seconds() - cpu_before) / interval:.2f} cores; lag at most {max(samples['lag']):.1f} s; "
+                f"minute {number * interval / 60:g}: {sum(samples['spans']) / interval:.0f} spans/s on "
+                f"{cores:.2f} cores; lag at most {max(samples['lag']):.1f} s; "
                 f"parts at most {max(samples['parts']):.0f}; memory p50 {percentile(samples['memory'], 0.5):.0f} MB, "
                 f"at most {max(samples['memory']):.0f}; reads p50 {percentile(samples['read'], 0.5):.0f} ms, "
                 f"p95 {percentile(samples['read'], 0.95):.0f}; erasure {max(samples['erasure'], default=0):.1f} s",

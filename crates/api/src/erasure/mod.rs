@@ -95,7 +95,7 @@ async fn carry_out(state: &AppState, erasure: Erasure, until: Until) -> ApiResul
     }
     tokio::spawn(async move {
         if let Err(error) = removal.finish_erasure(&erasure).await {
-            tracing::warn!(%error, "erased data has not left the disk yet; trying again within an hour");
+            tracing::warn!(%error, "erased data has not left the disk yet; trying again within an hour, or at the next start");
         }
     });
     Ok(outcome)

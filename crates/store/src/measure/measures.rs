@@ -173,8 +173,8 @@ impl Measure {
             FailureRate => format!("sum(failed) / {}", relation.count("1")),
             TotalTime => format!("{} / 1e6", relation.total_nanoseconds()),
             Traces => "uniq(trace_id)".into(),
-            Sessions => relation.sessions(""),
-            Users => relation.users(""),
+            Sessions => relation.sessions("", "1"),
+            Users => relation.users("", "1"),
             FirstSeen => seconds(relation.first_start()),
             LastSeen => seconds(relation.last_start()),
             ModelCalls | UnpricedCalls | ToolCalls | Retries | GuardrailHits | Errors | Spans

@@ -160,18 +160,18 @@ impl Relation<'_> {
         )
     }
 
-    /// `combinator` is `State` where the count will be merged with others.
-    pub fn sessions(&self, combinator: &str) -> String {
+    /// Of the rows that meet the condition. `combinator` is `State` where the count will be merged with others.
+    pub fn sessions(&self, combinator: &str, condition: &str) -> String {
         match self.reads(Rollup::Calls) {
-            true => format!("uniqMerge{combinator}(session_hashes)"),
-            false => format!("uniq{combinator}(session_key)"),
+            true => format!("uniqMerge{combinator}If(session_hashes, {condition})"),
+            false => format!("uniq{combinator}If(session_key, {condition})"),
         }
     }
 
-    pub fn users(&self, combinator: &str) -> String {
+    pub fn users(&self, combinator: &str, condition: &str) -> String {
         match self.reads(Rollup::Calls) {
-            true => format!("uniqMerge{combinator}(user_hashes)"),
-            false => format!("uniq{combinator}If(user_id, user_id != '')"),
+            true => format!("uniqMerge{combinator}If(user_hashes, {condition})"),
+            false => format!("uniq{combinator}If(user_id, user_id != '' AND {condition})"),
         }
     }
 

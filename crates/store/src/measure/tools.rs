@@ -80,7 +80,8 @@ impl Measures {
             (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
         let costs = of_kind("segment_costs", "tool_definitions");
         let relation = self.relation(selection, Demands { reads_tools: true, ..Demands::default() }).await?;
-        let (sessions, users) = (relation.sessions("State"), relation.users("State"));
+        let (sessions, users) =
+            (relation.sessions("State", "notEmpty(carried)"), relation.users("State", "notEmpty(carried)"));
         let (first, last) = (relation.first_start(), relation.last_start());
         // An agent has few lists of tools, so its calls are added up by list before any list is taken apart.
         let sql = Sql::new(format!(
