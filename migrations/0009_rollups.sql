@@ -63,8 +63,9 @@ CREATE TABLE IF NOT EXISTS rolled_calls (
     calls_without_usage UInt64 CODEC(T64, ZSTD(1)),
     cache_lost_tokens UInt64 CODEC(T64, ZSTD(1)),
     cache_lost Int64 CODEC(T64, ZSTD(1)),
-    latencies AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float32),
-    first_token_times AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float32),
+    -- Histograms: values, and their counts. A quantile's own state takes over ten times the memory to read.
+    latencies Tuple(Array(Float32), Array(UInt64)) CODEC(ZSTD(1)),
+    first_token_times Tuple(Array(Float32), Array(UInt64)) CODEC(ZSTD(1)),
     session_hashes AggregateFunction(uniq, String),
     user_hashes AggregateFunction(uniq, String),
     avoidable_findings Array(String),
@@ -152,7 +153,7 @@ CREATE TABLE IF NOT EXISTS rolled_events (
     failed UInt64,
     cost Int64,
     nanoseconds Float64,
-    latencies AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float32)
+    latencies Tuple(Array(Float32), Array(UInt64)) CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY intDiv(start, 604800000000000)

@@ -17,8 +17,9 @@ pub(super) const TIMED_CALL: &str = "model_calls = 1 AND end > start";
 pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
 /// As a float, which cannot overflow and adds up exactly to a hundred days.
 pub(super) const NANOSECONDS: &str = "toFloat64(end - start)";
-pub(super) const KNOWN_TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms, time_to_first_token_ms > 0";
-pub(super) const PERCENTILES: &str = "0.5, 0.95, 0.99";
+pub(super) const TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms";
+pub(super) const KNOWS_FIRST_TOKEN: &str = "time_to_first_token_ms > 0";
+const PERCENTILES: &str = "0.5, 0.95, 0.99";
 pub(super) const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')";
 
 #[derive(Clone)]
@@ -146,17 +147,19 @@ impl Relation<'_> {
     /// `position` counts in [`PERCENTILES`] from one. The engine computes equal aggregates once.
     pub fn latency(&self, position: usize) -> String {
         let counts = if self.source == Source::Calls { TIMED_CALL } else { "1" };
-        self.percentile(&format!("{LATENCY}, {counts}"), "latencies", position)
+        self.percentile(LATENCY, counts, "latencies", position)
     }
 
     pub fn time_to_first_token(&self, position: usize) -> String {
-        self.percentile(KNOWN_TIME_TO_FIRST_TOKEN, "first_token_times", position)
+        self.percentile(TIME_TO_FIRST_TOKEN, KNOWS_FIRST_TOKEN, "first_token_times", position)
     }
 
-    fn percentile(&self, value_and_condition: &str, state: &str, position: usize) -> String {
+    fn percentile(&self, value: &str, condition: &str, histogram: &str, position: usize) -> String {
         self.either(
-            format!("quantilesBFloat16If({PERCENTILES})({value_and_condition})[{position}]"),
-            format!("quantilesBFloat16Merge({PERCENTILES})({state})[{position}]"),
+            format!("quantilesBFloat16If({PERCENTILES})({value}, {condition})[{position}]"),
+            format!(
+                "quantilesBFloat16WeightedArray({PERCENTILES})({histogram}.1, {histogram}.2)[{position}]"
+            ),
         )
     }
 

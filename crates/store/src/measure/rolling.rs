@@ -24,7 +24,7 @@ const QUIET_FOR_EACH_ROW: Duration = Duration::from_micros(100);
 const MINUTES_ARE_ROLLED_FOR: Duration = Duration::from_mins(5);
 
 impl Measures {
-    /// Rolls up a batch of minutes, and one of hours or else of days. False when none waits. `share` is what this server
+    /// Rolls up a batch each of minutes, hours and days. False when none waits. `share` is what this server
     /// settles.
     pub async fn roll_up_some_periods(&self, share: Share) -> Result<bool> {
         let is_due = is_due(Timestamp::now());
@@ -44,9 +44,6 @@ impl Measures {
             let periods = self.next_batch(&project, width, is_due.clone()).await?;
             self.roll_up(&project, width, &periods).await?;
             has_rolled |= !periods.is_empty();
-            if width == Width::Hour {
-                break;
-            }
         }
         Ok(has_rolled)
     }

@@ -8,7 +8,7 @@ use super::coverage::{Coverage, joined};
 use super::dimension::MESSAGE_CHARACTERS;
 use super::periods::{Period, Width};
 use super::relation::{
-    Demands, KNOWN_TIME_TO_FIRST_TOKEN, LATENCY, NANOSECONDS, OF_A_TOOL, PERCENTILES, TIMED_CALL,
+    Demands, KNOWS_FIRST_TOKEN, LATENCY, NANOSECONDS, OF_A_TOOL, TIME_TO_FIRST_TOKEN, TIMED_CALL,
 };
 use super::usage::TOTALS;
 use super::{Dimension, Measure, Source};
@@ -155,9 +155,9 @@ impl Rollup {
     /// The names of the columns, and their expressions.
     fn columns(self, input: Input, width: Width, extras: Extras) -> (String, String) {
         let sum = |name: &'static str| (name, format!("sum({name})"));
-        let percentiles = |name, values: &str| {
-            let of_ledger = format!("quantilesBFloat16StateIf({PERCENTILES})({values})");
-            (name, input.either(of_ledger, format!("quantilesBFloat16MergeState({PERCENTILES})({name})")))
+        let histogram = |name, value: &str, condition: &str| {
+            let of_ledger = format!("sumMapIf([toFloat32(toBFloat16({value}))], [toUInt64(1)], {condition})");
+            (name, input.either(of_ledger, format!("sumMap({name})")))
         };
         let distinct =
             |name, of_ledger: &str| (name, input.either(of_ledger, format!("uniqMergeState({name})")));
@@ -167,14 +167,14 @@ impl Rollup {
         if self == Self::Events {
             columns.extend([("events", input.either("count()", "sum(events)")), sum("failed"), sum("cost")]);
             columns.push(("nanoseconds", input.either(format!("sum({NANOSECONDS})"), "sum(nanoseconds)")));
-            columns.extend(extras.percentiles.then(|| percentiles("latencies", &format!("{LATENCY}, 1"))));
+            columns.extend(extras.percentiles.then(|| histogram("latencies", LATENCY, "1")));
         } else {
             columns.extend(TOTALS.into_iter().chain(["cache_lost_tokens", "cache_lost"]).map(sum));
         }
         if self == Self::Calls {
             if extras.percentiles {
-                columns.push(percentiles("latencies", &format!("{LATENCY}, {TIMED_CALL}")));
-                columns.push(percentiles("first_token_times", KNOWN_TIME_TO_FIRST_TOKEN));
+                columns.push(histogram("latencies", LATENCY, TIMED_CALL));
+                columns.push(histogram("first_token_times", TIME_TO_FIRST_TOKEN, KNOWS_FIRST_TOKEN));
             }
             if extras.distinct_counts {
                 columns.push(distinct("session_hashes", "uniqState(session_key)"));
