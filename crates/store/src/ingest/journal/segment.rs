@@ -33,7 +33,12 @@ pub(super) struct Segment {
 }
 
 fn failed(path: &Path) -> impl Fn(io::Error) -> StoreError {
-    move |error| StoreError::Unavailable(format!("cannot use the journal at {}: {error}", path.display()))
+    move |error| {
+        StoreError::Unavailable(format!(
+            "cannot use the journal at {} (check its disk for free space, quotas and errors): {error}",
+            path.display()
+        ))
+    }
 }
 
 /// A file that is made or removed is durable only once its folder is.
