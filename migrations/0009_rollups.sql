@@ -168,6 +168,9 @@ ALTER TABLE calls MATERIALIZE INDEX attributes SETTINGS mutations_sync = 0;
 ALTER TABLE traces
     -- The overview asks for the traces with calls that could not be read.
     ADD INDEX IF NOT EXISTS notice_kinds notices TYPE bloom_filter(0.001) GRANULARITY 4,
+    -- A search and an erasure ask for traces by id, over all time.
+    ADD INDEX IF NOT EXISTS trace_ids trace_id TYPE bloom_filter(0.0002) GRANULARITY 4,
     -- A filter asks for the traces that reach beyond its period.
     ADD INDEX IF NOT EXISTS ends end TYPE minmax GRANULARITY 4;
-ALTER TABLE traces MATERIALIZE INDEX notice_kinds, MATERIALIZE INDEX ends SETTINGS mutations_sync = 0;
+ALTER TABLE traces MATERIALIZE INDEX notice_kinds, MATERIALIZE INDEX trace_ids, MATERIALIZE INDEX ends
+SETTINGS mutations_sync = 0;

@@ -64,7 +64,7 @@ impl Reader {
     }
 
     /// For a request that makes many scans.
-    fn for_one_request(&self) -> Self {
+    pub fn for_one_request(&self) -> Self {
         let mut reader = self.clone();
         reader.store.measures = self.store.measures.for_one_request();
         reader

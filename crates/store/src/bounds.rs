@@ -96,18 +96,20 @@ pub struct Bounds {
 impl Bounds {
     /// For each of these traces that was ever settled.
     pub async fn by_trace(&self, traces: &[&TraceKey]) -> Result<HashMap<TraceKey, SettledBefore>> {
-        let keys_of = |key: &&TraceKey| {
-            [trace_key(&key.project, key.trace_id), divided_key(&key.project, key.trace_id)]
+        let keys: Vec<u64> = traces.iter().map(|key| trace_key(&key.project, key.trace_id)).collect();
+        let ranges = self.by_key(&keys).await?;
+        // Most traces are new, and each key costs a granule in every part. So the second key waits for the first.
+        let mut settled = Vec::new();
+        for (trace, key) in traces.iter().zip(keys) {
+            if let Some(starts) = ranges.get(&key) {
+                settled.push((*trace, *starts, divided_key(&trace.project, trace.trace_id)));
+            }
+        }
+        let divided = self.by_key(&Vec::from_iter(settled.iter().map(|(.., key)| *key))).await?;
+        let before = |(trace, starts, key): (&TraceKey, TimeRange, u64)| {
+            (trace.clone(), SettledBefore { starts, is_divided: divided.contains_key(&key) })
         };
-        let keys: Vec<[u64; 2]> = traces.iter().map(keys_of).collect();
-        let ranges = self.by_key(keys.as_flattened()).await?;
-        let found = |(trace, [whole, divided]): (&&TraceKey, [u64; 2])| {
-            Some((
-                (*trace).clone(),
-                SettledBefore { starts: *ranges.get(&whole)?, is_divided: ranges.contains_key(&divided) },
-            ))
-        };
-        Ok(traces.iter().zip(keys).filter_map(found).collect())
+        Ok(settled.into_iter().map(before).collect())
     }
 
     pub(crate) async fn by_key(&self, keys: &[u64]) -> Result<HashMap<u64, TimeRange>> {

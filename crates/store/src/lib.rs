@@ -68,7 +68,7 @@ pub use lists::{
 };
 pub use locks::{Lock, Locks};
 pub use measure::{
-    AvoidableGroup, Bucket, CarriedTool, Dimension, Figures, FindingGroup, Grouping, KeySelection,
+    AvoidableGroup, Bucket, CarriedTool, Dimension, Figures, FindingGroup, FirstUses, Grouping, KeySelection,
     LibraryCount, Measure, MeasureQuery, Measured, MeasuredGroup, Measures, NoticeCount, Source, TracedDay,
     Unit, UsageKey, UsageReport, UsageRow, Version,
 };
@@ -190,8 +190,7 @@ impl Store {
             contents: Contents { database: shared.database.clone(), recent: sinks.recent.clone() },
         };
         let ledgers = Ledgers { database: database(), bounds: bounds.clone(), contents: contents.clone() };
-        let measures =
-            Measures { database: scanning(), ledgers: ledgers.clone(), settling, kept_periods: None };
+        let measures = Measures { database: scanning(), ledgers: ledgers.clone(), settling, kept: None };
         Self {
             audit: Audit { database: shared.database.clone() },
             datasets: Datasets { database: database() },

@@ -131,6 +131,11 @@ impl Sql {
         Self::new(format!("{column} IN ({})", literals.join(",")))
     }
 
+    /// The names and keywords of its text. Bound values are not among them.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+    }
+
     pub fn has_subquery(&self) -> bool {
         self.text.contains("SELECT")
     }

@@ -53,13 +53,13 @@ impl Period {
     /// The releases and prompt versions that took over from another in this period, in order of time.
     pub async fn marks(&self, store: &Store, selection: &Selection) -> Result<Vec<Mark>> {
         let until_now = Selection { from: None, to: Some(self.to), ..selection.clone() };
-        let (releases, prompts) = tokio::try_join!(
-            store.measures.releases(&until_now, &[Measure::FirstSeen], VERSIONS_READ),
-            store.measures.prompt_versions(&until_now, &[Measure::FirstSeen], VERSIONS_READ)
-        )?;
+        let uses = store.measures.first_uses(&until_now, VERSIONS_READ).await?;
         let of_kind = |kind, versions| successors(kind, versions, &selection.filter);
-        let mut marks =
-            [of_kind(MarkKind::Release, releases), of_kind(MarkKind::PromptVersion, prompts)].concat();
+        let mut marks = [
+            of_kind(MarkKind::Release, uses.releases),
+            of_kind(MarkKind::PromptVersion, uses.prompt_versions),
+        ]
+        .concat();
         marks.retain(|mark| mark.time >= self.from);
         marks.sort_by_key(|mark| mark.time);
         Ok(marks)

@@ -1,7 +1,7 @@
 //! Finds the calls of other sessions that share a prompt family with the ones being settled.
 //!
-//! A call is compared only with the last few of its family. So a search looks at a few minutes first, and at the whole
-//! horizon only for the families that were quiet then.
+//! A call is compared only with the last few of its family. So a search looks at a few seconds first, and further
+//! only for the families that were quiet then.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use crate::spans::span_id_of;
 use crate::sql::Sql;
 use crate::{Neighbours, RelatedTrace, Result, TimeRange, TraceKey};
 
-const NEARBY: Duration = Duration::from_secs(300);
+const SEARCH_WIDTHS: [Duration; 3] =
+    [Duration::from_secs(10), Duration::from_secs(300), Call::FAMILY_HORIZON];
 /// The index may still list a call that has since been merged with its duplicate.
 const ENTRIES_PER_CALL: usize = 2;
 
@@ -34,15 +35,21 @@ struct EntryRow {
     open: i64,
 }
 
-/// For each family of each project, when its calls in the pass start, in order.
+/// For each family of each project, when some of its calls start, in order.
 type Families = HashMap<(Project, u64), Vec<Timestamp>>;
 
 fn families_of(calls: &[(&Project, &Call)]) -> Families {
+    by_family(
+        calls.iter().flat_map(|(project, call)| {
+            call.family_keys.iter().map(|family| (*project, *family, call.start))
+        }),
+    )
+}
+
+fn by_family<'a>(starts: impl Iterator<Item = (&'a Project, u64, Timestamp)>) -> Families {
     let mut families = Families::default();
-    for (project, call) in calls {
-        for family in &call.family_keys {
-            families.entry(((*project).clone(), *family)).or_default().push(call.start);
-        }
+    for (project, family, start) in starts {
+        families.entry((project.clone(), family)).or_default().push(start);
     }
     for starts in families.values_mut() {
         starts.sort_unstable();
@@ -101,26 +108,25 @@ impl Neighbours {
         count: usize,
     ) -> Result<Vec<(Project, EntryRow)>> {
         let count = count * ENTRIES_PER_CALL;
-        let mut found = self.entries(families, direction, NEARBY, apart_from, count).await?;
-        let mut nearby: HashMap<(Project, u64), Vec<Timestamp>> = HashMap::default();
-        for (project, row) in &found {
-            nearby.entry((project.clone(), row.family)).or_default().push(Timestamp(row.start));
-        }
-        let now = Timestamp::now();
-        let mut quiet = Families::default();
-        for (family, starts) in families {
-            let others = nearby.get(family).map_or(&[][..], Vec::as_slice);
-            let has_enough = |start: &Timestamp| {
-                let window = window(*start, direction, NEARBY);
-                window.last > now && direction == Direction::Later
-                    || others.iter().filter(|other| window.overlaps(TimeRange::at(**other))).count() >= count
-            };
-            let lacking: Vec<Timestamp> = starts.iter().copied().filter(|start| !has_enough(start)).collect();
-            if !lacking.is_empty() {
-                quiet.insert(family.clone(), lacking);
+        let (mut found, mut lacking) = (Vec::new(), families.clone());
+        for width in SEARCH_WIDTHS {
+            let entries = self.entries(&lacking, direction, width, apart_from, count).await?;
+            let (others, now) = (
+                by_family(entries.iter().map(|(project, row)| (project, row.family, Timestamp(row.start)))),
+                Timestamp::now(),
+            );
+            for (family, starts) in &mut lacking {
+                let others = others.get(family).map_or(&[][..], Vec::as_slice);
+                starts.retain(|start| {
+                    let window = window(*start, direction, width);
+                    let within = others.partition_point(|other| *other <= window.last)
+                        - others.partition_point(|other| *other < window.first);
+                    within < count && (direction == Direction::Earlier || window.last <= now)
+                });
             }
+            lacking.retain(|_, starts| !starts.is_empty());
+            found.extend(entries);
         }
-        found.extend(self.entries(&quiet, direction, Call::FAMILY_HORIZON, apart_from, count).await?);
         Ok(found)
     }
 

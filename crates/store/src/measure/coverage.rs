@@ -1,35 +1,18 @@
 //! Which stretches of a selection are read from the roll-ups, and which from the ledger.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use spanledger_model::{Project, Timestamp};
+use spanledger_model::Timestamp;
 
 use super::periods::{Period, Width};
 use crate::{Measures, Result, Selection, TimeRange};
-
-/// A call costs several times more to add to the roll-ups than to read by itself.
-const ROLLED_FOR_EACH_UNROLLED: u64 = 5;
-/// Well below the time for which a period must be quiet before it is rolled up again.
-const PERIODS_ARE_KEPT_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(super) struct Coverage {
     pub rolled: Vec<Period>,
     pub unrolled: Vec<TimeRange>,
-    /// The widest period that the query does not cut.
-    pub widest: Width,
-}
-
-/// All the periods of a project, as the scans of one page share them.
-pub(crate) struct KeptPeriods {
-    read_at: Instant,
-    project: Project,
-    periods: Arc<[Period]>,
 }
 
 impl Coverage {
-    /// `periods` are in order of start. `None` where too little is rolled up to be of use.
+    /// `periods` are in order of start. `None` where most is not rolled up: reading those stretches one by one gains nothing.
     fn of(periods: &[Period], asked: TimeRange, widest: Width) -> Option<Self> {
         let holds = |period: &Period| {
             period.is_rolled && period.width <= widest && asked.union(period.starts()) == asked
@@ -63,32 +46,18 @@ impl Coverage {
         let all_writes: u64 = within(Width::Hour, TimeRange::ALL).map(|hour| hour.all_writes).sum();
         let rolled_writes: u64 = rolled.iter().map(|period| period.all_writes).sum();
         let unrolled = joined(unrolled.into_iter().filter(|range| range.first <= range.last));
-        (rolled_writes > all_writes.saturating_sub(rolled_writes) * ROLLED_FOR_EACH_UNROLLED)
-            .then_some(Self { rolled, unrolled, widest })
+        (rolled_writes > all_writes / 2).then_some(Self { rolled, unrolled })
     }
 }
 
 impl Measures {
-    /// A handle for the scans of one request, which then ask only once what is rolled up.
-    pub fn for_one_request(&self) -> Self {
-        Self { kept_periods: Some(Arc::default()), ..self.clone() }
-    }
-
     pub(super) async fn coverage(&self, selection: &Selection, widest: Width) -> Result<Option<Coverage>> {
         let (project, asked) = (&selection.project, selection.starts());
-        let Some(kept) = &self.kept_periods else {
+        let Some(kept) = &self.kept else {
             return Ok(Coverage::of(&self.periods(project, asked).await?, asked, widest));
         };
-        let mut kept = kept.lock().await;
-        kept.take_if(|kept| kept.project != *project || kept.read_at.elapsed() > PERIODS_ARE_KEPT_FOR);
-        let periods = match &*kept {
-            Some(kept) => kept.periods.clone(),
-            None => {
-                let (read_at, periods) =
-                    (Instant::now(), self.periods(project, TimeRange::ALL).await?.into());
-                kept.insert(KeptPeriods { read_at, project: project.clone(), periods }).periods.clone()
-            }
-        };
+        let all = async { Ok(self.periods(project, TimeRange::ALL).await?.into()) };
+        let periods = kept.periods.get_or_read(project, all).await?;
         Ok(Coverage::of(&periods, asked, widest))
     }
 }
@@ -132,7 +101,7 @@ mod tests {
             let (first, last) = (random.i64(0..5 * MINUTE), MINUTES * MINUTE - random.i64(1..5 * MINUTE));
             let asked = TimeRange { first: Timestamp(first), last: Timestamp(last) };
             let widest = Width::ALL[random.usize(..3)];
-            let Some(Coverage { rolled, mut unrolled, .. }) = Coverage::of(&periods, asked, widest) else {
+            let Some(Coverage { rolled, mut unrolled }) = Coverage::of(&periods, asked, widest) else {
                 continue;
             };
             covered += 1;

@@ -60,12 +60,11 @@ impl Measures {
         let demands = Demands { dimension: Some(&Dimension::Finding), ..Demands::default() };
         let mut relation = self.relation(selection, demands).await?;
         let share = relation.sum("avoidable");
-        let sql = Sql::new("SELECT")
+        let select = Sql::new("SELECT")
             .append(relation.key(&Dimension::Finding))
-            .then(format!("AS finding, CAST(service, 'String') AS owner, CAST(agent, 'String') AS caller, {share} AS nanodollars"))
-            .append(relation.rows())
-            .then("AND avoidable > 0 GROUP BY finding, service, agent HAVING nanodollars != 0");
-        self.database.fetch_all(sql).await
+            .then(format!("AS finding, CAST(service, 'String') AS owner, CAST(agent, 'String') AS caller, {share} AS nanodollars"));
+        let groups = Sql::new("AND avoidable > 0 GROUP BY finding, service, agent HAVING nanodollars != 0");
+        self.database.fetch_all(relation.query(select, groups)).await
     }
 
     /// The most expensive first. No `kinds` means all.

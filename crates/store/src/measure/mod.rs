@@ -3,11 +3,13 @@
 //! The groups of one answer come from one scan, so they add up to its total even while spans arrive. Time is cut
 //! by integer arithmetic, so the engine's zone never matters.
 
+mod activity;
 mod bucket;
 mod calendar;
 mod coverage;
 mod dimension;
 mod findings;
+mod kept;
 mod libraries;
 mod measures;
 mod notices;
@@ -28,7 +30,7 @@ pub use libraries::LibraryCount;
 pub use measures::{Measure, Unit};
 pub use notices::NoticeCount;
 pub(crate) use periods::WriteCounts;
-pub use prompts::Version;
+pub use prompts::{FirstUses, Version};
 pub use query::{Figures, KeySelection, MeasureQuery, Measured, MeasuredGroup};
 pub use tools::CarriedTool;
 pub use traced::TracedDay;
@@ -37,7 +39,7 @@ pub use usage::{Grouping, UsageKey, UsageReport, UsageRow};
 use crate::Ledgers;
 use crate::connection::Database;
 use std::sync::Arc;
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::RwLock;
 
 /// The roll-ups, after the counts that say which of them hold.
 pub(crate) const ROLLUP_TABLES: [&str; 4] = ["periods", "rolled_calls", "rolled_sessions", "rolled_events"];
@@ -49,7 +51,7 @@ pub struct Measures {
     pub(crate) ledgers: Ledgers,
     /// Held for reading while ledger rows are written.
     pub(crate) settling: Arc<RwLock<()>>,
-    pub(crate) kept_periods: Option<Arc<Mutex<Option<coverage::KeptPeriods>>>>,
+    pub(crate) kept: Option<Arc<kept::KeptAnswers>>,
 }
 
 /// An empty string in a column is an absent value.

@@ -38,14 +38,15 @@ impl Measures {
     pub async fn notice_counts(&self, selection: &Selection) -> Result<Vec<NoticeCount>> {
         let relation = self.relation(selection, Demands::default()).await?;
         let last = relation.last_start();
-        let sql = Sql::new(format!(
+        let select = Sql::new(format!(
             "SELECT CAST(arrayJoin(notices), 'String') AS notice, CAST(if(notice IN ('unpriced', 'cost_differs', 'price_uncertain'), model, ''), 'String') AS priced_model,
                     sum(model_calls) AS calls, sum(input_tokens + output_tokens) AS tokens,
                     arraySort(groupUniqArrayIf({MAX_SERVICES})(service, service != '')) AS services, {last} AS last"
-        ))
-        .append(relation.rows())
-        .then(format!("GROUP BY notice, priced_model ORDER BY calls DESC, notice, priced_model LIMIT {MAX_ROWS}"));
-        let rows: Vec<NoticeRow> = self.database.fetch_all(sql).await?;
+        ));
+        let groups = Sql::new(format!(
+            "GROUP BY notice, priced_model ORDER BY calls DESC, notice, priced_model LIMIT {MAX_ROWS}"
+        ));
+        let rows: Vec<NoticeRow> = self.database.fetch_all(relation.query(select, groups)).await?;
         let read = |row: NoticeRow| {
             Some(NoticeCount {
                 notice: row.notice.parse().ok()?,

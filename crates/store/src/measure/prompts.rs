@@ -10,6 +10,8 @@ use crate::spans::span_id_of;
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
 
+const OWNER: &str = "topKWeighted(1)(CAST(if(agent = '', service, agent), 'String'), model_calls)[1]";
+
 #[derive(Clone, Debug)]
 pub struct Version {
     pub name: Option<String>,
@@ -19,12 +21,32 @@ pub struct Version {
     pub figures: Figures,
 }
 
+/// Each has [`Measure::FirstSeen`], and the newest comes first.
+#[derive(Default)]
+pub struct FirstUses {
+    /// Their name is the service's.
+    pub releases: Vec<Version>,
+    pub prompt_versions: Vec<Version>,
+}
+
 #[derive(clickhouse::Row, Deserialize)]
 struct VersionRow {
+    is_release: bool,
     label: String,
     revision: String,
     owner: String,
     figures: Vec<f64>,
+}
+
+impl VersionRow {
+    fn read(self, measures: &[Measure]) -> Version {
+        Version {
+            name: present(self.label),
+            version: self.revision,
+            owner: present(self.owner),
+            figures: Figures::new(measures, &self.figures),
+        }
+    }
 }
 
 #[derive(clickhouse::Row, Deserialize)]
@@ -42,43 +64,40 @@ impl Measures {
         measures: &[Measure],
         limit: usize,
     ) -> Result<Vec<Version>> {
-        self.versions(selection, ["prompt_name", "prompt_version"], measures, limit).await
-    }
-
-    /// Like [`Self::prompt_versions`]. The name is the service's.
-    pub async fn releases(
-        &self,
-        selection: &Selection,
-        measures: &[Measure],
-        limit: usize,
-    ) -> Result<Vec<Version>> {
-        self.versions(selection, ["service", "release"], measures, limit).await
-    }
-
-    async fn versions(
-        &self,
-        selection: &Selection,
-        [name, version]: [&str; 2],
-        measures: &[Measure],
-        limit: usize,
-    ) -> Result<Vec<Version>> {
         let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
         let figures = Measure::as_floats(measures, &mut relation).join(", ");
-        let sql = Sql::new(format!(
-            "SELECT CAST({name}, 'String') AS label, CAST({version}, 'String') AS revision,
-                    topKWeighted(1)(CAST(if(agent = '', service, agent), 'String'), model_calls)[1] AS owner, [{figures}] AS figures"
-        ))
-        .append(relation.rows())
-        .then(format!("AND {version} != '' AND model_calls > 0 GROUP BY {name}, {version}"))
-        .then("ORDER BY figures[1] DESC, label, revision LIMIT ?");
-        let rows: Vec<VersionRow> = self.database.fetch_all(sql.bind(limit)).await?;
-        let read = |row: VersionRow| Version {
-            name: present(row.label),
-            version: row.revision,
-            owner: present(row.owner),
-            figures: Figures::new(measures, &row.figures),
-        };
-        Ok(rows.into_iter().map(read).collect())
+        let select = Sql::new(format!(
+            "SELECT false AS is_release, CAST(prompt_name, 'String') AS label, CAST(prompt_version, 'String') AS revision,
+                    {OWNER} AS owner, [{figures}] AS figures"
+        ));
+        let groups =
+            Sql::new("AND prompt_version != '' AND model_calls > 0 GROUP BY prompt_name, prompt_version")
+                .then("ORDER BY figures[1] DESC, label, revision LIMIT ?")
+                .bind(limit);
+        let rows: Vec<VersionRow> = self.database.fetch_all(relation.query(select, groups)).await?;
+        Ok(rows.into_iter().map(|row| row.read(measures)).collect())
+    }
+
+    /// Up to `limit` of each, from one scan.
+    pub async fn first_uses(&self, selection: &Selection, limit: usize) -> Result<FirstUses> {
+        let measures = &[Measure::FirstSeen];
+        let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
+        let figures = Measure::as_floats(measures, &mut relation).join(", ");
+        let select = Sql::new(format!(
+            "SELECT toBool(grouping(prompt_version)) AS is_release, CAST(if(is_release, service, prompt_name), 'String') AS label,
+                    CAST(if(is_release, release, prompt_version), 'String') AS revision, {OWNER} AS owner, [{figures}] AS figures"
+        ));
+        let groups = Sql::new(
+            "AND (release != '' OR prompt_version != '') AND model_calls > 0
+             GROUP BY GROUPING SETS ((service, release), (prompt_name, prompt_version)) HAVING revision != ''
+             ORDER BY figures[1] DESC, label, revision LIMIT ? BY is_release",
+        );
+        let mut uses = FirstUses::default();
+        for row in self.database.fetch_all::<VersionRow>(relation.query(select, groups.bind(limit))).await? {
+            let versions = if row.is_release { &mut uses.releases } else { &mut uses.prompt_versions };
+            versions.push(row.read(measures));
+        }
+        Ok(uses)
     }
 
     /// The first call of the selection that shows a system prompt, with its prompt. Keep the selection short.

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use spanledger_model::{Project, Timestamp};
+use spanledger_model::Timestamp;
 
 use super::relation::{Demands, GroupRow, Relation};
 use super::rollup::Rollup;
 use super::{Bucket, Dimension, Measure, Source};
 use crate::sql::Sql;
-use crate::{Measures, Result, Selection, StoreError, TimeRange};
+use crate::{Measures, Result, Selection, StoreError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MeasureQuery {
@@ -157,7 +157,6 @@ impl Measures {
             part: part.as_ref(),
             bucket: *bucket,
             measures,
-            reads_tools: false,
         };
         let (relation, mut narrowed) = (self.relation(selection, demands).await?, query.clone());
         if relation.reads(Rollup::Sessions) && bucket.is_some() && dimension.is_some() && query.keys.is_none()
@@ -194,39 +193,6 @@ impl Measures {
             return Ok(selection.clone());
         }
         Ok(Selection { filter: selection.filter.live_unless_asked(), ..selection.clone() })
-    }
-
-    /// From the start of the project's first call or trace to that of its last. `None` for an empty project.
-    pub async fn activity(&self, project: &Project) -> Result<Option<TimeRange>> {
-        // Every part in a range is opened, so the first and the last hour with writes are tried first.
-        let hours =
-            Sql::new("SELECT arrayJoin([min(start), max(start)]) FROM periods WHERE project = ? AND period_minutes = 60").bind(project);
-        let hours: Vec<i64> = self.database.fetch_all(hours).await?;
-        let hours = TimeRange::around(hours.into_iter().map(Timestamp)).unwrap_or(TimeRange::ALL);
-        let early = TimeRange { last: Bucket::Hour.end_of(hours.first), ..TimeRange::ALL };
-        let late = TimeRange { first: hours.last, ..TimeRange::ALL };
-        let mut starts = self.outer_starts(project, early, late).await?;
-        if starts.iter().all(|(is_first, _)| *is_first) || starts.iter().all(|(is_first, _)| !is_first) {
-            starts = self.outer_starts(project, TimeRange::ALL, TimeRange::ALL).await?;
-        }
-        Ok(TimeRange::around(starts.into_iter().map(|(_, start)| Timestamp(start))))
-    }
-
-    /// The start of the first trace in `early`, marked true, and those of the last call and event in `late`.
-    async fn outer_starts(
-        &self,
-        project: &Project,
-        early: TimeRange,
-        late: TimeRange,
-    ) -> Result<Vec<(bool, i64)>> {
-        // Without FINAL, each end is one step down the index. A row that has moved can only widen the answer.
-        let ends = [("traces", true), ("calls", false), ("events", false)].map(|(table, is_first)| {
-            let (starts, order) = if is_first { (early, "ASC") } else { (late, "DESC") };
-            Sql::new(format!("(SELECT {is_first}, start FROM {table} WHERE"))
-                .append(starts.of_project(project))
-                .then(format!("ORDER BY project {order}, start {order} LIMIT 1)"))
-        });
-        self.database.fetch_all(Sql::join(ends, "UNION ALL")).await
     }
 }
 

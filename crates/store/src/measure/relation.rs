@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::coverage::Coverage;
 use super::periods::Width;
-use super::rollup::{Extras, Rollup};
+use super::rollup::Rollup;
 use super::{Bucket, Dimension, KeySelection, Measure, Source};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
@@ -33,7 +33,6 @@ pub(super) struct Relation<'a> {
     mcp_tools: Vec<(String, String)>,
     /// With it, a row stands for many, and has the columns of that roll-up.
     rolled: Option<(Rollup, Coverage)>,
-    extras: Extras,
     shared_columns: BTreeSet<&'static str>,
 }
 
@@ -47,8 +46,6 @@ pub(super) struct Demands<'a> {
     pub part: Option<&'a KeySelection>,
     pub bucket: Option<Bucket>,
     pub measures: &'a [Measure],
-    /// It names the columns of segments and tool calls itself, and counts sessions and users.
-    pub reads_tools: bool,
 }
 
 impl Demands<'_> {
@@ -56,22 +53,15 @@ impl Demands<'_> {
         self.dimension.into_iter().chain(self.further).chain(self.part.map(|part| &part.dimension))
     }
 
-    pub fn extras(&self) -> Extras {
-        use Measure::*;
-        let is_asked = |wanted: &[Measure]| self.measures.iter().any(|measure| wanted.contains(measure));
-        let by_segment = self.dimensions().any(|by| by.splits_calls() && *by != Dimension::Finding);
-        Extras {
-            segments_and_tools: self.reads_tools || by_segment,
-            findings: self.dimensions().any(|by| *by == Dimension::Finding),
-            distinct_counts: self.reads_tools || is_asked(&[Sessions, Users, CostPerSession]),
-            percentiles: is_asked(&[
-                LatencyP50,
-                LatencyP95,
-                LatencyP99,
-                TimeToFirstTokenP50,
-                TimeToFirstTokenP95,
-            ]),
-        }
+    pub fn has_distinct_counts(&self) -> bool {
+        use Measure::{CostPerSession, Sessions, Users};
+        self.measures.iter().any(|measure| matches!(measure, Sessions | Users | CostPerSession))
+    }
+
+    pub fn has_percentiles(&self) -> bool {
+        use Measure::{LatencyP50, LatencyP95, LatencyP99, TimeToFirstTokenP50, TimeToFirstTokenP95};
+        let percentiles = [LatencyP50, LatencyP95, LatencyP99, TimeToFirstTokenP50, TimeToFirstTokenP95];
+        self.measures.iter().any(|measure| percentiles.contains(measure))
     }
 }
 
@@ -91,20 +81,9 @@ impl Measures {
         if demands.source == Source::Calls && demands.dimensions().any(|by| *by == Dimension::McpServer) {
             mcp_tools = Box::pin(self.mcp_tools(selection)).await?;
         }
-        let extras = demands.extras();
         let Demands { source, dimension, further, part, .. } = demands;
         let shared_columns = BTreeSet::new();
-        Ok(Relation {
-            selection,
-            source,
-            dimension,
-            further,
-            part,
-            mcp_tools,
-            rolled,
-            extras,
-            shared_columns,
-        })
+        Ok(Relation { selection, source, dimension, further, part, mcp_tools, rolled, shared_columns })
     }
 }
 
@@ -206,32 +185,44 @@ impl Relation<'_> {
             None => "true AS all_keys, '' AS group_key",
         };
         let select =
-            Sql::new(format!("SELECT {time_columns}, {key_columns}, [{}] AS figures", figures.join(", ")))
-                .append(self.rows());
+            Sql::new(format!("SELECT {time_columns}, {key_columns}, [{}] AS figures", figures.join(", ")));
         let slot = bucket.map(|bucket| Sql::new(format!("{} AS slot", bucket.sql())));
         let keys: Vec<Sql> = slot.into_iter().chain(key.map(|key| key.then("AS label"))).collect();
         if keys.is_empty() {
-            return select;
+            return self.query(select, Sql::default());
         }
-        select.then("GROUP BY").append(Sql::join(keys, ",")).then("WITH CUBE")
+        let keys = Sql::join(keys, ",");
+        // A cube merges its groups again, which for sessions takes as long as making them.
+        let groups = match (bucket, self.dimension) {
+            (None, Some(Dimension::Session)) => {
+                Sql::new("GROUP BY GROUPING SETS ((").append(keys).then("), ())")
+            }
+            _ => Sql::new("GROUP BY").append(keys).then("WITH CUBE"),
+        };
+        self.query(select, groups)
     }
 
-    /// `FROM … WHERE …`, once the aggregates have been made.
-    pub fn rows(&self) -> Sql {
+    /// Puts `FROM … WHERE …` between the two, once the aggregates have been made. `rest` may begin with `AND`.
+    pub fn query(&self, select: Sql, rest: Sql) -> Sql {
+        let (array_join, rest) = (self.array_join(), self.part_condition().append(rest));
         let table = self.source.table();
         let rows = match &self.rolled {
-            Some((rollup, coverage)) => Sql::new("FROM (")
-                .append(rollup.rows(self.selection, self.source, coverage, self.extras))
-                .then(")")
-                .append(self.array_join())
-                .then("WHERE 1"),
+            Some((rollup, coverage)) => {
+                let named = [&select, &array_join, &rest].into_iter().flat_map(Sql::words).collect();
+                let rows = rollup.rows(self.selection, self.source, coverage, &named);
+                Sql::new("FROM (").append(rows).then(")").append(array_join).then("WHERE 1")
+            }
             None => Sql::new(format!("FROM {} FINAL", table.name()))
-                .append(self.array_join())
+                .append(array_join)
                 .then(format!("WHERE {} AND", self.source.condition()))
                 .append(self.selection.condition(table)),
         };
-        let Some(part) = self.part else { return rows };
-        rows.then(if part.is_excluded { "AND NOT" } else { "AND" })
+        select.append(rows).append(rest)
+    }
+
+    fn part_condition(&self) -> Sql {
+        let Some(part) = self.part else { return Sql::default() };
+        Sql::new(if part.is_excluded { "AND NOT" } else { "AND" })
             .append(Sql::new("has(CAST(?, 'Array(String)'), CAST(").bind_all(&part.keys))
             .append(self.key(&part.dimension))
             .then(", 'String'))")

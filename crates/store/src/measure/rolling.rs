@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use spanledger_model::{Project, Timestamp};
 
 use super::Bucket;
@@ -15,6 +16,8 @@ use crate::{Measures, Result, Share, TimeRange};
 /// A smaller project, or a quieter minute, is as quick to read without roll-ups.
 const MIN_WRITES: u64 = 1000;
 const WRITES_PER_BATCH: u64 = 200_000;
+/// A day is made of its hours' roll-ups, and takes about this many times less work for each write than they did.
+const DAY_DISCOUNT: u64 = 10;
 const PERIODS_PER_BATCH: usize = 200;
 /// A period waits this long after a write, and longer for each of its rows, so that a steady trickle of late spans cannot
 /// keep the engine rolling up.
@@ -67,7 +70,7 @@ impl Measures {
             if writes >= WRITES_PER_BATCH {
                 break;
             }
-            writes += period.all_writes;
+            writes += period.all_writes / if width == Width::Day { DAY_DISCOUNT } else { 1 };
             periods.push(period);
         }
         periods.reverse();
@@ -126,10 +129,9 @@ impl Measures {
     }
 
     async fn delete_rollups(&self, rows: Sql) -> Result<()> {
-        for rollup in Rollup::ALL {
-            self.database.delete_in_background(rollup.table(), rows.clone()).await?;
-        }
-        Ok(())
+        let deletions =
+            Rollup::ALL.map(|rollup| self.database.delete_in_background(rollup.table(), rows.clone()));
+        try_join_all(deletions).await.map(drop)
     }
 }
 
@@ -137,7 +139,7 @@ impl Measures {
 fn is_due(now: Timestamp) -> Sql {
     Sql::new(format!(
         "HAVING NOT ({IS_ROLLED}) AND start + toInt64(period_minutes) * 60000000000 <= ?
-         AND max(written_at) + toInt64(sum(writes)) * {} < ?
+         AND max(written_at) + intDiv(toInt64(sum(writes)) * {}, if(period_minutes = 1440, {DAY_DISCOUNT}, 1)) < ?
          AND (period_minutes > 1 OR start >= ? AND sum(writes) >= {MIN_WRITES})",
         QUIET_FOR_EACH_ROW.as_nanos()
     ))

@@ -1,6 +1,7 @@
-//! The SQL of the roll-up tables. One statement makes a table's rows, both to store them and to stand in for the periods
-//! that have none yet, so the two cannot disagree.
+//! The SQL of the roll-up tables. A row of the ledger counts as a roll-up of itself, both when roll-ups are made and when
+//! it is read beside them, so the two cannot disagree.
 
+use foldhash::HashSet;
 use spanledger_model::filter::{Expression, Field, Term};
 use spanledger_model::{Filter, Notice, Project};
 
@@ -18,13 +19,16 @@ use crate::{Selection, TimeRange};
 
 /// A day may have millions of sessions.
 const MAX_GROUPING_BYTES: u64 = 64 << 20;
+/// The table's key has left little to filter out, and a PREWHERE step costs time in each part.
+const IN_ONE_STEP: &str = "SETTINGS optimize_move_to_prewhere = 0";
 const SHARED_KEYS: [&str; 4] = ["service", "release", "environment", "traffic"];
 const CALL_KEYS: [&str; 7] =
     ["agent", "prompt_name", "prompt_version", "provider", "model", "cache_outcome", "notices"];
 const SESSION_KEYS: [&str; 2] = ["session_key", "user_id"];
 const EVENT_KEYS: [&str; 5] = ["agent", "kind", "name", "verdict", "mcp_server"];
-/// Calls stay apart by whether they report their cache use, and by the tools that they carry.
-const KEYS_FOR_PARTS: [&str; 2] = [
+/// Calls also stay apart from placeholders, by whether they report their cache use, and by the tools that they carry.
+const UNSTORED_CALL_KEYS: [&str; 3] = [
+    "model_calls = 0",
     "cache_reported_tokens = 0",
     "arraySort(arrayFilter((label, kind) -> kind = 'tool_definitions', segment_labels, segment_kinds))",
 ];
@@ -37,17 +41,8 @@ pub(super) enum Rollup {
     Events,
 }
 
-/// Which of a roll-up's costly columns a query reads. They take most of its time, even to plan.
-#[derive(Clone, Copy)]
-pub(super) struct Extras {
-    pub segments_and_tools: bool,
-    pub findings: bool,
-    pub distinct_counts: bool,
-    pub percentiles: bool,
-}
-
 /// What a roll-up is made of.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Input {
     Ledger,
     /// The same table's narrower periods.
@@ -55,10 +50,24 @@ enum Input {
 }
 
 impl Input {
-    fn either(self, of_ledger: impl Into<String>, of_rollups: impl Into<String>) -> String {
-        match self {
-            Self::Ledger => of_ledger.into(),
-            Self::Rollups => of_rollups.into(),
+    /// What one of its rows has for a roll-up's column.
+    fn value(self, column: &str, rollup: Rollup) -> String {
+        let histogram = |value: &str, condition: &str| {
+            format!(
+                "(arrayResize([toFloat32(toBFloat16({value}))], {condition}), arrayResize([toUInt64(1)], {condition}))"
+            )
+        };
+        match column {
+            _ if self == Self::Rollups => column.to_owned(),
+            "first_start" | "last_start" => "start".to_owned(),
+            "events" => "toUInt64(1)".to_owned(),
+            "nanoseconds" => NANOSECONDS.to_owned(),
+            "latencies" => histogram(LATENCY, if rollup == Rollup::Calls { TIMED_CALL } else { "1" }),
+            "first_token_times" => histogram(TIME_TO_FIRST_TOKEN, KNOWS_FIRST_TOKEN),
+            "session_hashes" => "initializeAggregation('uniqState', session_key)".to_owned(),
+            "user_hashes" => "initializeAggregation('uniqStateIf', user_id, user_id != '')".to_owned(),
+            "called_counts" => "arrayWithConstant(length(called_tools), toUInt64(1))".to_owned(),
+            _ => column.to_owned(),
         }
     }
 }
@@ -95,12 +104,12 @@ impl Rollup {
                 let is_key = |dimension: &Dimension| {
                     matches!(dimension, User | Session | Service | Release | Environment | Traffic)
                 };
-                (Self::Sessions, demands.dimensions().all(is_key) && !demands.extras().percentiles)
+                (Self::Sessions, demands.dimensions().all(is_key) && !demands.has_percentiles())
             }
             Source::Calls => {
                 (Self::Calls, demands.dimensions().all(|dimension| !matches!(dimension, Attribute(_))))
             }
-            Source::ToolCalls => (Self::Events, !is_by_session && !demands.extras().distinct_counts),
+            Source::ToolCalls => (Self::Events, !is_by_session && !demands.has_distinct_counts()),
             Source::Retries | Source::GuardrailHits | Source::Errors | Source::Events => (Self::Events, true),
         };
         let can_filter = filter.expression().is_none_or(|expression| rollup.can_filter(expression));
@@ -143,66 +152,44 @@ impl Rollup {
     }
 
     /// What follows `GROUP BY`.
-    fn keys(self, width: Width, extras: Extras) -> String {
+    fn keys(self, width: Width) -> String {
         let mut keys: Vec<String> = self.key_columns(width).into_iter().map(|(_, key)| key).collect();
         if self == Self::Calls {
-            keys.push("model_calls = 0".to_owned());
-            keys.extend(KEYS_FOR_PARTS.into_iter().filter(|_| extras.segments_and_tools).map(str::to_owned));
+            keys.extend(UNSTORED_CALL_KEYS.map(str::to_owned));
         }
         keys.join(", ")
     }
 
-    /// The names of the columns, and their expressions.
-    fn columns(self, input: Input, width: Width, extras: Extras) -> (String, String) {
-        let sum = |name: &'static str| (name, format!("sum({name})"));
-        let histogram = |name, value: &str, condition: &str| {
-            let of_ledger = format!("sumMapIf([toFloat32(toBFloat16({value}))], [toUInt64(1)], {condition})");
-            (name, input.either(of_ledger, format!("sumMap({name})")))
-        };
-        let distinct =
-            |name, of_ledger: &str| (name, input.either(of_ledger, format!("uniqMergeState({name})")));
+    fn columns(self, input: Input, width: Width) -> Vec<Column> {
+        let aggregate = |function: &str, name| (name, format!("{function}({})", input.value(name, self)));
+        let sum = |name| aggregate("sum", name);
         let mut columns = self.key_columns(width);
-        columns.push(("first_start", input.either("min(start)", "min(first_start)")));
-        columns.push(("last_start", input.either("max(start)", "max(last_start)")));
+        columns.extend([aggregate("min", "first_start"), aggregate("max", "last_start")]);
         if self == Self::Events {
-            columns.extend([("events", input.either("count()", "sum(events)")), sum("failed"), sum("cost")]);
-            columns.push(("nanoseconds", input.either(format!("sum({NANOSECONDS})"), "sum(nanoseconds)")));
-            columns.extend(extras.percentiles.then(|| histogram("latencies", LATENCY, "1")));
+            columns.extend(["events", "failed", "cost", "nanoseconds"].map(sum));
+            columns.push(aggregate("sumMap", "latencies"));
         } else {
             columns.extend(TOTALS.into_iter().chain(["cache_lost_tokens", "cache_lost"]).map(sum));
         }
         if self == Self::Calls {
-            if extras.percentiles {
-                columns.push(histogram("latencies", LATENCY, TIMED_CALL));
-                columns.push(histogram("first_token_times", TIME_TO_FIRST_TOKEN, KNOWS_FIRST_TOKEN));
-            }
-            if extras.distinct_counts {
-                columns.push(distinct("session_hashes", "uniqState(session_key)"));
-                columns.push(distinct("user_hashes", "uniqStateIf(user_id, user_id != '')"));
-            }
-            if extras.findings {
-                columns
-                    .push(("avoidable_findings", "sumMap(avoidable_findings, avoidable_costs).1".to_owned()));
-                columns.push(("avoidable_costs", "sumMap(avoidable_findings, avoidable_costs).2".to_owned()));
-            }
-            if extras.segments_and_tools {
-                columns.extend(segments_and_tools(input));
-            }
+            columns.extend(["latencies", "first_token_times"].map(|name| aggregate("sumMap", name)));
+            columns.extend(["session_hashes", "user_hashes"].map(|name| aggregate("uniqMergeState", name)));
+            columns.push(("avoidable_findings", "sumMap(avoidable_findings, avoidable_costs).1".to_owned()));
+            columns.push(("avoidable_costs", "sumMap(avoidable_findings, avoidable_costs).2".to_owned()));
+            columns.extend(segments_and_tools(input));
         }
-        let (names, expressions): (Vec<&str>, Vec<String>) = columns.into_iter().unzip();
-        (names.join(", "), expressions.join(", "))
+        columns
     }
 
     /// `periods` are in order, and have this width. Days are made of the roll-ups of these `hours`.
     pub fn insert(self, project: &Project, width: Width, periods: &[Period], hours: &[Period]) -> Sql {
-        let all =
-            Extras { segments_and_tools: true, findings: true, distinct_counts: true, percentiles: true };
         let mut rows = Sql::new("project = ?").bind(project);
         let (mut input, mut table) = (Input::Ledger, self.source_table().name());
         if width == Width::Day {
             (input, table, rows) = (Input::Rollups, self.table(), rows.then("AND").append(rows_of(hours)));
         }
-        let ((names, expressions), keys) = (self.columns(input, width, all), self.keys(width, all));
+        let (names, expressions): (Vec<&str>, Vec<String>) = self.columns(input, width).into_iter().unzip();
+        let (names, expressions, keys) = (names.join(", "), expressions.join(", "), self.keys(width));
         let ranges = joined(periods.iter().map(|period| period.starts()));
         Sql::new(format!(
             "INSERT INTO {} (project, period_minutes, version, row_id, {names})
@@ -215,42 +202,47 @@ impl Rollup {
         .bind(project)
         .bind_all(periods.iter().map(|period| period.start))
         .bind_all(periods.iter().map(|period| period.version()))
-        .append(grouped_rows(table, rows, &ranges, &keys))
+        .append(rows_within(table, rows, &ranges))
+        .then(format!("GROUP BY {keys}"))
         .then(format!("SETTINGS max_threads = 1, max_bytes_before_external_group_by = {MAX_GROUPING_BYTES},"))
         .then("parallel_distributed_insert_select = 0")
     }
 
-    /// The selected rows of the source, added up by period.
-    pub fn rows(self, selection: &Selection, source: Source, coverage: &Coverage, extras: Extras) -> Sql {
-        let (names, expressions) = self.columns(Input::Ledger, coverage.widest, extras);
+    /// The selected rows of the source: those of the roll-ups, and those of the ledger where there are none. Each column
+    /// takes time to plan, so they have only those among `wanted`.
+    pub fn rows(
+        self,
+        selection: &Selection,
+        source: Source,
+        coverage: &Coverage,
+        wanted: &HashSet<&str>,
+    ) -> Sql {
+        let mut names: Vec<&str> =
+            self.columns(Input::Rollups, Width::Day).into_iter().map(|(name, _)| name).collect();
+        names.retain(|name| *name == "start" || wanted.contains(name));
         let condition = selection.condition(self.source_table()).then("AND").then(source.condition());
-        let stored = Sql::new(format!("SELECT {names} FROM {} FINAL WHERE", self.table()))
+        let stored = Sql::new(format!("SELECT {} FROM {} FINAL WHERE", names.join(", "), self.table()))
             .append(condition.clone())
             .then("AND")
-            .append(rows_of(&coverage.rolled));
+            .append(rows_of(&coverage.rolled))
+            .then(IN_ONE_STEP);
         if coverage.unrolled.is_empty() {
             return stored;
         }
-        let (table, keys) = (self.source_table().name(), self.keys(coverage.widest, extras));
-        stored.then(format!("UNION ALL SELECT {expressions}")).append(grouped_rows(
-            table,
-            condition,
-            &coverage.unrolled,
-            &keys,
-        ))
+        let values: Vec<String> = names.iter().map(|name| Input::Ledger.value(name, self)).collect();
+        stored
+            .then(format!("UNION ALL SELECT {}", values.join(", ")))
+            .append(rows_within(self.source_table().name(), condition, &coverage.unrolled))
+            .then(IN_ONE_STEP)
     }
 }
 
-fn within(ranges: &[TimeRange]) -> Sql {
+/// `FROM … WHERE …`
+fn rows_within(table: &str, condition: Sql, ranges: &[TimeRange]) -> Sql {
     let ranges =
         ranges.iter().map(|range| Sql::new("start BETWEEN ? AND ?").bind(range.first).bind(range.last));
-    Sql::new("(").append(Sql::join(ranges, "OR")).then(")")
-}
-
-/// `FROM … GROUP BY …`
-fn grouped_rows(table: &str, condition: Sql, ranges: &[TimeRange], keys: &str) -> Sql {
     let rows = Sql::new(format!("FROM {table} FINAL WHERE")).append(condition);
-    rows.then("AND").append(within(ranges)).then(format!("GROUP BY {keys}"))
+    rows.then("AND (").append(Sql::join(ranges, "OR")).then(")")
 }
 
 /// The stored roll-ups of these periods, as of their versions.
@@ -282,7 +274,7 @@ fn segments_and_tools(input: Input) -> [Column; 11] {
     );
     let called = format!(
         "sumMap(arrayMap((server, tool) -> concat(server, '\\0', tool), called_mcp_servers, called_tools), {})",
-        input.either("arrayWithConstant(length(called_tools), toUInt64(1))", "called_counts")
+        input.value("called_counts", Rollup::Calls)
     );
     let part = |sums: &str, position: usize| {
         format!("arrayMap(key -> splitByChar('\\0', key)[{position}], {sums}.1)")

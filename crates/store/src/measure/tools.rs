@@ -48,11 +48,10 @@ impl Measures {
         let around = Selection { project, from, to, ..Selection::default() };
         let relation =
             self.relation(&around, Demands { source: Source::ToolCalls, ..Demands::default() }).await?;
-        let sql = Sql::new("SELECT name, CAST(min(mcp_server), 'String') AS server")
-            .append(relation.rows())
-            .then("GROUP BY name HAVING server != '' AND server = max(mcp_server)")
-            .then(format!("LIMIT {MAX_TOOLS}"));
-        self.database.fetch_all(sql).await
+        let select = Sql::new("SELECT name, CAST(min(mcp_server), 'String') AS server");
+        let groups =
+            format!("GROUP BY name HAVING server != '' AND server = max(mcp_server) LIMIT {MAX_TOOLS}");
+        self.database.fetch_all(relation.query(select, Sql::new(groups))).await
     }
 
     /// Some of the tools that were used at these times, each with its service and agent.
@@ -79,12 +78,12 @@ impl Measures {
         let (carried, results) =
             (of_kind("segment_labels", "tool_definitions"), of_kind("segment_labels", "tool_results"));
         let costs = of_kind("segment_costs", "tool_definitions");
-        let relation = self.relation(selection, Demands { reads_tools: true, ..Demands::default() }).await?;
+        let relation = self.relation(selection, Demands::default()).await?;
         let (sessions, users) =
             (relation.sessions("State", "notEmpty(carried)"), relation.users("State", "notEmpty(carried)"));
         let (first, last) = (relation.first_start(), relation.last_start());
         // An agent has few lists of tools, so its calls are added up by list before any list is taken apart.
-        let sql = Sql::new(format!(
+        let select = Sql::new(format!(
             "SELECT CAST(service, 'String') AS owner, CAST(agent, 'String') AS carrier, tool,
                     uniqMerge(list_sessions) AS sessions, uniqMerge(list_users) AS users, sum(tool_cost) AS definition_cost,
                     toUInt64(sum(priced)) AS priced_calls, min(list_first) AS first, max(list_last) AS last
@@ -93,14 +92,13 @@ impl Measures {
                        groupUniqArrayArray(arrayConcat(called_tools, requested_tools, {results})) AS used,
                        {sessions} AS list_sessions, {users} AS list_users,
                        sum(model_calls - unpriced_calls) AS priced, {first} AS list_first, {last} AS list_last"
-        ))
-        .append(relation.rows())
-        .then(format!(
+        ));
+        let groups = Sql::new(format!(
             "GROUP BY service, agent, carried)) ARRAY JOIN carried AS tool, costs AS tool_cost
              WHERE tool != '' AND NOT has(used_by_agent, tool)
              GROUP BY service, agent, tool ORDER BY definition_cost DESC, tool LIMIT {MAX_TOOLS}"
         ));
-        let rows: Vec<ToolRow> = self.database.fetch_all(sql).await?;
+        let rows: Vec<ToolRow> = self.database.fetch_all(relation.query(select, groups)).await?;
         let read = |row: ToolRow| CarriedTool {
             service: present(row.owner),
             agent: present(row.carrier),

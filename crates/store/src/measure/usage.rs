@@ -4,7 +4,7 @@ use serde::Deserialize;
 use spanledger_model::{Money, Timestamp, Totals, Zone};
 
 use super::calendar::Calendar;
-use super::relation::Demands;
+use super::relation::{Demands, Relation};
 use super::{Bucket, Dimension};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection};
@@ -92,7 +92,7 @@ impl Measures {
             Grouping::By(dimension) => relation.key(dimension),
         };
         let whole_first = if groupings.is_empty() { "" } else { "grouping(key_0) DESC," };
-        let sql = grouped(groupings.iter().map(key).collect(), &sums, relation.rows())
+        let sql = grouped(groupings.iter().map(key).collect(), &sums, &relation)
             .then("HAVING arrayExists(figure -> figure != 0, figures)")
             .then(format!("ORDER BY {whole_first} figures[1] DESC, figures[2] DESC, keys LIMIT ?"))
             .bind(limit + 1);
@@ -120,18 +120,18 @@ impl Measures {
 }
 
 /// Selects a [`SumRow`] for each combination of the keys, and one for the whole.
-fn grouped(keys: Vec<Sql>, sums: &str, rows: Sql) -> Sql {
+fn grouped(keys: Vec<Sql>, sums: &str, relation: &Relation) -> Sql {
     if keys.is_empty() {
-        return Sql::new(format!("SELECT emptyArrayString() AS keys, [{sums}] AS figures")).append(rows);
+        let select = Sql::new(format!("SELECT emptyArrayString() AS keys, [{sums}] AS figures"));
+        return relation.query(select, Sql::default());
     }
     let names: Vec<String> = (0..keys.len()).map(|position| format!("key_{position}")).collect();
     let as_texts: Vec<String> = names.iter().map(|name| format!("CAST({name}, 'String')")).collect();
     let named = keys.into_iter().zip(&names).map(|(key, name)| key.then(format!("AS {name}")));
-    Sql::new("WITH")
+    let select = Sql::new("WITH")
         .append(Sql::join(named, ","))
-        .then(format!("SELECT [{}] AS keys, [{sums}] AS figures", as_texts.join(", ")))
-        .append(rows)
-        .then(format!("GROUP BY GROUPING SETS (({}), ())", names.join(", ")))
+        .then(format!("SELECT [{}] AS keys, [{sums}] AS figures", as_texts.join(", ")));
+    relation.query(select, Sql::new(format!("GROUP BY GROUPING SETS (({}), ())", names.join(", "))))
 }
 
 pub(super) fn totals_of(sums: &[i64]) -> Totals {

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use spanledger_model::{Project, TraceId};
 use tokio::sync::OwnedSemaphorePermit;
@@ -221,12 +222,7 @@ impl Removal {
         // ended once a later one has, and no later one finds anything to read.
         for _ in 0..2 {
             // Links go before spans: a span that arrives in between then leaves a spare link, and never lacks one.
-            self.delete_traces(
-                project,
-                erased,
-                &[&["content_links"][..], &FACT_TABLES, &LEDGER_TABLES].concat(),
-            )
-            .await?;
+            self.delete_traces(project, erased, &[&["content_links"], &FACT_TABLES, &LEDGER_TABLES]).await?;
             self.changes.settle_again(project, &remembered).await?;
         }
         let mut quoting = self.traces_quoting(project, erased).await?;
@@ -234,7 +230,7 @@ impl Removal {
         if !quoting.is_empty() {
             // Once their rows are gone, only this record says that they must be settled again.
             self.record(erasure, &quoting).await?;
-            self.delete_traces(project, &quoting, &LEDGER_TABLES).await?;
+            self.delete_traces(project, &quoting, &[&LEDGER_TABLES]).await?;
             self.changes.settle_again(project, &quoting).await?;
         }
         if !erasure.names.sessions.is_empty() {
@@ -250,14 +246,18 @@ impl Removal {
         Ok(())
     }
 
-    async fn delete_traces(&self, project: &Project, trace_ids: &[TraceId], tables: &[&str]) -> Result<()> {
+    /// Each step names the tables that are done together.
+    async fn delete_traces(&self, project: &Project, trace_ids: &[TraceId], steps: &[&[&str]]) -> Result<()> {
         for (position, batch) in trace_ids.chunks(TRACES_PER_DELETION).enumerate() {
             if position > 0 {
                 self.database.finish_mutations().await?;
             }
             let rows = Sql::new("project = ? AND").bind(project).append(Sql::hex_literals("trace_id", batch));
-            for table in tables {
-                self.database.delete_in_background(table, rows.clone()).await?;
+            for tables in steps {
+                try_join_all(
+                    tables.iter().map(|table| self.database.delete_in_background(table, rows.clone())),
+                )
+                .await?;
             }
         }
         let keys: Vec<TraceKey> =

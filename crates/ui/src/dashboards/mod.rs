@@ -45,11 +45,12 @@ async fn first(
 }
 
 async fn show(
-    State(state): State<AppState>,
+    State(mut state): State<AppState>,
     page: Page,
     QueryParams(mut wanted): QueryParams<SelectionParams>,
     PathParams(name): PathParams<String>,
 ) -> ApiResult<Response> {
+    state.reader = state.reader.for_one_request();
     let frame = Frame::new(&state, &page, Some(&name), &mut wanted).await?;
     let summary = frame.dashboards.iter().find(|summary| summary.name == name);
     if let Some((summary, mistake)) = summary.and_then(|summary| Some((summary, summary.error.as_ref()?))) {
