@@ -122,6 +122,30 @@ async fn a_period_is_set_against_the_one_before() {
 }
 
 #[tokio::test]
+async fn new_releases_and_new_prompt_versions_are_each_marked() {
+    let client = project();
+    let call = |hour: u64, release, version| {
+        chat(hour.into(), 1, "gpt-4o", 10, 1)
+            .at(hour * HOUR_MS, 5)
+            .with("service.version", release)
+            .with("traceloop.prompt.key", "triage")
+            .with("traceloop.prompt.version", version)
+    };
+    client.send(&[call(1, "1.0", "v1"), call(2, "1.0", "v2"), call(3, "1.1", "v2"), call(4, "", "v3")]).await;
+    let overview = client.get("/api/v1/dashboards/overview").await;
+    let marks: Value =
+        list(&overview["marks"]).iter().map(|mark| json!([mark["kind"], mark["name"]])).collect();
+    assert_eq!(
+        marks,
+        json!([
+            ["prompt_version", "triage v2"],
+            ["release", "test-app 1.1"],
+            ["prompt_version", "triage v3"]
+        ])
+    );
+}
+
+#[tokio::test]
 async fn misses_of_one_cause_are_one_line_with_a_weekly_cost() {
     let client = project();
     let rules = "Answer from the handbook, and name the section that applies. ".repeat(120);

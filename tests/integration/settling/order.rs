@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Client, SpanBuilder, chat, project, span, trace_id};
+use crate::usage::{HOUR_MS, with_prompt};
 
 async fn send_singly(client: &Client, spans: &[SpanBuilder]) {
     for span in spans {
@@ -96,6 +97,23 @@ async fn sessions_come_out_the_same_in_any_order_and_with_repeats() {
     );
     for found in <[_; 4]>::from(found) {
         assert_eq!(found, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_first_call_is_compared_with_another_sessions_whether_seconds_or_hours_lie_between() {
+    let rules = "Answer from the handbook, and name the section that applies. ".repeat(120);
+    let call = |trace: u128, at_ms: u64| {
+        let call = chat(trace, 1, "gpt-4o", 1500, 10).with("gen_ai.usage.cache_read.input_tokens", 0);
+        with_prompt(call, &rules, &[], Vec::new()).with("session.id", format!("s{trace}")).at(at_ms, 500)
+    };
+    for gap_ms in [3000, 100_000, 3 * HOUR_MS] {
+        for calls in [[call(1, 0), call(2, gap_ms)], [call(2, gap_ms), call(1, 0)]] {
+            let client = project();
+            send_singly(&client, &calls).await;
+            let cache = &client.session("s2").await["calls"][0]["cache"];
+            assert_eq!(cache["compared_with"]["trace_id"], json!(trace_id(1)), "{gap_ms} ms: {cache}");
+        }
     }
 }
 
