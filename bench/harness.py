@@ -143,9 +143,10 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 class Server:
-    def __init__(self, binary: str, folder: Path, *arguments: str) -> None:
+    def __init__(self, binary: str, folder: Path, *arguments: str, launcher: Iterable[str] = ()) -> None:
         self.folder, self.port = folder, free_port()
         self.command = [
+            *launcher,
             binary,
             "serve",
             "--data-dir",
@@ -228,8 +229,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def running(binary: str, *arguments: str, parent: Path | None = None) -> Iterator[Server]:
-    server = Server(binary, Path(tempfile.mkdtemp(prefix="spanledger-bench-", dir=parent)), *arguments)
+def running(binary: str, *arguments: str, parent: Path | None = None, launcher: Iterable[str] = ()) -> Iterator[Server]:
+    server = Server(
+        binary, Path(tempfile.mkdtemp(prefix="spanledger-bench-", dir=parent)), *arguments, launcher=launcher
+    )
     try:
         server.wait_until_ready()
         yield server

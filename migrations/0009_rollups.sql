@@ -86,7 +86,8 @@ ENGINE = ReplacingMergeTree(version)
 PARTITION BY intDiv(start, 604800000000000)
 ORDER BY (project, period_minutes, start, row_id)
 TTL toDateTime(intDiv(start, 1000000000), 'UTC') + INTERVAL 1 DAY DELETE WHERE period_minutes = 1
-SETTINGS index_granularity = 1024;
+-- A row's distinct counts take up to a megabyte in memory, so few rows are read at a time.
+SETTINGS index_granularity = 32, merge_max_block_size = 128;
 
 -- `calls`, added up by period, session and user.
 CREATE TABLE IF NOT EXISTS rolled_sessions (
@@ -159,7 +160,7 @@ ENGINE = ReplacingMergeTree(version)
 PARTITION BY intDiv(start, 604800000000000)
 ORDER BY (project, period_minutes, start, row_id)
 TTL toDateTime(intDiv(start, 1000000000), 'UTC') + INTERVAL 1 DAY DELETE WHERE period_minutes = 1
-SETTINGS index_granularity = 2048;
+SETTINGS index_granularity = 256;
 
 -- A filter on an attribute skips the calls that lack it.
 ALTER TABLE calls ADD INDEX IF NOT EXISTS attributes attribute_keys TYPE bloom_filter(0.001) GRANULARITY 16;
@@ -174,3 +175,6 @@ ALTER TABLE traces
     ADD INDEX IF NOT EXISTS ends end TYPE minmax GRANULARITY 4;
 ALTER TABLE traces MATERIALIZE INDEX notice_kinds, MATERIALIZE INDEX trace_ids, MATERIALIZE INDEX ends
 SETTINGS mutations_sync = 0;
+
+-- A look-up reads a granule of every part, and the table is small, so it is worth merging more often.
+ALTER TABLE bounds MODIFY SETTING merge_selector_base = 4;

@@ -1,5 +1,6 @@
 //! Opens the database that the configuration names, starting the embedded engine if it names none.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -16,6 +17,8 @@ const JOURNAL_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Storage {
     pub store: Store,
     engine: Option<Engine>,
+    /// Where the engine is another process's.
+    running_servers_folder: Option<PathBuf>,
 }
 
 impl Storage {
@@ -25,6 +28,7 @@ impl Storage {
             return Ok(Self {
                 store: store.context("cannot use the ClickHouse at --clickhouse-url")?,
                 engine: None,
+                running_servers_folder: None,
             });
         }
         let data_dir = data_dir(config)?;
@@ -34,7 +38,8 @@ impl Storage {
         tracing::info!(data_dir = %data_dir.display(), "starting the embedded engine");
         let journal = data_dir.join(JOURNAL);
         let engine = Engine::start(EngineOptions { data_dir, library, memory_limit_bytes }).await?;
-        Ok(Self { store: Store::open(engine.endpoint(), Some(&journal)).await?, engine: Some(engine) })
+        let store = Store::open(engine.endpoint(), Some(&journal)).await?;
+        Ok(Self { store, engine: Some(engine), running_servers_folder: None })
     }
 
     /// Where a server has the folder open, uses that server's engine.
@@ -45,7 +50,8 @@ impl Storage {
         else {
             return outcome;
         };
-        Ok(Self { store: Store::open(Engine::of_running_server(folder)?, None).await?, engine: None })
+        let store = Store::open(Engine::of_running_server(folder)?, None).await?;
+        Ok(Self { store, engine: None, running_servers_folder: Some(folder.clone()) })
     }
 
     /// Opening would make a new, empty folder.
@@ -56,18 +62,12 @@ impl Storage {
         Ok(())
     }
 
-    /// Returns once all that the folder's running server has acknowledged is in its database.
-    pub async fn wait_for_journal(config: &Config) -> anyhow::Result<()> {
-        let folder = data_dir(config)?.join(JOURNAL);
-        let files = if folder.is_dir() { segment_files(&folder)? } else { Vec::new() };
-        let inserted = async {
-            while files.iter().any(|(_, path)| path.exists()) {
-                sleep(Duration::from_millis(50)).await;
-            }
-        };
-        timeout(JOURNAL_TIMEOUT, inserted)
-            .await
-            .context("the running server cannot store its newest spans. Its log has the cause")
+    /// Returns once the database holds all that was acknowledged, and nothing of an erasure that was answered.
+    pub async fn catch_up(&self) -> anyhow::Result<()> {
+        if let Some(folder) = &self.running_servers_folder {
+            wait_for_journal(&folder.join(JOURNAL)).await?;
+        }
+        Ok(self.store.removal.finish_hidden_erasures(self.running_servers_folder.is_some()).await?)
     }
 
     pub fn runs_engine(&self) -> bool {
@@ -83,7 +83,19 @@ impl Storage {
     }
 }
 
-fn data_dir(config: &Config) -> anyhow::Result<std::path::PathBuf> {
+async fn wait_for_journal(folder: &Path) -> anyhow::Result<()> {
+    let files = if folder.is_dir() { segment_files(folder)? } else { Vec::new() };
+    let inserted = async {
+        while files.iter().any(|(_, path)| path.exists()) {
+            sleep(Duration::from_millis(50)).await;
+        }
+    };
+    timeout(JOURNAL_TIMEOUT, inserted)
+        .await
+        .context("the running server cannot store its newest spans. Its log has the cause")
+}
+
+fn data_dir(config: &Config) -> anyhow::Result<PathBuf> {
     let folder = config.data_dir.clone().or_else(|| Some(dirs::data_local_dir()?.join("spanledger")));
     folder.context("there is no home folder for the data. Name a folder with --data-dir")
 }

@@ -22,14 +22,10 @@ pub async fn back_up(arguments: BackupArguments) -> anyhow::Result<()> {
     let config = Config::load(arguments.storage)?;
     Storage::check_exists(&config)?;
     let storage = Storage::open_beside_server(&config).await?;
-    let (is_beside_server, progress) =
-        (config.clickhouse_url.is_none() && !storage.runs_engine(), progress()?);
-    if is_beside_server {
-        Storage::wait_for_journal(&config).await?;
-    }
+    let progress = progress()?;
     let outcome = async {
-        storage.store.removal.finish_hidden_erasures(is_beside_server).await?;
-        storage.store.transfer.back_up(&arguments.folder, progress).await
+        storage.catch_up().await?;
+        anyhow::Ok(storage.store.transfer.back_up(&arguments.folder, progress).await?)
     };
     let outcome = outcome.await;
     if outcome.is_ok() {

@@ -127,3 +127,39 @@ async fn a_busy_minute_is_rolled_up_before_its_hour_ends() {
     clickhouse.query(0, "TRUNCATE TABLE ledger0.calls");
     assert_eq!(client.get(&paths[1]).await["panels"][0], before);
 }
+
+#[tokio::test]
+async fn dashboards_of_a_million_sessions_fit_into_little_memory() {
+    let clickhouse = ClickHouse::start(1);
+    let server =
+        Server::with("engine_memory_mib = 300", &["--clickhouse-url", &clickhouse.new_database()], &[]);
+    let client = server.client("many");
+    // Sending them would take minutes. Each has one call, on one of the first ten days of March.
+    clickhouse.query(
+        0,
+        "INSERT INTO ledger0.calls (project, start, end, row_id, session_key, user_id, model, model_calls, cost)
+         SELECT 'many', 1772323200000000000 + number * 864000000 AS start, start + 1000000 * (1 + number % 5000), number,
+                concat('session', toString(number)), concat('user', toString(number % 300000)),
+                concat('model', toString(number % 5)), 1, number FROM numbers(1000000)",
+    );
+    let ask = async |name: &str, filter: &str| {
+        let path =
+            format!("/api/v1/dashboards/{name}?from=2026-03-01T00:00:00Z&to=2026-03-11T00:00:00Z&q={filter}");
+        let mut panels = client.get(&path).await["panels"].take();
+        without_filters(&mut panels);
+        panels
+    };
+    let users = ask("users", FROM_THE_CALLS).await;
+    assert_eq!(users[3]["rows"][0]["key"], "session999999");
+
+    clickhouse.query(
+        0,
+        "INSERT INTO ledger0.periods (project, period_minutes, start, writes)
+         SELECT project, width, start - start % (width * 60000000000) AS first, count()
+         FROM ledger0.calls ARRAY JOIN [60, 1440] AS width GROUP BY project, width, first",
+    );
+    all_rolled_up(&clickhouse, "period_minutes > 1").await;
+    clickhouse.query(0, "TRUNCATE TABLE ledger0.calls");
+    assert_eq!(ask("users", "").await, users);
+    assert_eq!(ask("overview", "").await[0]["stats"][1]["value"], 1e6);
+}

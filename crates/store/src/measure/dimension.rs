@@ -124,6 +124,11 @@ impl Dimension {
         matches!(self, Self::Segment | Self::Tool | Self::McpServer | Self::Finding)
     }
 
+    /// Whether it may have millions.
+    pub(super) fn may_have_many_keys(&self) -> bool {
+        matches!(self, Self::User | Self::Session | Self::Attribute(_))
+    }
+
     /// The key of a row that is not shared out. It is empty where the value is absent.
     pub(super) fn sql(&self, source: Source) -> Sql {
         match self {

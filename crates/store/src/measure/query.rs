@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use spanledger_model::Timestamp;
 
 use super::relation::{Demands, GroupRow, Relation};
-use super::rollup::Rollup;
 use super::{Bucket, Dimension, Measure, Source};
 use crate::sql::Sql;
 use crate::{Measures, Result, Selection, StoreError};
@@ -72,7 +71,7 @@ impl MeasureQuery {
             return grouped;
         }
         if let Some(keys) = &self.keys {
-            grouped = grouped.then("HAVING all_keys OR has(?, group_key)").bind_all(keys);
+            grouped = grouped.then("HAVING all_keys OR group_key IN CAST(?, 'Array(String)')").bind_all(keys);
         } else if self.hides_empty_groups {
             let has_value = |(place, measure): (usize, &Measure)| match measure.is_count_or_sum() {
                 true => format!("figures[{}] != 0", place + 1),
@@ -159,7 +158,9 @@ impl Measures {
             measures,
         };
         let (relation, mut narrowed) = (self.relation(selection, demands).await?, query.clone());
-        if relation.reads(Rollup::Sessions) && bucket.is_some() && dimension.is_some() && query.keys.is_none()
+        if dimension.as_ref().is_some_and(Dimension::may_have_many_keys)
+            && bucket.is_some()
+            && query.keys.is_none()
         {
             // Cutting every user's figures by time takes far longer than ranking the users first.
             let ranking = MeasureQuery { bucket: None, ..query.clone() }.sql(relation.clone());

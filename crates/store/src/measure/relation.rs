@@ -92,7 +92,7 @@ impl Relation<'_> {
         if self.rolled.is_some() { of_rollups.into() } else { of_rows.into() }
     }
 
-    pub fn reads(&self, wanted: Rollup) -> bool {
+    fn reads(&self, wanted: Rollup) -> bool {
         self.rolled.as_ref().is_some_and(|(rollup, _)| *rollup == wanted)
     }
 
@@ -192,12 +192,12 @@ impl Relation<'_> {
             return self.query(select, Sql::default());
         }
         let keys = Sql::join(keys, ",");
-        // A cube merges its groups again, which for sessions takes as long as making them.
-        let groups = match (bucket, self.dimension) {
-            (None, Some(Dimension::Session)) => {
-                Sql::new("GROUP BY GROUPING SETS ((").append(keys).then("), ())")
-            }
-            _ => Sql::new("GROUP BY").append(keys).then("WITH CUBE"),
+        // A cube reads each row once, but it then needs all its groups in memory.
+        let has_many_groups =
+            only_keys.is_none() && self.dimension.is_some_and(Dimension::may_have_many_keys);
+        let groups = match has_many_groups && bucket.is_none() {
+            true => Sql::new("GROUP BY GROUPING SETS ((").append(keys).then("), ())"),
+            false => Sql::new("GROUP BY").append(keys).then("WITH CUBE"),
         };
         self.query(select, groups)
     }

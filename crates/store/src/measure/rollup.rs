@@ -21,6 +21,9 @@ use crate::{Selection, TimeRange};
 const MAX_GROUPING_BYTES: u64 = 64 << 20;
 /// The table's key has left little to filter out, and a PREWHERE step costs time in each part.
 const IN_ONE_STEP: &str = "SETTINGS optimize_move_to_prewhere = 0";
+/// One granule of `rolled_calls`, for a statement that reads its distinct counts.
+const IN_SMALL_BLOCKS: &str = ", max_block_size = 32";
+const DISTINCT_COUNTS: [&str; 2] = ["session_hashes", "user_hashes"];
 const SHARED_KEYS: [&str; 4] = ["service", "release", "environment", "traffic"];
 const CALL_KEYS: [&str; 7] =
     ["agent", "prompt_name", "prompt_version", "provider", "model", "cache_outcome", "notices"];
@@ -173,7 +176,7 @@ impl Rollup {
         }
         if self == Self::Calls {
             columns.extend(["latencies", "first_token_times"].map(|name| aggregate("sumMap", name)));
-            columns.extend(["session_hashes", "user_hashes"].map(|name| aggregate("uniqMergeState", name)));
+            columns.extend(DISTINCT_COUNTS.map(|name| aggregate("uniqMergeState", name)));
             columns.push(("avoidable_findings", "sumMap(avoidable_findings, avoidable_costs).1".to_owned()));
             columns.push(("avoidable_costs", "sumMap(avoidable_findings, avoidable_costs).2".to_owned()));
             columns.extend(segments_and_tools(input));
@@ -206,6 +209,7 @@ impl Rollup {
         .then(format!("GROUP BY {keys}"))
         .then(format!("SETTINGS max_threads = 1, max_bytes_before_external_group_by = {MAX_GROUPING_BYTES},"))
         .then("parallel_distributed_insert_select = 0")
+        .then(if (self, input) == (Self::Calls, Input::Rollups) { IN_SMALL_BLOCKS } else { "" })
     }
 
     /// The selected rows of the source: those of the roll-ups, and those of the ledger where there are none. Each column
@@ -225,7 +229,8 @@ impl Rollup {
             .append(condition.clone())
             .then("AND")
             .append(rows_of(&coverage.rolled))
-            .then(IN_ONE_STEP);
+            .then(IN_ONE_STEP)
+            .then(if DISTINCT_COUNTS.iter().any(|name| names.contains(name)) { IN_SMALL_BLOCKS } else { "" });
         if coverage.unrolled.is_empty() {
             return stored;
         }
