@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 
-use crate::support::{ClickHouse, Server, chat, refusal, span};
+use crate::support::{ClickHouse, Server, chat, eventually, refusal, span};
 
 #[tokio::test]
 async fn two_servers_on_two_shards_keep_one_ledger() {
@@ -64,4 +64,25 @@ fn a_database_that_cannot_be_used_is_refused_with_the_cause() {
     );
     clickhouse.query(0, "INSERT INTO ledger0.migrations VALUES (999)");
     assert!(refused_with(&url).contains("written by a newer Spanledger"));
+}
+
+#[tokio::test]
+async fn an_erasure_whose_second_phase_fails_is_finished_without_a_restart() {
+    let clickhouse = ClickHouse::start(1);
+    let server = Server::on_database(&clickhouse.new_database());
+    let client = server.client("erasing");
+    client.send(&[chat(1, 1, "gpt-4o", 10, 1).with("session.id", "s")]).await;
+    client.settled().await;
+    let metrics =
+        async || client.request(Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
+    let shows =
+        async |line: &str| eventually(line, async || metrics().await.contains(line).then_some(())).await;
+
+    clickhouse.query(0, "RENAME TABLE ledger0.generations TO ledger0.elsewhere");
+    let erasure = client.request(Method::DELETE, "/api/v1/sessions/s").send().await.unwrap();
+    assert_eq!(erasure.status(), 200);
+    shows(r#"module="spanledger_api::erasure"}"#).await;
+    shows("spanledger_erasures_unfinished 1").await;
+    clickhouse.query(0, "RENAME TABLE ledger0.elsewhere TO ledger0.generations");
+    shows("spanledger_erasures_unfinished 0").await;
 }

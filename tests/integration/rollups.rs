@@ -160,6 +160,9 @@ async fn dashboards_of_a_million_sessions_fit_into_little_memory() {
     );
     all_rolled_up(&clickhouse, "period_minutes > 1").await;
     clickhouse.query(0, "TRUNCATE TABLE ledger0.calls");
+    // As after a crash, which has a period rolled up twice.
+    clickhouse.query(0, "SYSTEM STOP MERGES ledger0.rolled_calls");
+    clickhouse.query(0, "INSERT INTO ledger0.rolled_calls SELECT * FROM ledger0.rolled_calls");
     assert_eq!(ask("users", "").await, users);
     assert_eq!(ask("overview", "").await[0]["stats"][1]["value"], 1e6);
 }

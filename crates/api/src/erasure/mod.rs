@@ -2,6 +2,8 @@
 
 mod routes;
 
+use std::time::Duration;
+
 pub(crate) use routes::routes;
 use serde::{Deserialize, Serialize};
 use spanledger_evals::CopiedCase;
@@ -10,6 +12,9 @@ use spanledger_store::{AuditAction, Erasure, ErasureTarget};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{ApiError, ApiResult, AppState, Person};
+
+/// Before each attempt to take erased data off the disk. After the last, it is tried every hour and at the next start.
+const PAUSES_SECONDS: [u64; 7] = [0, 1, 4, 15, 60, 120, 300];
 
 #[derive(Serialize, ToSchema)]
 pub struct Erased {
@@ -94,8 +99,10 @@ async fn carry_out(state: &AppState, erasure: Erasure, until: Until) -> ApiResul
         return Ok(outcome);
     }
     tokio::spawn(async move {
-        if let Err(error) = removal.finish_erasure(&erasure).await {
-            tracing::warn!(%error, "erased data has not left the disk yet; trying again within an hour, or at the next start");
+        for pause in PAUSES_SECONDS {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            let Err(error) = removal.finish_erasure(&erasure).await else { return };
+            tracing::warn!(%error, "erased data has not left the disk yet; trying again");
         }
     });
     Ok(outcome)

@@ -25,6 +25,9 @@
   <memory_worker_use_cgroup>0</memory_worker_use_cgroup>
   <!-- Memory that is given back must be faulted in again. -->
   <memory_worker_purge_dirty_pages_threshold_ratio>0.4</memory_worker_purge_dirty_pages_threshold_ratio>
+  <!-- Freed memory counts against the limit until then, and so would a guess at the next moment's growth. -->
+  <memory_worker_purge_total_memory_threshold_ratio>0.75</memory_worker_purge_total_memory_threshold_ratio>
+  <memory_worker_rss_speculative_reserve_ratio>0</memory_worker_rss_speculative_reserve_ratio>
   <max_server_memory_usage>{memory}</max_server_memory_usage>
   <merges_mutations_memory_usage_soft_limit>{merge_memory}</merges_mutations_memory_usage_soft_limit>
   <mark_cache_size>33554432</mark_cache_size>

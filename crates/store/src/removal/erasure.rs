@@ -8,7 +8,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use spanledger_model::{Project, TraceId};
+use spanledger_model::{Project, Trace, TraceId};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{ErasedNames, FACT_TABLES, LEDGER_TABLES};
@@ -148,31 +148,30 @@ impl Removal {
     /// With the traces that describe the same calls, and so hold the same prompts.
     async fn settled_traces_of(&self, project: &Project, target: &ErasureTarget) -> Result<HashSet<TraceId>> {
         let condition = match target {
-            ErasureTarget::User(user_id) => {
-                // A user's other traces in a session need not repeat the id.
-                Sql::new(
-                    "user_id != '' AND user_id = ? OR user_id = '' AND session_key IN
-                     (SELECT session_key FROM traces FINAL WHERE project = ? AND user_id != '' AND user_id = ?)",
-                )
-                .bind(user_id)
-                .bind(project)
-                .bind(user_id)
-            }
+            ErasureTarget::User(user_id) => Sql::new("user_id != '' AND user_id = ?").bind(user_id),
             ErasureTarget::Session(session_key) => Sql::new("session_key = ?").bind(session_key),
             ErasureTarget::Trace(trace_id) => Sql::trace_in([trace_id]),
             ErasureTarget::Trials(trace_ids) => Sql::trace_in(trace_ids),
         };
-        // Only the details of the traces that match are read.
-        let matching = Sql::new(
-            "PREWHERE project = ? AND (start, trace_id) IN (SELECT start, trace_id FROM traces FINAL WHERE project = ? AND (",
-        );
-        let traces = self
-            .ledgers
-            .read_traces(matching.bind(project).bind(project).append(condition).then("))"))
-            .await?;
+        let mut traces = self.traces_where(project, condition).await?;
+        if matches!(target, ErasureTarget::User(_)) && !traces.is_empty() {
+            // A user's other traces in a session need not repeat the id.
+            let sessions: HashSet<String> = traces.iter().map(Trace::session_key).collect();
+            let unnamed = Sql::new("user_id = '' AND session_key IN ?").bind_all(sessions);
+            traces.extend(self.traces_where(project, unnamed).await?);
+        }
         let with_duplicates =
             traces.into_iter().flat_map(|trace| trace.linked_traces.into_iter().chain([trace.trace_id]));
         Ok(with_duplicates.collect())
+    }
+
+    /// Merging a table's rows takes several times longer than testing them, so only those that may match are merged.
+    async fn traces_where(&self, project: &Project, condition: Sql) -> Result<Vec<Trace>> {
+        let clauses = Sql::new(
+            "PREWHERE project = ? AND (start, trace_id) IN (SELECT start, trace_id FROM traces WHERE project = ? AND",
+        );
+        let clauses = clauses.bind(project).bind(project).append(condition.clone()).then(") WHERE");
+        self.ledgers.read_traces(clauses.append(condition)).await
     }
 
     /// A trace that cannot be settled may have no row, so its spans are asked.
