@@ -225,18 +225,12 @@ impl Rollup {
             self.columns(Input::Rollups, Width::Day).into_iter().map(|(name, _)| name).collect();
         names.retain(|name| *name == "start" || wanted.contains(name));
         let condition = selection.condition(self.source_table()).then("AND").then(source.condition());
-        let select = Sql::new(format!("SELECT {} FROM {}", names.join(", "), self.table()));
-        let rows = Sql::new("WHERE").append(condition.clone()).then("AND").append(rows_of(&coverage.rolled));
-        let stored = if DISTINCT_COUNTS.iter().any(|name| names.contains(name)) {
-            // FINAL would hold a block of every part in memory. A period that was rolled up twice has equal rows.
-            select
-                .append(rows)
-                .then("LIMIT 1 BY period_minutes, start, row_id")
-                .then(IN_ONE_STEP)
-                .then(IN_SMALL_BLOCKS)
-        } else {
-            select.then("FINAL").append(rows).then(IN_ONE_STEP)
-        };
+        let stored = Sql::new(format!("SELECT {} FROM {} FINAL WHERE", names.join(", "), self.table()))
+            .append(condition.clone())
+            .then("AND")
+            .append(rows_of(&coverage.rolled))
+            .then(IN_ONE_STEP)
+            .then(if DISTINCT_COUNTS.iter().any(|name| names.contains(name)) { IN_SMALL_BLOCKS } else { "" });
         if coverage.unrolled.is_empty() {
             return stored;
         }
