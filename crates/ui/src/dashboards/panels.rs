@@ -15,6 +15,9 @@ use crate::forms::{self, hidden};
 use crate::lists::drill_down;
 use crate::{Link, Page, format, widgets};
 
+/// What the narrowest tile holds at full size.
+const MAX_TILE_CHARACTERS: usize = 8;
+
 pub(super) struct Painter<'a> {
     pub page: &'a Page,
     pub dashboard: &'a Dashboard,
@@ -95,11 +98,13 @@ impl<'a> Painter<'a> {
     fn stat(&self, stat: &Stat) -> AnyView {
         let column = stat.column;
         let value = figure(column, stat.value, stat.unpriced_calls);
+        let class =
+            if value.chars().count() > MAX_TILE_CHARACTERS { "stat-value long" } else { "stat-value" };
         let note = charts::change(column.unit, stat.previous, stat.value, names::rise(column));
         let note =
             note.map(|change| (change, format!(" from {}", charts::value(column.unit, stat.previous))));
         let content = view! {
-            {widgets::span("stat-label clip", names::measure(column))} {widgets::span("stat-value", value)}
+            {widgets::span("stat-label clip", names::measure(column))} {widgets::span(class, value)}
             <span class="stat-note">{note}</span> {charts::sparkline(&stat.over_time)}
         };
         Figure::anchor(self.figure(column, None, stat.value), "stat", content.into_any())
