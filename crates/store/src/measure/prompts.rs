@@ -31,11 +31,10 @@ pub struct FirstUses {
 
 #[derive(clickhouse::Row, Deserialize)]
 struct VersionRow {
-    is_release: bool,
-    label: String,
-    revision: String,
     owner: String,
     figures: Vec<f64>,
+    label: String,
+    revision: String,
 }
 
 impl VersionRow {
@@ -64,40 +63,47 @@ impl Measures {
         measures: &[Measure],
         limit: usize,
     ) -> Result<Vec<Version>> {
-        let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
-        let figures = Measure::as_floats(measures, &mut relation).join(", ");
-        let select = Sql::new(format!(
-            "SELECT false AS is_release, CAST(prompt_name, 'String') AS label, CAST(prompt_version, 'String') AS revision,
-                    {OWNER} AS owner, [{figures}] AS figures"
-        ));
+        let keys = "CAST(prompt_name, 'String') AS label, CAST(prompt_version, 'String') AS revision";
         let groups =
             Sql::new("AND prompt_version != '' AND model_calls > 0 GROUP BY prompt_name, prompt_version")
-                .then("ORDER BY figures[1] DESC, label, revision LIMIT ?")
-                .bind(limit);
-        let rows: Vec<VersionRow> = self.database.fetch_all(relation.query(select, groups)).await?;
+                .then("ORDER BY figures[1] DESC, label, revision LIMIT ?");
+        let query = self.version_query(selection, measures, keys, groups.bind(limit)).await?;
+        let rows: Vec<VersionRow> = self.database.fetch_all(query).await?;
         Ok(rows.into_iter().map(|row| row.read(measures)).collect())
     }
 
     /// Up to `limit` of each, from one scan.
     pub async fn first_uses(&self, selection: &Selection, limit: usize) -> Result<FirstUses> {
         let measures = &[Measure::FirstSeen];
-        let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
-        let figures = Measure::as_floats(measures, &mut relation).join(", ");
-        let select = Sql::new(format!(
-            "SELECT toBool(grouping(prompt_version)) AS is_release, CAST(if(is_release, service, prompt_name), 'String') AS label,
-                    CAST(if(is_release, release, prompt_version), 'String') AS revision, {OWNER} AS owner, [{figures}] AS figures"
-        ));
+        let keys = "CAST(if(is_release, service, prompt_name), 'String') AS label,
+                    CAST(if(is_release, release, prompt_version), 'String') AS revision,
+                    toBool(grouping(prompt_version)) AS is_release";
         let groups = Sql::new(
             "AND (release != '' OR prompt_version != '') AND model_calls > 0
              GROUP BY GROUPING SETS ((service, release), (prompt_name, prompt_version)) HAVING revision != ''
              ORDER BY figures[1] DESC, label, revision LIMIT ? BY is_release",
         );
+        let query = self.version_query(selection, measures, keys, groups.bind(limit)).await?;
         let mut uses = FirstUses::default();
-        for row in self.database.fetch_all::<VersionRow>(relation.query(select, groups.bind(limit))).await? {
-            let versions = if row.is_release { &mut uses.releases } else { &mut uses.prompt_versions };
+        for (row, is_release) in self.database.fetch_all::<(VersionRow, bool)>(query).await? {
+            let versions = if is_release { &mut uses.releases } else { &mut uses.prompt_versions };
             versions.push(row.read(measures));
         }
         Ok(uses)
+    }
+
+    /// Selects a [`VersionRow`], whose last fields come from `keys`.
+    async fn version_query(
+        &self,
+        selection: &Selection,
+        measures: &[Measure],
+        keys: &str,
+        groups: Sql,
+    ) -> Result<Sql> {
+        let mut relation = self.relation(selection, Demands { measures, ..Demands::default() }).await?;
+        let figures = Measure::as_floats(measures, &mut relation).join(", ");
+        Ok(relation
+            .query(Sql::new(format!("SELECT {OWNER} AS owner, [{figures}] AS figures, {keys}")), groups))
     }
 
     /// The first call of the selection that shows a system prompt, with its prompt. Keep the selection short.

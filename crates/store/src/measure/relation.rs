@@ -19,6 +19,8 @@ pub(super) const LATENCY: &str = "toFloat32((end - start) / 1e6)";
 pub(super) const NANOSECONDS: &str = "toFloat64(end - start)";
 pub(super) const TIME_TO_FIRST_TOKEN: &str = "time_to_first_token_ms";
 pub(super) const KNOWS_FIRST_TOKEN: &str = "time_to_first_token_ms > 0";
+/// A call's `called_tools` lists a tool once for each time that it ran.
+pub(super) const CALLED_COUNTS: &str = "arrayWithConstant(length(called_tools), toUInt64(1))";
 const PERCENTILES: &str = "0.5, 0.95, 0.99";
 pub(super) const OF_A_TOOL: &str = "kind IN ('tool_definitions', 'tool_results')";
 
@@ -171,8 +173,7 @@ impl Relation<'_> {
         let key = self.dimension.map(|dimension| match only_keys {
             None => self.key(dimension),
             Some(keys) => {
-                let key = Sql::new("CAST(").append(self.key(dimension)).then(", 'String')");
-                let is_wanted = key.clone().then("IN CAST(?, 'Array(String)')").bind_all(keys);
+                let (is_wanted, key) = (self.has_key_among(dimension, keys), self.text_key(dimension));
                 Sql::new("if(").append(is_wanted).then(",").append(key).then(", char(0))")
             }
         });
@@ -222,10 +223,17 @@ impl Relation<'_> {
 
     fn part_condition(&self) -> Sql {
         let Some(part) = self.part else { return Sql::default() };
-        Sql::new(if part.is_excluded { "AND NOT" } else { "AND" })
-            .append(Sql::new("has(CAST(?, 'Array(String)'), CAST(").bind_all(&part.keys))
-            .append(self.key(&part.dimension))
-            .then(", 'String'))")
+        Sql::new(if part.is_excluded { "AND NOT (" } else { "AND (" })
+            .append(self.has_key_among(&part.dimension, &part.keys))
+            .then(")")
+    }
+
+    fn text_key(&self, dimension: &Dimension) -> Sql {
+        Sql::new("CAST(").append(self.key(dimension)).then(", 'String')")
+    }
+
+    fn has_key_among(&self, dimension: &Dimension, keys: &[String]) -> Sql {
+        self.text_key(dimension).then("IN CAST(?, 'Array(String)')").bind_all(keys)
     }
 
     fn array_join(&self) -> Sql {
@@ -246,7 +254,7 @@ impl Relation<'_> {
             .bind_all(self.mcp_tools.iter().map(|(tool, _)| tool))
             .bind_all(self.mcp_tools.iter().map(|(_, server)| server)),
         };
-        let counts = self.either("arrayWithConstant(length(called_tools), 1)", "called_counts");
+        let counts = self.either(CALLED_COUNTS, "called_counts");
         let share = |column: &&str| {
             let parts = match dimension {
                 Dimension::Finding if *column == "avoidable" => "avoidable_costs".to_owned(),

@@ -9,7 +9,8 @@ use super::coverage::{Coverage, joined};
 use super::dimension::MESSAGE_CHARACTERS;
 use super::periods::{Period, Width};
 use super::relation::{
-    Demands, KNOWS_FIRST_TOKEN, LATENCY, NANOSECONDS, OF_A_TOOL, TIME_TO_FIRST_TOKEN, TIMED_CALL,
+    CALLED_COUNTS, Demands, KNOWS_FIRST_TOKEN, LATENCY, NANOSECONDS, OF_A_TOOL, TIME_TO_FIRST_TOKEN,
+    TIMED_CALL,
 };
 use super::usage::TOTALS;
 use super::{Dimension, Measure, Source};
@@ -69,7 +70,7 @@ impl Input {
             "first_token_times" => histogram(TIME_TO_FIRST_TOKEN, KNOWS_FIRST_TOKEN),
             "session_hashes" => "initializeAggregation('uniqState', session_key)".to_owned(),
             "user_hashes" => "initializeAggregation('uniqStateIf', user_id, user_id != '')".to_owned(),
-            "called_counts" => "arrayWithConstant(length(called_tools), toUInt64(1))".to_owned(),
+            "called_counts" => CALLED_COUNTS.to_owned(),
             _ => column.to_owned(),
         }
     }
