@@ -62,11 +62,15 @@ impl Area {
 
     /// On the columns `project` and `start`.
     pub fn condition(&self) -> Sql {
-        let range = |range: &TimeRange| Sql::new("start BETWEEN ? AND ?").bind(range.first).bind(range.last);
-        Sql::project_in(&self.projects)
-            .then("AND (")
-            .append(Sql::join(self.ranges.iter().map(range), "OR"))
-            .then(")")
+        Sql::project_in(&self.projects).then("AND").append(self.has_time("start"))
+    }
+
+    /// The column lies in one of the ranges.
+    pub fn has_time(&self, column: &str) -> Sql {
+        let range = |range: &TimeRange| {
+            Sql::new(format!("{column} BETWEEN ? AND ?")).bind(range.first).bind(range.last)
+        };
+        Sql::new("(").append(Sql::join(self.ranges.iter().map(range), "OR")).then(")")
     }
 }
 

@@ -45,6 +45,23 @@ async fn a_call_that_two_traces_describe_is_counted_once_in_either_order() {
     }
 }
 
+#[tokio::test]
+async fn calls_that_lie_days_apart_in_one_request_each_find_their_duplicate() {
+    let client = project();
+    let (mut outer, mut inner) = (Vec::new(), Vec::new());
+    for (day, duration) in [(0, 900), (2, HOUR_MS), (4, 3 * HOUR_MS)] {
+        let (start, tokens) = (day * 24 * HOUR_MS, 100 + day);
+        let call = |trace: u64| chat(trace.into(), 1, "gpt-4o", tokens, 10);
+        outer.push(call(10 + day).at(start, duration).scope("framework"));
+        inner.push(call(20 + day).at(start + 50, duration - 100).scope("client"));
+    }
+    for spans in [outer, inner] {
+        client.send(&spans).await;
+        client.settled().await;
+    }
+    assert_eq!(client.get("/api/v1/usage").await["totals"]["usage"]["input_tokens"], 100 + 102 + 104);
+}
+
 /// Two sessions of three turns with one system prompt, in which a clock breaks the cache.
 fn conversations() -> Vec<SpanBuilder> {
     let text =

@@ -76,9 +76,15 @@ impl Neighbours {
     pub async fn duplicate_traces(&self, calls: &[(&Project, &Call)]) -> Result<Vec<RelatedTrace>> {
         let has_ids = calls.iter().any(|(_, call)| call.facts.response_id.is_some());
         let slack = if has_ids { Call::MAX_CLOCK_SKEW } else { DUPLICATE_SLACK };
-        let starts =
-            calls.iter().map(|(project, call)| (*project, times(call).widened(MAX_CALL_DURATION, slack)));
-        let Some((area, first)) = Area::of(starts).zip(calls.iter().map(|(_, call)| call.start).min()) else {
+        let around = |before, after| {
+            Area::of(calls.iter().map(|(project, call)| (*project, times(call).widened(before, after))))
+        };
+        // The starts reach hours back, so it is the index of ends that keeps this from reading all those calls.
+        let (Some(starts), Some(ends), Some(ends_on_same_clock)) = (
+            around(MAX_CALL_DURATION, slack),
+            around(slack, MAX_CALL_DURATION + slack),
+            around(DUPLICATE_SLACK, MAX_CALL_DURATION + DUPLICATE_SLACK),
+        ) else {
             return Ok(Vec::new());
         };
         let mut by_response: HashMap<u64, Vec<Candidate>> = HashMap::default();
@@ -101,12 +107,14 @@ impl Neighbours {
         let sql = Sql::new(
             "SELECT project, trace_id, start, end, response_key, usage_key, scope_key, CAST(service, 'String') AS reporter FROM calls WHERE",
         )
-        .append(area.condition())
-        .then("AND end >= ? AND (")
-        .bind(first - slack)
+        .append(starts.condition())
+        .then("AND")
+        .append(ends.has_time("end"))
+        .then("AND (")
         .append(Sql::number_in("response_key", by_response.keys()))
-        .then("OR end >= ? AND NOT")
-        .bind(first - DUPLICATE_SLACK)
+        .then("OR")
+        .append(ends_on_same_clock.has_time("end"))
+        .then("AND NOT")
         .append(Sql::number_in("scope_key", sole_scopes))
         .then("AND")
         .append(Sql::number_in("usage_key", by_usage.keys()))
