@@ -19,8 +19,6 @@ LIVE_RATE, AGENT_RATE, BACKFILL_RATE = 1000, 200, 3000
 REPORTS = 6
 SECONDS_BETWEEN_READS = 0.5
 MAX_LAG_SECONDS = 30
-# Parts are merged only within a partition, and the backfill keeps reaching new days, so the two are read together.
-COUNT_PARTS = "SELECT count(), uniqExact(table, partition_id) FROM system.parts WHERE active"
 
 
 class Soak:
@@ -67,9 +65,7 @@ class Soak:
             self.note("memory", memory_mb(self.server.process.pid))
             if tick % 25 == 0:
                 self.note("lag", self.server.metric("spanledger_settle_lag_seconds"))
-                parts, partitions = self.server.ask_engine(COUNT_PARTS).split()
-                self.note("parts", int(parts))
-                self.note("partitions", int(partitions))
+                self.note("parts", int(self.server.ask_engine("SELECT count() FROM system.parts WHERE active")))
 
     def report(self) -> None:
         interval = self.seconds / REPORTS
@@ -82,8 +78,7 @@ class Soak:
             print(
                 f"minute {number * interval / 60:g}: {sum(samples['spans']) / interval:.0f} spans/s on "
                 f"{cores:.2f} cores; lag at most {max(samples['lag']):.1f} s; "
-                f"parts at most {max(samples['parts']):.0f}, in {max(samples['partitions']):.0f} partitions; "
-                f"memory p50 {percentile(samples['memory'], 0.5):.0f} MB, "
+                f"parts at most {max(samples['parts']):.0f}; memory p50 {percentile(samples['memory'], 0.5):.0f} MB, "
                 f"at most {max(samples['memory']):.0f}; reads p50 {percentile(samples['read'], 0.5):.0f} ms, "
                 f"p95 {percentile(samples['read'], 0.95):.0f}; erasure {max(samples['erasure'], default=0):.1f} s",
                 flush=True,
