@@ -153,6 +153,29 @@ async fn no_table_keeps_an_erased_users_id_or_words() {
 }
 
 #[tokio::test]
+async fn a_repeated_erasure_waits_for_the_files_of_the_first() {
+    let clickhouse = ClickHouse::start(1);
+    let server = Server::on_database(&clickhouse.new_database());
+    let client = server.client("shop");
+    client.send(&conversation(1, USER, SECRETS[1], SECRETS[2])).await;
+    client.settled().await;
+    clickhouse.query(0, "SYSTEM STOP MERGES ledger0.spans");
+    let path = format!("/api/v1/users/{USER}");
+    client.call(Method::DELETE, &path, &Value::Null).await;
+
+    let repeat = async {
+        let (status, _) =
+            client.attempt(Method::DELETE, &format!("{path}?wait_for_disk=true"), &Value::Null).await;
+        (status, tables_with(&clickhouse, &SECRETS))
+    };
+    let allow_rewrite = async {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        clickhouse.query(0, "SYSTEM START MERGES ledger0.spans");
+    };
+    assert_eq!(tokio::join!(repeat, allow_rewrite).0, (404, Vec::new()));
+}
+
+#[tokio::test]
 async fn an_erasure_leaves_the_rollups_too() {
     let clickhouse = ClickHouse::start(1);
     let server = Server::on_database(&clickhouse.new_database());

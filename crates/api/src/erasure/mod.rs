@@ -70,12 +70,17 @@ pub async fn erase(
             log().await;
         }
         let outcome = carry_out(&state, erasure, until).await;
-        if erased_traces == 0 && matches!(outcome, Ok((_, false))) {
+        let found_nothing = erased_traces == 0 && matches!(outcome, Ok((_, false)));
+        if erased_traces == 0 && !found_nothing {
+            log().await;
+        }
+        if erased_traces == 0 && until == Until::OffTheDisk {
+            // This may repeat a request that timed out, whose rows are hidden and still on the disk.
+            finish_erasures_of(&state, &project).await?;
+        }
+        if found_nothing {
             let message = "This project has no trace with that id, session or user. Nothing was erased.";
             return Err(ApiError::not_found(message));
-        }
-        if erased_traces == 0 {
-            log().await;
         }
         let (dataset_cases, _) = outcome?;
         Ok(Erased { erased_traces, dataset_cases })
@@ -86,6 +91,15 @@ pub async fn erase(
 pub async fn finish_interrupted_erasures(state: &AppState) -> ApiResult<()> {
     for erasure in state.store.removal.unfinished_erasures().await? {
         carry_out(state, erasure, Until::OffTheDisk).await?;
+    }
+    Ok(())
+}
+
+async fn finish_erasures_of(state: &AppState, project: &Project) -> ApiResult<()> {
+    for erasure in state.store.removal.unfinished_erasures().await? {
+        if erasure.project == *project {
+            carry_out(state, erasure, Until::OffTheDisk).await?;
+        }
     }
     Ok(())
 }
