@@ -300,3 +300,20 @@ async fn unpriced_calls_are_those_that_a_panel_shows() {
     assert_eq!(client.get("/api/v1/dashboards/overview").await["unpriced_calls"], 3);
     assert_eq!(client.get("/api/v1/dashboards/coding-agents").await["unpriced_calls"], 1);
 }
+
+#[tokio::test]
+async fn a_panel_without_a_table_is_refused_with_the_numbers_of_those_that_have_one() {
+    let client = project();
+    client.send(&[chat(1, 1, "gpt-4o", 100, 10)]).await;
+    client.settled().await;
+    let download = async |panel: &str| {
+        fetch(&client, &format!("/api/v1/dashboards/overview?format=csv&panel={panel}")).await
+    };
+    let (status, refusal) = download("0").await;
+    assert_eq!(status, 400);
+    let numbers = refusal.split_once("Its tables are: ").unwrap().1.split_once('.').unwrap().0;
+    assert!(numbers.starts_with("7,"), "the docs give 7 as an example: {numbers}");
+    for number in numbers.split(", ") {
+        assert_eq!(download(number).await.0, 200);
+    }
+}

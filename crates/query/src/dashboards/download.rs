@@ -18,10 +18,17 @@ impl Dashboard {
             Some(Content::Table(table)) => Ok(table_as_csv(table)),
             Some(Content::Usage(report)) => Ok(report.to_csv()),
             Some(Content::Findings(findings)) => Ok(findings_as_csv(findings)),
-            _ => Err(QueryError::invalid(
-                "Set `panel` to the number of a table on this dashboard, counted from one.",
-            )),
+            _ => Err(QueryError::invalid(format!(
+                "Set `panel` to the number of a table on this dashboard. Its tables are: {}.",
+                self.table_numbers()
+            ))),
         }
+    }
+
+    fn table_numbers(&self) -> String {
+        let tables = (1..).zip(&self.panels).filter(|(_, panel)| panel.content.has_csv());
+        let numbers: Vec<String> = tables.map(|(number, _)| format!("{number}")).collect();
+        if numbers.is_empty() { "none".to_owned() } else { numbers.join(", ") }
     }
 }
 
