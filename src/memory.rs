@@ -14,6 +14,9 @@ const MIN_MIB: u32 = 1000;
 /// What the engine's library maps of its own code, which its limit does not count.
 const ENGINE_CODE_MIB: u32 = 200;
 const ENGINE_PERCENT: u64 = 62;
+/// The shares of [`MIN_MIB`].
+const MIN_ENGINE_MIB: u64 = (MIN_MIB - ENGINE_CODE_MIB) as u64 * ENGINE_PERCENT / 100;
+const MIN_SERVER_MIB: u64 = (MIN_MIB - ENGINE_CODE_MIB) as u64 - MIN_ENGINE_MIB;
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const CHECKS_BETWEEN_RELEASES: u32 = 50;
 
@@ -39,12 +42,22 @@ impl MemoryShares {
             return Ok(Self { engine, server: shared - usual_engine });
         }
         let server = shared.saturating_sub(engine);
-        let least_server = (u64::from(MIN_MIB - ENGINE_CODE_MIB) << 20) * (100 - ENGINE_PERCENT) / 100;
         anyhow::ensure!(
-            server >= least_server,
-            "`engine_memory_mib` leaves the server too little of `memory_mib`. Remove it, or raise `memory_mib`"
+            server >> 20 >= MIN_SERVER_MIB,
+            "`engine_memory_mib` leaves the server too little of `memory_mib`. Remove it, or raise `memory_mib` to {}",
+            (engine >> 20) + u64::from(ENGINE_CODE_MIB) + MIN_SERVER_MIB
         );
         Ok(Self { engine, server })
+    }
+
+    /// Not an error, because the key has always taken any number.
+    pub fn warning(self) -> Option<String> {
+        let engine = self.engine >> 20;
+        (engine < MIN_ENGINE_MIB).then(|| {
+            format!(
+                "`engine_memory_mib` is {engine}, so reads and writes may fail. Remove it, or set it to {MIN_ENGINE_MIB} or more"
+            )
+        })
     }
 }
 
@@ -99,5 +112,14 @@ mod tests {
         assert_eq!(MemoryShares::new(None, Some(4000)).unwrap(), MemoryShares { engine: 4000 << 20, server });
         assert!(MemoryShares::new(Some(2000), Some(1900)).unwrap_err().to_string().contains("Remove it"));
         assert!(MemoryShares::new(Some(100), None).unwrap_err().to_string().contains("1000 or more"));
+    }
+
+    #[test]
+    fn the_numbers_that_the_messages_advise_are_accepted() {
+        assert!(MemoryShares::new(Some(1703), Some(1200)).unwrap_err().to_string().ends_with("to 1704"));
+        assert!(MemoryShares::new(Some(1704), Some(1200)).is_ok());
+        let warning = |total, engine| MemoryShares::new(total, engine).unwrap().warning();
+        assert!(warning(None, Some(495)).unwrap().contains("496 or more"));
+        assert_eq!((warning(None, Some(496)), warning(Some(MIN_MIB), None)), (None, None));
     }
 }

@@ -42,6 +42,9 @@ pub async fn run(arguments: ServeArguments) -> anyhow::Result<()> {
     crate::logging::start(&config.log)?;
     let configured_ledger = config.ledger()?;
     let memory = config.memory()?;
+    if let Some(warning) = memory.warning() {
+        tracing::warn!("{warning}");
+    }
     let dashboards_dir = config.dashboards_dir()?.map(Into::into);
     let storage = Storage::open(&config).await?;
     let addresses =
