@@ -1,5 +1,6 @@
 """Measures reads during ingest, as the store grows. Usage: queries.py BINARY [MILLIONS_OF_SPANS...]"""
 
+import contextlib
 import json
 import random
 import sys
@@ -65,8 +66,21 @@ def paths(server: Server, trace_ids: list[str]) -> dict[str, Callable[[], str]]:
     return reads
 
 
-def measure(server: Server, trace_ids: list[str]) -> None:
-    for name, path in paths(server, trace_ids).items():
+@contextlib.contextmanager
+def during_ingest(server: Server, seed: int) -> Iterator[None]:
+    stop = threading.Event()
+    ingest = threading.Thread(target=send, args=(server.port, live_traffic(stop, seed), 1))
+    ingest.start()
+    try:
+        time.sleep(10)
+        yield
+    finally:
+        stop.set()
+        ingest.join()
+
+
+def measure(server: Server, reads: dict[str, Callable[[], str]]) -> None:
+    for name, path in reads.items():
         # A step asks for the inspector alone, as the page does.
         headers = {"x-panels": "inspector"} if name == STEP else None
         began, stolen = time.monotonic(), stolen_seconds()
@@ -99,17 +113,11 @@ def main(binary: str, sizes: list[float]) -> None:
             send(server.port, small_requests(spans - stored, time.time_ns() - MONTH, MONTH, seed), 8)
             server.wait_until_settled()
             print(f"{spans} spans, loaded at {(spans - stored) / (time.monotonic() - began):.0f} a second", flush=True)
-            stored, stop = spans, threading.Event()
-            ingest = threading.Thread(target=send, args=(server.port, live_traffic(stop, 100 + seed), 1))
-            ingest.start()
-            try:
-                time.sleep(10)
-                measure(server, trace_ids)
+            stored = spans
+            with during_ingest(server, 100 + seed):
+                measure(server, paths(server, trace_ids))
                 # Live traffic reaches this user only after the benchmark has ended.
                 erase(server, f"user{4990 - seed}")
-            finally:
-                stop.set()
-                ingest.join()
             print(
                 f"  disk {disk_mb(server.folder):.0f} MB; peak memory {memory_mb(server.process.pid, 'VmHWM'):.0f} MB",
                 flush=True,

@@ -17,6 +17,7 @@ from workload import MONTH, SECOND, Request, agent_requests, small_requests
 
 LIVE_RATE, AGENT_RATE, BACKFILL_RATE = 1000, 200, 3000
 REPORTS = 6
+SLOWEST_READS_SHOWN = 5
 SECONDS_BETWEEN_READS = 0.5
 MAX_LAG_SECONDS = 30
 
@@ -45,11 +46,14 @@ class Soak:
         self.note("refusals", send(self.server.port, paced(), connections)[503])
 
     def read(self, trace_ids: list[str]) -> None:
-        reads = list(paths(self.server, trace_ids).values())
+        reads = list(paths(self.server, trace_ids).items())
         while not self.stop.wait(SECONDS_BETWEEN_READS):
-            path, began = random.choice(reads)(), time.monotonic()
+            name, next_path = random.choice(reads)
+            path, began = next_path(), time.monotonic()
             self.server.read(path)
-            self.note("read", (time.monotonic() - began) * 1000)
+            milliseconds = (time.monotonic() - began) * 1000
+            self.note("read", milliseconds)
+            self.note(f"read {name}", milliseconds)
 
     def erase(self) -> None:
         for user in itertools.count():
@@ -83,6 +87,9 @@ class Soak:
                 f"p95 {percentile(samples['read'], 0.95):.0f}; erasure {max(samples['erasure'], default=0):.1f} s",
                 flush=True,
             )
+            medians = {name: percentile(times, 0.5) for name, times in samples.items() if name.startswith("read ")}
+            for name in sorted(medians, key=medians.__getitem__, reverse=True)[:SLOWEST_READS_SHOWN]:
+                print(f"  {name}: p50 {medians[name]:.0f} ms", flush=True)
 
 
 def agent_traffic() -> Iterator[Request]:
