@@ -148,7 +148,7 @@ impl Database {
     /// Touches no file unless a row matches.
     pub async fn delete_where(&self, table: &str, condition: Sql) -> Result<()> {
         let any = Sql::new(format!("SELECT 1 FROM {table} WHERE")).append(condition.clone()).then("LIMIT 1");
-        if observed("maintenance", any.into_query(&self.client).fetch_all::<u8>()).await?.is_empty() {
+        if observed("maintenance", self.query(any).fetch_all::<u8>()).await?.is_empty() {
             return Ok(());
         }
         self.mutate(table, Sql::new("DELETE WHERE").append(condition)).await
@@ -159,21 +159,26 @@ impl Database {
         Self { client: Client::clone(&self.client).with_database("system").into(), ..self.clone() }
     }
 
+    fn query(&self, sql: Sql) -> Query {
+        let sql = if self.endpoint.is_embedded() { sql.for_embedded() } else { sql };
+        sql.into_query(&self.client)
+    }
+
     pub async fn ping(&self) -> Result<()> {
         within("ping", PING_TIMEOUT, self.client.query("SELECT 1").fetch_all::<u8>()).await.map(drop)
     }
 
     pub async fn execute(&self, sql: Sql) -> Result<()> {
-        within("execute", STATEMENT_TIMEOUT, sql.into_query(&self.client).execute()).await
+        within("execute", STATEMENT_TIMEOUT, self.query(sql).execute()).await
     }
 
     /// For deletions and the like, whose time grows with the store.
     pub async fn execute_without_timeout(&self, sql: Sql) -> Result<()> {
-        observed("maintenance", sql.into_query(&self.client).execute()).await
+        observed("maintenance", self.query(sql).execute()).await
     }
 
     pub async fn fetch_all<Row: RowOwned + RowRead + Send>(&self, sql: Sql) -> Result<Vec<Row>> {
-        let (mut query, mut need) = (sql.into_query(&self.client), Need::Usual);
+        let (mut query, mut need) = (self.query(sql), Need::Usual);
         loop {
             let mut admission = None;
             if let Some(queue) = &self.read_queue {
@@ -200,7 +205,7 @@ impl Database {
 
     /// The result in one of ClickHouse's formats, with no limit in time or size.
     pub fn stream(&self, sql: Sql, format: &str) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
-        let mut query = sql.into_query(&self.client);
+        let mut query = self.query(sql);
         // It takes no place in the queue, where a slow download would hold up every page.
         if let Some(queue) = &self.read_queue {
             query = within_memory(query, queue.all_bytes());

@@ -50,15 +50,33 @@ impl<T: Into<Parameter>> FromIterator<T> for Parameter {
 pub(crate) struct Sql {
     text: String,
     parameters: Vec<Parameter>,
+    /// What the embedded engine runs in its place.
+    embedded: Option<Box<Sql>>,
 }
 
 impl Sql {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), parameters: Vec::new() }
+        Self { text: text.into(), parameters: Vec::new(), embedded: None }
+    }
+
+    /// A faster way to the same answer, which relies on one node of a known version.
+    pub fn or_when_embedded(self, faster: Self) -> Self {
+        Self { embedded: Some(faster.for_embedded().into()), ..self }
+    }
+
+    pub fn for_embedded(self) -> Self {
+        match self.embedded {
+            Some(embedded) => *embedded,
+            None => self,
+        }
     }
 
     pub fn bind(mut self, value: impl Into<Parameter>) -> Self {
-        self.parameters.push(value.into());
+        let value = value.into();
+        if let Some(embedded) = &mut self.embedded {
+            embedded.parameters.push(value.clone());
+        }
+        self.parameters.push(value);
         self
     }
 
@@ -73,6 +91,10 @@ impl Sql {
     }
 
     pub fn append(mut self, other: Self) -> Self {
+        if self.embedded.is_some() || other.embedded.is_some() {
+            let so_far = self.embedded.take().map_or_else(|| self.clone(), |embedded| *embedded);
+            self.embedded = Some(so_far.append(other.clone().for_embedded()).into());
+        }
         self.text.push(' ');
         self.text.push_str(&other.text);
         self.parameters.extend(other.parameters);
@@ -142,5 +164,19 @@ impl Sql {
 
     pub fn into_query(self, client: &clickhouse::Client) -> clickhouse::query::Query {
         self.parameters.into_iter().fold(client.query(&self.text), clickhouse::query::Query::bind)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_keep_what_stands_around_them() {
+        let either = || Sql::new("slow(?)").bind(2_u64).or_when_embedded(Sql::new("fast"));
+        let sql = Sql::new("?").bind(1_u64).append(either()).append(either()).then("?").bind(3_u64);
+        let shown = |sql: Sql| format!("{} {}", sql.text, serde_json::json!(sql.parameters));
+        assert_eq!(shown(sql.clone()), "? slow(?) slow(?) ? [1,2,2,3]");
+        assert_eq!(shown(sql.for_embedded()), "? fast fast ? [1,3]");
     }
 }

@@ -32,6 +32,38 @@ async fn words_phrases_paths_and_any_script_are_found() {
 }
 
 #[tokio::test]
+async fn a_part_of_a_word_is_found_however_many_words_have_it() {
+    let numbered = |stem: &str, count| (0..count).map(|n| format!("{stem}{n} ")).collect::<String>();
+    let texts = [
+        "Refunded, ВОЗВРАТЫ".to_owned(),
+        "ΟΔΟΣΤΡΩΜΑ İSTANBUL 東京tower".to_owned(),
+        format!("{}haystack", "ж".repeat(70_000)),
+        numbered("several", 200),
+        "several200".to_owned(),
+        numbered("many", 12_000),
+        "manyfold".to_owned(),
+    ];
+    let traces = (1..).zip(&texts).map(|(trace, text)| exchange(chat(trace, 1, "gpt-4o", 10, 1), text, "ok"));
+    let cases = [
+        ("REFUND*", "1"),
+        ("*fund*", "1"),
+        ("возврат*", "1"),
+        ("ΟΔΟΣ*", "2"),
+        ("İSTAN*", "2"),
+        ("tow*", "2"),
+        ("*haystack", "3"),
+        ("sever*", "4 5"),
+        ("man*", "6 7"),
+        ("refund* возвр*", "1"),
+        ("refund* OR sever*", "1 4 5"),
+        ("-man* -sever*", "1 2 3"),
+        ("re*ded", "1"),
+        ("nowhere*", ""),
+    ];
+    check(&project_with(&traces.collect::<Vec<_>>()).await, "traces", &[], &cases).await;
+}
+
+#[tokio::test]
 async fn a_span_is_found_by_its_own_texts() {
     let cases = [
         ("thirty", "1.2"),

@@ -13,6 +13,8 @@ use crate::sql::Sql;
 
 /// Up to this width, it pays to look up when the spans of a window were received.
 const NARROW_WINDOW: Duration = Duration::from_secs(2 * 86_400);
+/// With more words than this, reading the texts is about as fast as looking each word up.
+const MAX_WORDS_WITH_FRAGMENT: usize = 10_000;
 
 /// The index makes a word of each such character. See the preprocessor of `contents.words`.
 fn stands_alone(letter: char) -> bool {
@@ -62,14 +64,40 @@ fn holds_phrase(pattern: &Pattern) -> Sql {
     any([matches("text")].into_iter().chain(as_sent))
 }
 
-/// On the table `contents`.
-fn text_condition(pattern: &Pattern) -> Sql {
+/// The `refund` of `refund*` or `*refund*`.
+fn fragment_of_word(pattern: &Pattern) -> Option<&str> {
+    let pieces: Vec<&String> = pattern.pieces().iter().filter(|piece| !piece.is_empty()).collect();
+    match pieces[..] {
+        [only] if pattern.literal().is_none() && only.chars().all(is_part_of_word) => Some(only),
+        _ => None,
+    }
+}
+
+/// Looks through the index's dictionary, which is far smaller than the texts, and then looks up the words it found.
+fn has_word_with(fragment: &str, pattern: &Pattern) -> Sql {
+    // The dictionary is in lower case, where `Σ` has two forms and `İ` is two characters.
+    let in_other_case =
+        (!fragment.is_ascii()).then(|| Sql::new("OR match(token, ?)").bind(Phrase::expression(&[fragment])));
+    Sql::new(
+        "if(length((SELECT groupArray(token) FROM (
+            SELECT DISTINCT token FROM mergeTreeTextIndex(currentDatabase(), contents, words)
+            WHERE position(token, lowerUTF8(?)) > 0",
+    )
+    .bind(fragment)
+    .append(in_other_case.unwrap_or_default())
+    .then(format!(
+        "LIMIT {MAX_WORDS_WITH_FRAGMENT})) AS found_words) < {MAX_WORDS_WITH_FRAGMENT},
+        hasAnyTokens(text, found_words),"
+    ))
+    .append(holds_phrase(pattern))
+    .then(")")
+}
+
+/// Holds for every text with the pattern, and the index answers it. `None` when the pattern has no whole word.
+fn has_whole_words(pattern: &Pattern) -> Option<Sql> {
     let words = whole_words(pattern);
     let has_words = words.contains(|letter: char| letter.is_ascii_alphanumeric() || !letter.is_ascii());
-    // The index alone answers for one word, and no text is read.
-    let is_one_word = pattern.literal().is_some_and(|text| text.chars().all(is_part_of_word));
-    let indexed = has_words.then(|| Sql::new("hasAllTokens(text, ?)").bind(words));
-    all(indexed.into_iter().chain((!is_one_word).then(|| holds_phrase(pattern))))
+    has_words.then(|| Sql::new("hasAllTokens(text, ?)").bind(words))
 }
 
 impl FilterScope<'_> {
@@ -102,6 +130,10 @@ impl FilterScope<'_> {
 
     /// `FROM content_links WHERE …`: the links to texts that hold the pattern.
     pub(crate) fn links_to(self, pattern: &Pattern) -> Sql {
+        self.links_among(self.texts_with(pattern))
+    }
+
+    fn links_among(self, texts: Sql) -> Sql {
         let day_of = |time: Sql| {
             Sql::new("intDiv(").append(time).then(format!(", {})", Timestamp::NANOSECONDS_PER_DAY))
         };
@@ -111,15 +143,41 @@ impl FilterScope<'_> {
             .then("AND")
             .append(day_of(self.last_of_traces()))
             .then("AND hash_prefix IN")
-            .append(self.texts_with(pattern))
+            .append(texts)
+    }
+
+    fn texts_with(self, pattern: &Pattern) -> Sql {
+        if let Some(fragment) = fragment_of_word(pattern) {
+            // A cluster has no one dictionary, and some versions look up at most 64 words.
+            return self
+                .texts_where(holds_phrase(pattern).or_when_embedded(has_word_with(fragment, pattern)));
+        }
+        let Some(has_words) = has_whole_words(pattern) else {
+            return self.texts_where(holds_phrase(pattern));
+        };
+        // The index alone answers for one word, and no text is read.
+        if pattern.literal().is_some_and(|text| text.chars().all(is_part_of_word)) {
+            return self.texts_where(has_words);
+        }
+        // Reading a text costs far more than finding out that no trace of these days has it.
+        let is_in_window = self.is_narrow().then(|| {
+            Sql::new("reinterpretAsUInt64(hash) IN (SELECT hash_prefix")
+                .append(self.links_among(self.texts_where(has_words.clone())))
+                .then(")")
+        });
+        self.texts_where(all([Some(has_words), is_in_window, Some(holds_phrase(pattern))]
+            .into_iter()
+            .flatten()))
+    }
+
+    fn is_narrow(self) -> bool {
+        self.starts.last.min(self.newest).since(self.starts.first) <= NARROW_WINDOW
     }
 
     /// A text is written again whenever a span names it after a while. So a narrow window needs no text that was last
     /// written long before its spans came, and a common word costs about as much as a rare one.
-    fn texts_with(self, pattern: &Pattern) -> Sql {
-        let last = self.starts.last.min(self.newest);
-        let is_narrow = last.since(self.starts.first) <= NARROW_WINDOW;
-        let recent = is_narrow.then(|| {
+    fn texts_where(self, condition: Sql) -> Sql {
+        let recent = self.is_narrow().then(|| {
             Sql::new("AND stored_at >= ifNull((SELECT min(received_at)")
                 .append(self.rows_of_traces(Table::Spans, Sql::new("1")))
                 .append(Sql::new("), 0) - ?").bind(2 * TRUST_IN_STORED.as_nanos() as u64))
@@ -128,7 +186,7 @@ impl FilterScope<'_> {
             .bind(self.project)
             .append(recent.unwrap_or_default())
             .then("AND")
-            .append(text_condition(pattern))
+            .append(condition)
             .then(AS_STORED)
             .then(")")
     }
