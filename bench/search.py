@@ -3,7 +3,7 @@
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
 from harness import expect, running, send
@@ -24,7 +24,7 @@ def main(binary: str, workloads: int) -> None:
     def path(search: str) -> str:
         return f"/api/v1/traces?q={quote(search)}"
 
-    searches = {
+    searches: dict[str, Callable[[], str]] = {
         "rare word": lambda: path(session()),
         "common word": lambda: path("import"),
         "rare prefix": lambda: path(f"{session()}*"),
